@@ -21,9 +21,9 @@ from support.native import stack
 from support.repository import commit_all, git
 from tflite_gate import try_on_device
 from tflite_gate.api import select_jobs
-from tflite_gate.config.device import DeviceChoice
 from tflite_gate.flows import update_jobs
-from tflite_gate.selection import Scope
+from tflite_gate.project.selection import Scope
+from tflite_gate.project.settings import DeviceChoice
 
 MODEL = Path("model.tflite")
 MODELS = {name: stack(layers, width=256, rows=64).build() for name, layers in (("unchanged", 10), ("slower", 13))}

@@ -19,13 +19,14 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from timing import alternate, run_measured
 
 from support.builder import ModelBuilder, dense, options, with_fields
-from tflite_gate.candidate import Candidate
-from tflite_gate.config.project import Project
-from tflite_gate.config.settings import Settings
-from tflite_gate.findings import ModelReport
-from tflite_gate.model.files import StoredModel, map_file
+from tflite_gate.checks.static import check_model
+from tflite_gate.core.files import map_file
+from tflite_gate.core.report import ModelReport
+from tflite_gate.model.files import StoredModel
 from tflite_gate.model.reader import parse
-from tflite_gate.static import check_model
+from tflite_gate.project.config import Project
+from tflite_gate.project.job import Candidate
+from tflite_gate.project.settings import Settings
 
 HOOK = shutil.which("tflite-gate", path=os.path.dirname(sys.executable))
 CONFIG = "models:\n  - path: model.tflite\n    targets: [{target}]\n    arena: 128KiB\n"

@@ -60,7 +60,7 @@ def fuzz(name, runs, seed, folder):
 
 def _import_lazy_modules():
     """The rules import most of their code on first use, which is too late to instrument it."""
-    for name in ("tflite_gate.model", "tflite_gate.static", "tflite_gate.targets"):
+    for name in ("tflite_gate.model", "tflite_gate.checks.static", "tflite_gate.targets"):
         for module in pkgutil.walk_packages(import_module(name).__path__, f"{name}."):
             import_module(module.name)
 

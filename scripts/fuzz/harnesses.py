@@ -12,26 +12,25 @@ from types import SimpleNamespace
 import numpy as np
 
 from support.builder import dense
-from tflite_gate.candidate import Candidate
-from tflite_gate.config.device import DeviceSettings
-from tflite_gate.config.project import Project
-from tflite_gate.config.settings import Settings
-from tflite_gate.device.coverage import require_delegation
-from tflite_gate.device.installed import Events
-from tflite_gate.device.latency.timer import Timed, Timer
-from tflite_gate.device.native import NativeRuntime
-from tflite_gate.device.place import Completed
-from tflite_gate.errors import GateError
-from tflite_gate.findings import ModelReport, Report
+from tflite_gate.checks.device.coverage import require_delegation
+from tflite_gate.checks.latency.timer import Timed, Timer
+from tflite_gate.checks.static import check_model
+from tflite_gate.checks.static.resolver import review
+from tflite_gate.checks.static.subject import Subject
+from tflite_gate.core.errors import GateError
+from tflite_gate.core.report import ModelReport, Report
 from tflite_gate.model.faults import ModelError
 from tflite_gate.model.files import StoredModel, stored_models
 from tflite_gate.model.flexbuffer import NotAFlexBuffer, decode_map
 from tflite_gate.model.ports import entries
+from tflite_gate.project.config import Project
+from tflite_gate.project.job import Candidate
+from tflite_gate.project.settings import DeviceSettings, Settings
 from tflite_gate.reports import render
-from tflite_gate.runtimes.protocol import Call, RuntimeFailure
-from tflite_gate.static import check_model
-from tflite_gate.static.resolver.review import review
-from tflite_gate.static.subject import Subject
+from tflite_gate.runners.native import NativeRuntime
+from tflite_gate.runners.native.installed import Events
+from tflite_gate.runners.place import Completed
+from tflite_gate.runners.runner import Call, RuntimeFailure
 
 # Between them they meet every family of rules, both kinds of kernel on TFLite Micro, and an old release.
 TARGETS = ("tflm", "cortex-m55-ethos-u", "android-gpu", "litert@2.14", "edgetpu")

@@ -18,9 +18,9 @@ from json_schemas.values import (
     shared,
     size,
 )
-from tflite_gate.catalog import all_rules
-from tflite_gate.config.runtimes import KERNELS, RUNTIMES
+from tflite_gate.checks import all_rules
 from tflite_gate.model.schema import OPERATORS, TENSOR_TYPES
+from tflite_gate.targets.runtimes import KERNELS, RUNTIMES
 
 _LAYOUT_TYPES = "bool int8 uint8 int16 uint16 int32 uint32 int64 uint64 float16 float32 float64"
 

@@ -13,7 +13,7 @@ from json_schemas.values import (
     number,
     ratio,
 )
-from tflite_gate.config.data_keys import YUV_FORMATS
+from tflite_gate.project.loader import YUV_FORMATS
 
 _FUNCTION = {"type": "string", "pattern": "^.+:[^:]+$"}
 _FRAME = either({"type": "string", "pattern": "^[0-9]+ *[xX] *[0-9]+$"}, INTERVAL)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from itertools import product
 
 from tflite_gate.model.graph import TYPE_BITS
-from tflite_gate.targets.kernels.layout import Layout
+from tflite_gate.targets.kernels.node import Layout
 from tflite_gate.targets.kernels.scales import fixed_output
 
 ALL_TYPES = (*TYPE_BITS, "string")

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import os
 
-from tflite_gate.config.runtimes import KERNELS, RUNTIMES
-from tflite_gate.config.settings import NamedPath
-from tflite_gate.errors import GateError, suggestion
+from tflite_gate.checks.static import check_model
+from tflite_gate.core.errors import GateError, suggestion
 from tflite_gate.funnel import run_scope
-from tflite_gate.selection import Scope, select
-from tflite_gate.static import check_model
+from tflite_gate.project.selection import Scope, select
+from tflite_gate.project.settings import NamedPath
+from tflite_gate.targets.runtimes import KERNELS, RUNTIMES
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
-    from tflite_gate.findings import Report
-    from tflite_gate.selection import Job
+    from tflite_gate.core.report import Report
+    from tflite_gate.project.selection import Job
 
     Path = str | os.PathLike[str]
     Paths = Path | Iterable[Path]
@@ -71,8 +71,8 @@ def try_on_device(
 
     With no paths it takes the config's models. Raises GateError on a bad config or argument.
     """
-    from tflite_gate.config.device import DELEGATES, DeviceChoice
     from tflite_gate.flows import device_jobs
+    from tflite_gate.project.settings import DELEGATES, DeviceChoice
 
     chosen = tuple(_one_of("delegate", name, DELEGATES) for name in _strings(delegates))
     jobs = select_jobs(paths, config, inputs=inputs, artifacts=artifacts)

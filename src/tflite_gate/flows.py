@@ -5,21 +5,22 @@ from __future__ import annotations
 from hashlib import sha256
 from typing import TYPE_CHECKING
 
-from tflite_gate.candidate import Candidate
-from tflite_gate.config.device import DeviceChoice
-from tflite_gate.config.project import Project, nearby
-from tflite_gate.discovery import unlisted_findings
-from tflite_gate.errors import GateError, need_numpy
-from tflite_gate.findings import Report, rerank
+from tflite_gate.checks.static import check_model
+from tflite_gate.core.errors import GateError, need_numpy
+from tflite_gate.core.paths import relative_path
+from tflite_gate.core.report import Report, rerank
 from tflite_gate.funnel import run_scope
-from tflite_gate.golden.orphans import find_orphans, orphan_finding
+from tflite_gate.goldens.orphans import find_orphans, orphan_finding
 from tflite_gate.model.files import stored_models
-from tflite_gate.runtimes.process import head_start
-from tflite_gate.selection import Job, Scope
-from tflite_gate.static import check_model
+from tflite_gate.project.config import Project
+from tflite_gate.project.discovery import unlisted_findings
+from tflite_gate.project.job import Candidate
+from tflite_gate.project.selection import Job, Scope
+from tflite_gate.project.settings import DeviceChoice
+from tflite_gate.runners.process import head_start
 
 if TYPE_CHECKING:
-    from tflite_gate.findings import Tier
+    from tflite_gate.core.findings import Tier
     from tflite_gate.funnel import Tiers
 
 
@@ -56,35 +57,35 @@ def update_jobs(
     """`on_devices` asks for the config's devices and delegates where `choice` names none."""
     if on_devices or choice.devices or choice.delegates:
         _need_simulation()
-        from tflite_gate.device.tier import update_device_goldens
+        from tflite_gate.checks.device.check import update_device_goldens
 
         report = run_scope(scope, {"device": lambda it: update_device_goldens(it, choice, strict, force)}, strict)
     else:
         with head_start():
             _need_simulation()
-            from tflite_gate.simulation.tier import update_goldens
+            from tflite_gate.checks.tier import update_goldens
 
             report = run_scope(scope, {"simulation": lambda it: update_goldens(it, force)}, strict)
     # After a failed update, an orphan may be the only golden that a renamed model has.
     if prune and report.status == "pass":
-        from tflite_gate.golden.store import remove_golden
+        from tflite_gate.goldens.store import remove_golden
 
         for folder in _own_orphans(scope):
             remove_golden(folder)
-            report.pruned.append(nearby(folder))
+            report.pruned.append(relative_path(folder))
     return _with_strays(report, scope)
 
 
 def _simulation_tier() -> Tiers:
     _need_simulation()
-    from tflite_gate.simulation.tier import simulate_model
+    from tflite_gate.checks.tier import simulate_model
 
     return {"simulation": simulate_model}
 
 
 def _device_tier(choice: DeviceChoice, strict: bool) -> Tiers:
     _need_simulation()
-    from tflite_gate.device.tier import try_on_devices
+    from tflite_gate.checks.device.check import try_on_devices
 
     return {"device": lambda candidate: try_on_devices(candidate, choice, strict)}
 
@@ -93,7 +94,7 @@ def _add_scores(report: Report, scope: Scope, choice: DeviceChoice | None) -> No
     """With no `choice`, no device is used. A shard lists the tier even if only another one has models for it."""
     if all(job.settings.score is None for job in scope.all_jobs):
         return
-    from tflite_gate.health.scoring import add_host_scores, add_scores
+    from tflite_gate.checks.score.check import add_host_scores, add_scores
 
     jobs = [job for job in scope.jobs if job.settings.score is not None]
     if choice is None:

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from time import perf_counter
 
-from tflite_gate.candidate import Candidate
-from tflite_gate.errors import GateError
-from tflite_gate.findings import ModelReport, Report, TierReport
+from tflite_gate.core.errors import GateError
+from tflite_gate.core.report import ModelReport, Report, TierReport
 from tflite_gate.model.faults import ModelError
 from tflite_gate.model.files import stored_models
+from tflite_gate.project.job import Candidate
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping, Sequence
 
-    from tflite_gate.findings import Tier
-    from tflite_gate.selection import Job, Scope
+    from tflite_gate.core.findings import Tier
+    from tflite_gate.project.selection import Job, Scope
 
     Tiers = Mapping[Tier, Callable[[Candidate], None]]
     Exemption = Callable[[Tier, Candidate], str | None]

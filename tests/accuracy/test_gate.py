@@ -9,7 +9,7 @@ import pytest
 from support.builder import ModelBuilder
 from support.data import echo, wav, write
 from support.needs import REPOSITORY, need_module
-from tflite_gate.cases.snr import with_noise
+from tflite_gate.data.generated import with_noise
 
 EXAMPLES = REPOSITORY / "examples"
 DIGITS = (f"dataset: {EXAMPLES}/test_set.npz", f"reference: {EXAMPLES}/models/digits_float.tflite")

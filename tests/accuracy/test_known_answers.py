@@ -5,7 +5,7 @@ import shutil
 import numpy as np
 
 from support.needs import REPOSITORY, need_module
-from tflite_gate.golden.store import load_golden
+from tflite_gate.goldens.store import load_golden
 
 
 def test_hand_gestures(accuracy, corpus):

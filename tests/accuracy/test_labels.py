@@ -8,12 +8,12 @@ import pytest
 
 from support.data import echo, running_sum, write
 from tflite_gate.api import select_jobs
-from tflite_gate.errors import GateError
+from tflite_gate.checks.accuracy.answers import Answer
+from tflite_gate.checks.accuracy.choice import MetricChoice
+from tflite_gate.checks.accuracy.dataset import Dataset
+from tflite_gate.core.errors import GateError
 from tflite_gate.model.ports import entries
 from tflite_gate.model.reader import parse
-from tflite_gate.simulation.accuracy.answers import Answer
-from tflite_gate.simulation.accuracy.choice import MetricChoice
-from tflite_gate.simulation.accuracy.dataset import Dataset
 
 SCORES = np.eye(3, dtype=np.float32)
 NAMES = "class_names: [ant, tiger cat, dog]"

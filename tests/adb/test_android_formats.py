@@ -2,8 +2,7 @@
 
 import pytest
 
-from tflite_gate.device.adb.conditions import Conditions, parse_conditions
-from tflite_gate.device.adb.fingerprint import parse_fingerprint
+from tflite_gate.runners.android.status import Conditions, parse_conditions, parse_fingerprint
 
 
 @pytest.mark.parametrize(

@@ -13,11 +13,10 @@ from support.adb import HOST_ABI, MALI, wait_for
 from support.builder import dense
 from support.native import library_by_reference
 from support.needs import need_tool
-from tflite_gate.device import history, qemu
-from tflite_gate.device.adb import phone
-from tflite_gate.device.build import build_runner
-from tflite_gate.device.latency import check
-from tflite_gate.device.trace import read_slices
+from tflite_gate.checks import latency
+from tflite_gate.runners import android, history, linux
+from tflite_gate.runners.android.evidence import read_slices
+from tflite_gate.runners.native.binaries import build_runner
 
 UNTOUCHED = {"fixed-performance": "false", "security.perf_harden": "1"}
 COMMAND = [sys.executable, "-c", "import sys; from tflite_gate.cli import main; sys.exit(main())", "device"]
@@ -25,7 +24,7 @@ COMMAND = [sys.executable, "-c", "import sys; from tflite_gate.cli import main; 
 
 @pytest.fixture(autouse=True)
 def model(project, set_up, monkeypatch):
-    monkeypatch.setattr(check, "LEAST_BASELINE_ROUNDS", 4)
+    monkeypatch.setattr(latency, "LEAST_BASELINE_ROUNDS", 4)
     set_up()
     return dense().save(project / "m.tflite")
 
@@ -109,7 +108,7 @@ def test_phones_run_at_the_same_time(rack, gate, tmp_path):
 def test_an_arm_phone_under_qemu(rack, gate, set_up, project, tmp_path):
     need_tool("qemu-aarch64")
     set_up(library=[], timeout=300)
-    arm = rack.add(chip="SM8550", emulator=qemu.prepare(tmp_path / "root"))
+    arm = rack.add(chip="SM8550", emulator=linux.prepare(tmp_path / "root"))
     dense("int8").save(project / "m.tflite")
     record(gate, arm)
     (runner,) = arm.home.glob("cache/*/tflite-gate-runner")
@@ -143,7 +142,7 @@ def test_an_android_phone_can_be_held_to_its_driver(stand_in, gate, set_up):
 
 
 def test_a_hot_phone_is_waited_for(stand_in, gate, set_up, monkeypatch):
-    monkeypatch.setattr(phone, "_COOLING_POLL_SECONDS", 0.01)
+    monkeypatch.setattr(android, "_COOLING_POLL_SECONDS", 0.01)
     set_up(cool_seconds=0.1)
     stand_in.set_heat(3)
     assert gate("golden", "update", *on(stand_in)).rules() == {"device-hot"}

@@ -12,9 +12,9 @@ import tflite_gate
 from support.adb import MALI, free_port
 from support.builder import dense
 from support.needs import REPOSITORY
-from tflite_gate.device.adb import open_phone
-from tflite_gate.device.doctor import packages
-from tflite_gate.device.history import History
+from tflite_gate.runners.android import open_phone
+from tflite_gate.runners.doctor import host
+from tflite_gate.runners.history import History
 
 
 def named(checks):
@@ -28,7 +28,7 @@ def phones(outcome):
 @pytest.fixture
 def quickly(monkeypatch):
     """Starting each runtime takes most of the time."""
-    monkeypatch.setattr(packages, "check_runtimes", lambda *_: ())
+    monkeypatch.setattr("tflite_gate.runners.doctor.host.check_runtimes", lambda *_: ())
 
 
 def test_a_sound_machine_and_phone(stand_in, gate, configure, project):
@@ -107,8 +107,8 @@ def test_on_the_base_install(tmp_path):
     assert "qemu-user" in fixes["qemu"]
 
 
-@pytest.mark.parametrize("extra", packages.EXTRAS)
+@pytest.mark.parametrize("extra", host.EXTRAS)
 def test_it_knows_each_package_of_the_extras(extra):
     line = re.search(rf"^{extra} = \[(.*?)\]$", (REPOSITORY / "pyproject.toml").read_text(), re.MULTILINE | re.DOTALL)
     required = set(re.findall(r'(?:^|[\s,])"([\w-]+)', line[1]))
-    assert set(packages.EXTRAS[extra]) == required - {"tflite-gate", "ai-edge-litert"}
+    assert set(host.EXTRAS[extra]) == required - {"tflite-gate", "ai-edge-litert"}

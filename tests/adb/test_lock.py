@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 
 from support.needs import need_tool
-from tflite_gate import progress
-from tflite_gate.device.adb import open_phone
-from tflite_gate.device.lock import DeviceBusy, device_lock
-from tflite_gate.errors import GateError
+from tflite_gate.core import progress
+from tflite_gate.core.errors import GateError
+from tflite_gate.core.locks import DeviceBusy, device_lock
+from tflite_gate.runners.android import open_phone
 
 HOLD = """if True:
     from tflite_gate.device.lock import device_lock

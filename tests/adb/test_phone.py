@@ -10,10 +10,11 @@ import pytest
 from PIL import Image
 
 from support.adb import HOST_ABI, wait_for
-from tflite_gate.device.adb import Conditions, open_phone, storage
-from tflite_gate.device.place import DeviceLost, Fingerprint
-from tflite_gate.device.trace import read_slices
-from tflite_gate.errors import GateError
+from tflite_gate.core.errors import GateError
+from tflite_gate.runners.android import open_phone, storage
+from tflite_gate.runners.android.evidence import read_slices
+from tflite_gate.runners.android.status import Conditions
+from tflite_gate.runners.place import DeviceLost, Fingerprint
 
 UNTOUCHED = {"fixed-performance": "false", "security.perf_harden": "1"}
 STEADY = {"fixed-performance": "true", "security.perf_harden": "0"}

@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 from support.needs import need_module
-from tflite_gate.device.trace import read_slices
-from tflite_gate.errors import GateError
+from tflite_gate.core.errors import GateError
+from tflite_gate.runners.android.evidence import read_slices
 
 
 def trace_of(*cpus):
@@ -43,7 +43,7 @@ def test_compressed_packets_and_marks_that_are_not_text():
 
 def test_a_trace_that_unpacks_to_too_much(monkeypatch):
     marks = trace_of([(1, 7, "B|7|invoke"), (4, 7, "E|7")]).SerializeToString()
-    monkeypatch.setattr("tflite_gate.device.trace._MOST_UNPACKED_BYTES", len(marks))
+    monkeypatch.setattr("tflite_gate.runners.android.evidence._MOST_UNPACKED_BYTES", len(marks))
     outer = trace_of()
     outer.packet.add(compressed_packets=zlib.compress(marks))
     assert slices(outer) == [3]

@@ -4,7 +4,7 @@ from arena.models import MODELS
 from arena.wheel import ROOMY, measure
 from support.needs import corpus_rows, need_module
 from tflite_gate.model.reader import parse
-from tflite_gate.static.arena import plan_arena
+from tflite_gate.targets.arena import plan_arena
 from tflite_gate.targets.target import Target
 
 WHEEL = Target("wheel", "tflm", pointer_bytes=8)

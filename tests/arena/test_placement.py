@@ -2,8 +2,7 @@ import random
 
 import pytest
 
-from tflite_gate.static.arena.placement import UNPLACED, place
-from tflite_gate.static.arena.plan import Buffer
+from tflite_gate.targets.arena.plan import UNPLACED, Buffer, place
 
 
 def offsets_by_comparing_all(buffers):

@@ -2,9 +2,9 @@ import pytest
 
 from arena.models import MODELS, conditional, layers, nested, single, spec, uncalled_subgraph
 from support.builder import ModelBuilder
-from tflite_gate.findings import Location
+from tflite_gate.core.findings import Location
 from tflite_gate.model.reader import parse
-from tflite_gate.static.arena import cmsis_nn, custom, plan_arena, reference
+from tflite_gate.targets.arena import cmsis_nn, plan_arena, reference
 from tflite_gate.targets.target import Target
 
 LITERT = Target("litert", "litert")
@@ -124,7 +124,7 @@ def test_calls_that_double_at_each_level_take_few_steps():
     assert len(plan.schedule) < 3 * len(list(model.operators()))
 
 
-@pytest.mark.parametrize("name", sorted({*reference.KERNELS, *custom.KERNELS, *cmsis_nn.KERNELS}))
+@pytest.mark.parametrize("name", sorted({*reference.KERNELS, *reference.CUSTOM_KERNELS, *cmsis_nn.KERNELS}))
 def test_malformed_operators_have_a_plan(name):
     builder = ModelBuilder()
     graph = builder.main

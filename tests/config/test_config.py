@@ -1,8 +1,8 @@
 import pytest
 
 from support.builder import dense
-from tflite_gate.selection import select
-from tflite_gate.units import parse_size
+from tflite_gate.core.units import parse_size
+from tflite_gate.project.selection import select
 
 
 @pytest.fixture(autouse=True)

@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from support.needs import REPOSITORY
-from tflite_gate.config.document import compose
-from tflite_gate.errors import GateError
+from tflite_gate.core.errors import GateError
+from tflite_gate.project.document import compose
 
 PIECES = [*"ab: -\n\n[]{},'\"#|>?\\模", "\r\n", ": ", "- ", "\n  ", "---", "!t ", "\\x4", "\\U00110000", "%"]
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from tflite_gate.config.settings import Tolerance
-from tflite_gate.golden.compare import compare
+from tflite_gate.goldens.compare import compare
+from tflite_gate.project.settings import Tolerance
 
 
 def fails(actual, golden, step=None, **tolerance):

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from tflite_gate.golden import quick_json
+from tflite_gate.core import decoding
 
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=4),
@@ -30,11 +30,11 @@ def outcome(loads, content):
 @example({"a": 1}, "utf-8", None, ",")
 def test_gives_what_the_module_gives(value, encoding, cut, tail):
     content = (json.dumps(value, ensure_ascii=False)[:cut] + tail).encode(encoding)
-    assert outcome(quick_json.loads, content) == outcome(json.loads, content)
+    assert outcome(decoding.loads, content) == outcome(json.loads, content)
 
 
 def test_does_without_the_scanner(monkeypatch):
     monkeypatch.delattr("_json.make_scanner")
-    assert quick_json.loads(b'{"a": [1.5]}') == {"a": [1.5]}
+    assert decoding.loads(b'{"a": [1.5]}') == {"a": [1.5]}
     with pytest.raises(ValueError, match="Expecting value"):
-        quick_json.loads(b"[")
+        decoding.loads(b"[")

@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 
 from tflite_gate.api import select_jobs
-from tflite_gate.cases import all_cases
-from tflite_gate.errors import GateError
+from tflite_gate.core.errors import GateError
+from tflite_gate.data import all_cases
 from tflite_gate.model.ports import entries
 from tflite_gate.model.reader import parse
 

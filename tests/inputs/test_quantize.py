@@ -6,7 +6,7 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 from support.builder import ModelBuilder
 from support.needs import need_module
-from tflite_gate.arrays import to_raw
+from tflite_gate.data.arrays import to_raw
 from tflite_gate.model.ports import Port, entries
 from tflite_gate.model.reader import parse
 

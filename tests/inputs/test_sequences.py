@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from support.data import echo, running_sum, write
-from tflite_gate.golden.store import load_golden
+from tflite_gate.goldens.store import load_golden
 
 
 def test_state_is_kept_inside_each_sequence_only(gate, configure):

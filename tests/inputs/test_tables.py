@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from support.data import echo, write
-from tflite_gate.cases.text import text_lines
+from tflite_gate.data.tables import text_lines
 
 ROWS = [[1.5, -2, 300], [0.25, 5, 6]]
 PLAIN = "1.5,-2,300\n0.25,5,6\n"

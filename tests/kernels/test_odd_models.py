@@ -9,7 +9,7 @@ from probe_kernels.recipes import RECIPES
 from tflite_gate.model.graph import TYPE_BITS, Quantization
 from tflite_gate.model.reader import parse
 from tflite_gate.targets.kernels.judge import find_faults
-from tflite_gate.targets.kernels.table import column, matches
+from tflite_gate.targets.kernels.table import kernel_table, matches
 
 COLUMNS = (("tflm", "current"), ("litert", "current"), ("litert", "2.7"))
 SCALES = (0.0, -1.0, 1e-40, 0.25, 1.0, 3e38, float("inf"), float("nan"))
@@ -53,7 +53,7 @@ def fresh_copy(model):
 @pytest.mark.parametrize("runtime", ["tflm", "litert"])
 def test_damaged_operators_are_judged(runtime):
     chance, topics = random.Random(0), set()
-    columns = [column(*it) for it in COLUMNS if it[0] == runtime]
+    columns = [kernel_table(*it) for it in COLUMNS if it[0] == runtime]
     for name, recipe in RECIPES.items():
         kernel = columns[0].kernel(name)
         kinds = [kind for kind in recipe.all_kinds() if kernel and matches(kernel.kinds, kind)]

@@ -12,7 +12,7 @@ from probe_kernels.recipes import RECIPES
 from probe_kernels.runtimes import Bench, Runtime
 from support import needs
 from tflite_gate.targets import find_target
-from tflite_gate.targets.kernels.table import column, columns_for, matches, releases
+from tflite_gate.targets.kernels.table import columns_for, kernel_table, matches, releases
 from tflite_gate.targets.operators import builtins_of, customs_of
 
 TARGETS = ("tflm", "litert", "litert@2.14")
@@ -49,7 +49,7 @@ def test_every_operator_has_a_recipe_and_data(name):
 
 def test_the_tables_were_made_from_todays_recipes():
     for runtime in ("tflm", "litert"):
-        kernels = {name: column(runtime, "current").kernel(name) for name in operators_of(runtime)}
+        kernels = {name: kernel_table(runtime, "current").kernel(name) for name in operators_of(runtime)}
         assert {name: it.layout.text for name, it in kernels.items()} == {
             name: RECIPES[name].layout.text for name in kernels
         }

@@ -11,7 +11,7 @@ from support.builder import pack, schema
 from tflite_gate.model.reader import parse
 from tflite_gate.targets.kernels.output_shapes import RULES
 from tflite_gate.targets.kernels.sizes import work_out_sizes
-from tflite_gate.targets.kernels.table import column, matches
+from tflite_gate.targets.kernels.table import kernel_table, matches
 
 
 def both_shapes(content):
@@ -31,7 +31,7 @@ def both_shapes(content):
 
 
 def sound_case(name):
-    recipe, kernel = RECIPES[name], column("litert", "current").kernel(name)
+    recipe, kernel = RECIPES[name], kernel_table("litert", "current").kernel(name)
     kinds = [kind for kind in recipe.all_kinds() if matches(kernel.kinds, kind)]
     return recipe.typed(max(kinds, key=lambda kind: kind.count("float32")))
 

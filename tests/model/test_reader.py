@@ -14,11 +14,11 @@ from hypothesis import strategies as st
 import generate_schema
 from support.builder import ModelBuilder, dense, options, with_fields
 from support.needs import REPOSITORY
+from tflite_gate.core.files import map_file
 from tflite_gate.model import schema
-from tflite_gate.model.attachments import attachments
 from tflite_gate.model.faults import ModelError
-from tflite_gate.model.files import map_file
 from tflite_gate.model.graph import _SUBGRAPH_OPTIONS
+from tflite_gate.model.metadata import attachments
 from tflite_gate.model.reader import parse
 
 

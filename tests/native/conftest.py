@@ -19,7 +19,7 @@ def set_device(configure, monkeypatch):
 
     def write(*, timed=False, beside=None, **device):
         if not timed:
-            monkeypatch.setattr("tflite_gate.device.latency.check.LEAST_BASELINE_ROUNDS", 4)
+            monkeypatch.setattr("tflite_gate.checks.latency.LEAST_BASELINE_ROUNDS", 4)
         rules = {} if timed else {"latency-regression": "note", "latency-inconclusive": "note"}
         device = {"devices": ["local"], "latency_seconds": 0, **device}
         configure(json.dumps({"defaults": {"device": device, "rules": rules, **(beside or {})}}))

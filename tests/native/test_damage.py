@@ -7,12 +7,12 @@ from pathlib import Path
 
 import pytest
 
-from tflite_gate import progress
-from tflite_gate.device.cache import cached
-from tflite_gate.device.coverage import parse_fallbacks
-from tflite_gate.device.latency.baseline import parse_baseline
-from tflite_gate.golden.manifest import DamagedGolden
-from tflite_gate.golden.store import FALLBACKS, LATENCY, load_attachment
+from tflite_gate.checks.device.coverage import parse_fallbacks
+from tflite_gate.checks.latency.verdict import parse_baseline
+from tflite_gate.core import progress
+from tflite_gate.goldens.manifest import DamagedGolden
+from tflite_gate.goldens.store import FALLBACKS, LATENCY, load_attachment
+from tflite_gate.runners.cache import cached
 
 BASELINE = json.loads(Path(__file__).with_name("format-1").joinpath(LATENCY).read_text())
 FALLBACK = {"op": "SOFTMAX", "subgraph": 0, "operator": 15}

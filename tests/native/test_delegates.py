@@ -4,10 +4,9 @@ import numpy as np
 import pytest
 
 from support.native import chain
-from tflite_gate.device.environment import environment_name
-from tflite_gate.device.local import Local
-from tflite_gate.device.place import Fingerprint
-from tflite_gate.errors import GateError
+from tflite_gate.core.errors import GateError
+from tflite_gate.runners.linux import Local
+from tflite_gate.runners.place import Fingerprint, environment_name
 
 MODEL = Path("model.tflite")
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from support.native import chain
-from tflite_gate.device.history import Change, Fingerprint, History, Run
+from tflite_gate.runners.history import Change, Fingerprint, History, Run
 
 FORMAT_1 = Path(__file__).with_name("format-1")
 

@@ -7,12 +7,12 @@ import pytest
 
 from support.builder import dense
 from support.native import ABI
-from tflite_gate.device import wire
-from tflite_gate.device.build import build_runner
-from tflite_gate.errors import GateError
+from tflite_gate.core.errors import GateError
 from tflite_gate.model.ports import entries
 from tflite_gate.model.reader import parse
-from tflite_gate.runtimes.protocol import Call
+from tflite_gate.runners.native import wire
+from tflite_gate.runners.native.binaries import build_runner
+from tflite_gate.runners.runner import Call
 
 
 @pytest.mark.parametrize(

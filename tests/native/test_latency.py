@@ -10,13 +10,17 @@ import pytest
 
 from support.native import ABI, stack
 from support.repository import commit_all, git
-from tflite_gate.config.device import DeviceSettings
-from tflite_gate.device.build import build_runner
-from tflite_gate.device.latency.baseline import Baseline
-from tflite_gate.device.latency.intervals import quantile_interval, ratio_interval
-from tflite_gate.device.latency.timer import Round
-from tflite_gate.device.latency.verdict import against_baseline, against_budget
-from tflite_gate.device.local import Local
+from tflite_gate.checks.latency.timer import Round
+from tflite_gate.checks.latency.verdict import (
+    LatencyBaseline,
+    against_baseline,
+    against_budget,
+    quantile_interval,
+    ratio_interval,
+)
+from tflite_gate.project.settings import DeviceSettings
+from tflite_gate.runners.linux import Local
+from tflite_gate.runners.native.binaries import build_runner
 
 MODEL = Path("model.tflite")
 _PACED_RUNNER = """#!/bin/sh
@@ -160,7 +164,7 @@ def test_the_ratio_interval_is_wrong_in_at_most_one_of_200_orders_on_each_side()
 )
 def test_disturbed_rounds_make_a_verdict_inconclusive_not_wrong(factors, rules):
     rounds = [Round(ms := [factor] * 30, ms, []) for factor in factors]
-    baseline = Baseline("", {}, 1, 1, 1, np.linspace(0.97, 1.03, 12).tolist())
+    baseline = LatencyBaseline("", {}, 1, 1, 1, np.linspace(0.97, 1.03, 12).tolist())
     verdict = against_baseline(rounds, baseline, DeviceSettings())
     assert [finding.rule for finding in verdict.findings("")] == rules
     assert "latency-regression" not in [finding.rule for finding in verdict.findings("", doubt="the device was hot")]

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from support.native import ABI, chain, mul_delegate, runtime_library
-from tflite_gate.device import binaries
-from tflite_gate.device.build import build_runner
+from tflite_gate.runners.native import binaries
+from tflite_gate.runners.native.binaries import build_runner
 
 MODEL = Path("model.tflite")
 

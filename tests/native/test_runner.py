@@ -13,18 +13,15 @@ import pytest
 from support.builder import ModelBuilder, dense, options
 from support.native import compiled, runtime_library, stack
 from support.needs import need_tool
-from tflite_gate.cases import all_cases
-from tflite_gate.config.device import Binary, device_settings
-from tflite_gate.config.settings import Settings
-from tflite_gate.device import wire
-from tflite_gate.device.build import FLAGS, SOURCES, build_runner
-from tflite_gate.device.installed import open_device
-from tflite_gate.device.native import NativeRuntime
-from tflite_gate.golden.evaluate import evaluate
+from tflite_gate.data import all_cases
 from tflite_gate.model.ports import entries
 from tflite_gate.model.reader import parse
-from tflite_gate.runtimes.host import Host, HostRuntime
-from tflite_gate.runtimes.protocol import Call, RuntimeFailure
+from tflite_gate.project.settings import Binary, Settings, device_settings
+from tflite_gate.runners.host import Host, HostRuntime
+from tflite_gate.runners.native import NativeRuntime, wire
+from tflite_gate.runners.native.binaries import FLAGS, SOURCES, build_runner
+from tflite_gate.runners.native.installed import open_device
+from tflite_gate.runners.runner import Call, RuntimeFailure, evaluate
 
 
 @pytest.fixture

@@ -8,8 +8,8 @@ import pytest
 from PIL import Image
 
 from support.needs import REPOSITORY
-from tflite_gate.device.adb import open_phone
-from tflite_gate.device.place import DeadlinePassed, DeviceLost
+from tflite_gate.runners.android import open_phone
+from tflite_gate.runners.place import DeadlinePassed, DeviceLost
 
 DEVICE = os.environ.get("TFLITE_GATE_PHONE", "")
 GPU_LIBRARIES = os.environ.get("TFLITE_GATE_PHONE_LIBRARIES", "")

@@ -9,7 +9,7 @@ import pytest
 from support.builder import dense
 from support.engine import mounts_of, parse
 from support.repository import commit_all, git
-from tflite_gate.container.mounts import inside
+from tflite_gate.ci.container import inside
 
 
 @pytest.fixture(autouse=True)

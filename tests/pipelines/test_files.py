@@ -11,7 +11,7 @@ import yaml
 from support.builder import dense
 from support.needs import REPOSITORY, need_module
 from support.repository import commit_all, git
-from tflite_gate.pipelines import examples
+from tflite_gate.ci import examples
 
 PACKAGE = REPOSITORY / "src/tflite_gate"
 WORKFLOWS = [*REPOSITORY.glob("ci/examples/github-*"), *REPOSITORY.glob(".github/workflows/*")]
@@ -21,9 +21,9 @@ COMMIT = "1f" * 20
 @pytest.mark.parametrize(
     ("original", "copy"),
     [
-        ("ci/Dockerfile", PACKAGE / "container/Dockerfile"),
+        ("ci/Dockerfile", PACKAGE / "ci/Dockerfile"),
         ("gitlab-ci-template.yml", REPOSITORY / "templates/tflite-gate.yml"),
-        *((f"ci/examples/{name}", PACKAGE / "pipelines" / name) for it in examples.PLATFORMS.values() for name in it),
+        *((f"ci/examples/{name}", PACKAGE / "ci" / name) for it in examples.PLATFORMS.values() for name in it),
     ],
 )
 def test_copies_are_equal(original, copy):

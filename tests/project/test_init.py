@@ -10,7 +10,7 @@ from support.builder import dense
 from support.needs import REPOSITORY
 from support.repository import git
 from tflite_gate.model.files import C_SUFFIXES
-from tflite_gate.starter import HOOK_FILES
+from tflite_gate.project.starter import HOOK_FILES
 
 OTHER_HOOK = "# ours\nrepos:\n-   repo: meta\n    hooks:\n    -   id: identity  # keep\n"
 

@@ -14,7 +14,7 @@ import tflite_gate
 from support.native import runtime_library
 from support.needs import REPOSITORY, corpus_rows, need_module
 from support.repository import commit_all, git
-from tflite_gate.catalog import all_rules
+from tflite_gate.checks import all_rules
 
 EXAMPLES = REPOSITORY / "examples"
 PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]

@@ -102,13 +102,13 @@ def test_the_hook_loads_nothing_heavy(target, has, project, configure, cli):
     folders = (os.path.dirname(package.__path__[0]) for package in (tflite_gate, yaml))
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(folders)}
     loaded = subprocess.check_output([sys.executable, "-S", "-c", script], env=environment, text=True).splitlines()[-1]
-    assert "tflite_gate.static.rules.kernels" in loaded.split()
-    assert "golden" not in has or "tflite_gate.golden.manifest" in loaded.split()
+    assert "tflite_gate.checks.static.kernels" in loaded.split()
+    assert "golden" not in has or "tflite_gate.goldens.manifest" in loaded.split()
     assert not {"argparse", "dataclasses", "enum", "json", "numpy", "re", "typing", "yaml"} & set(loaded.split())
 
 
 def test_a_long_run_shows_progress_on_standard_error_but_not_through_the_api(project, monkeypatch, gate, capsys):
-    monkeypatch.setattr("tflite_gate.progress.QUIET_SECONDS", 0)
+    monkeypatch.setattr("tflite_gate.core.progress.QUIET_SECONDS", 0)
     dense().save(project / "m.tflite")
     outcome = gate("golden", "update")
     assert (outcome.json["status"], outcome.err.splitlines()[0]) == ("pass", "m.tflite: 1 case")

@@ -7,7 +7,9 @@ import pytest
 
 from support.builder import dense
 from support.reports import filled, finding, model, report
-from tflite_gate.findings import DeviceReport, Location, Memory, Report, RunReport, Skipped, TargetReport
+from tflite_gate.core.findings import Location, Skipped
+from tflite_gate.core.measurements import DeviceReport, RunReport
+from tflite_gate.core.report import Memory, Report, TargetReport
 from tflite_gate.reports import FORMATS, render
 
 UNRULY = "::error::x\n::stop-commands::y\r##[error]z \x1b[2J\x00\udc80 ]]><&\"'%0A,"
@@ -73,7 +75,7 @@ def test_an_interrupted_run_leaves_no_passing_report(cli, monkeypatch):
 
     dense().save(Path("m.tflite"))
     assert cli("check", "--report", "json=r.json").code == 0
-    monkeypatch.setattr("tflite_gate.static.plan_memory", interrupt)
+    monkeypatch.setattr("tflite_gate.checks.static.plan_memory", interrupt)
     assert cli("check", "--report", "json=r.json").code == 130
     assert json.loads(Path("r.json").read_text())["error"] == "interrupted"
 

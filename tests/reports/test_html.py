@@ -5,9 +5,9 @@ import pytest
 
 from support.needs import need_module, need_tool
 from support.reports import filled, model, report
-from tflite_gate.findings import Memory, TargetReport, Timeline
+from tflite_gate.core.measurements import Score, ScorePart
+from tflite_gate.core.report import Memory, TargetReport, Timeline
 from tflite_gate.reports import render
-from tflite_gate.scores import Score, ScorePart
 
 _QUIET = "gpu quic background-networking component-update sync"
 

@@ -8,10 +8,9 @@ from markdown_it import MarkdownIt
 from support.builder import dense
 from support.reports import filled, finding, model, report
 from support.repository import commit_all, git
-from tflite_gate.changes import Relaxation
+from tflite_gate.core.measurements import Relaxation
 from tflite_gate.reports import render
-from tflite_gate.reports.markdown import within
-from tflite_gate.reports.markdown.escaping import code, prose, table, text
+from tflite_gate.reports.markdown import code, prose, table, text, within
 
 PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 LIVE = ["@all", "#12", "GH-3", "http://a.invalid", "www.a.invalid", "a@a.invalid", ":smile:", "$x$"]

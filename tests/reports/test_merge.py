@@ -6,8 +6,9 @@ import pytest
 
 from support.builder import dense
 from support.reports import SAMPLE, filled, finding, model, report, saved
-from tflite_gate.changes import Shard
-from tflite_gate.findings import Report, Skipped
+from tflite_gate.core.findings import Skipped
+from tflite_gate.core.measurements import Shard
+from tflite_gate.core.report import Report
 from tflite_gate.reports import FORMATS, render
 from tflite_gate.reports.reading import read_report
 

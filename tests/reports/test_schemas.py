@@ -9,9 +9,9 @@ from jsonschema import Draft7Validator
 from json_schemas import FOLDER, documents
 from support.needs import REPOSITORY
 from support.reports import SAMPLE, filled
-from tflite_gate.catalog import all_rules
-from tflite_gate.config.loader import parse_project
-from tflite_gate.errors import GateError
+from tflite_gate.checks import all_rules
+from tflite_gate.core.errors import GateError
+from tflite_gate.project.loader import parse_project
 from tflite_gate.reports import render
 
 CONFIG, REPORT = (json.loads((FOLDER / f"{name}.schema.json").read_bytes()) for name in ("config", "report"))
@@ -53,7 +53,7 @@ def choices(schema, place):
 def test_the_keys_and_choices_are_the_loaders(monkeypatch):
     """The loader's complaint about an unknown name comes with all the names that it takes there."""
     offered = []
-    monkeypatch.setattr("tflite_gate.config.nodes.suggestion", lambda word, names: offered.append(set(names)))
+    monkeypatch.setattr("tflite_gate.project.keys.suggestion", lambda word, names: offered.append(set(names)))
     found = list(choices(CONFIG, lambda value: value))
     assert len(found) > 100
     for names, config in found:

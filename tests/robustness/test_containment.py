@@ -12,8 +12,8 @@ from support.builder import dense, described
 from support.data import write
 from support.goldens import ARRAYS, GOLDEN, copy_format_1
 from support.needs import lacking
-from tflite_gate.device import binaries
-from tflite_gate.errors import GateError
+from tflite_gate.core.errors import GateError
+from tflite_gate.runners.native import binaries
 
 
 def files(folder):

@@ -20,11 +20,11 @@ from support.builder import dense
 from support.data import write
 from support.goldens import ARRAYS, GOLDEN, copy_format_1
 from support.needs import lacking, need_linux
-from tflite_gate.device.coverage import parse_fallbacks
-from tflite_gate.errors import GateError
-from tflite_gate.golden.golden import Golden, arrays_name
-from tflite_gate.golden.manifest import DamagedGolden
-from tflite_gate.golden.store import FALLBACKS, load_attachment, load_golden, remove_golden, save_golden
+from tflite_gate.checks.device.coverage import parse_fallbacks
+from tflite_gate.core.errors import GateError
+from tflite_gate.goldens.golden import Golden, arrays_name
+from tflite_gate.goldens.manifest import DamagedGolden
+from tflite_gate.goldens.store import FALLBACKS, load_attachment, load_golden, remove_golden, save_golden
 
 FOLDER = str(GOLDEN)
 UPDATE = [sys.executable, "-m", "tflite_gate", "golden", "update"]

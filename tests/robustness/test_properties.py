@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from fuzz.parsers import EDGES, PARSERS
 from support.goldens import ARRAYS, GOLDEN, copy_format_1
 from support.needs import need_linux
-from tflite_gate.golden.manifest import DamagedGolden
-from tflite_gate.golden.store import load_golden
+from tflite_gate.goldens.manifest import DamagedGolden
+from tflite_gate.goldens.store import load_golden
 
 QUICK = settings(
     max_examples=100, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

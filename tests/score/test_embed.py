@@ -11,12 +11,12 @@ from ai_edge_litert.interpreter import Interpreter
 
 from support.builder import dense, pack, unpack, with_fields
 from support.needs import corpus_rows, need_module, need_tool
-from tflite_gate.errors import GateError
+from tflite_gate.checks.score.check import embed_score
+from tflite_gate.core.errors import GateError
+from tflite_gate.core.measurements import Score, ScorePart, Series
 from tflite_gate.fallback import METADATA_NAME, read_score, weights_digest
-from tflite_gate.health.embed import embed_score
 from tflite_gate.model.faults import ModelError
 from tflite_gate.model.reader import parse
-from tflite_gate.scores import Score, ScorePart, Series
 
 PATH = Path("m.tflite")
 

@@ -9,8 +9,8 @@ from support.adb import ADB_VARIABLES, NO_SCANNING, open_rack, wait_for
 from support.builder import dense
 from support.data import running_sum
 from support.native import chain, compiled, library_by_reference, mul_delegate, runtime_library
-from tflite_gate.device.latency.timer import WARM_UP_RUNS
-from tflite_gate.health import thermometer
+from tflite_gate.checks.latency.timer import WARM_UP_RUNS
+from tflite_gate.runners import thermometer
 
 
 @pytest.fixture

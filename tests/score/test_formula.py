@@ -1,11 +1,8 @@
 import pytest
 
-from tflite_gate.config.score import ScoreSettings
-from tflite_gate.config.settings import MetricSettings, Settings, UserFunction
-from tflite_gate.health.accuracy import _measure
-from tflite_gate.health.formula import Measure, combine, robustness, speed
-from tflite_gate.metrics import AccuracyReport, MetricReport
-from tflite_gate.scores import Series
+from tflite_gate.checks.score.parts import Measure, _measure, combine, robustness, speed
+from tflite_gate.core.measurements import AccuracyReport, MetricReport, Series
+from tflite_gate.project.settings import MetricSettings, ScoreSettings, Settings, UserFunction
 
 OWN = UserFunction("module", "function", ".")
 

@@ -8,15 +8,15 @@ import pytest
 import tflite_gate
 from support.builder import ModelBuilder
 from support.needs import legacy_python
-from tflite_gate.arrays import to_raw
-from tflite_gate.cases import all_cases
-from tflite_gate.config.settings import Settings
+from tflite_gate.data import all_cases
+from tflite_gate.data.arrays import to_raw
 from tflite_gate.model.ports import entries
 from tflite_gate.model.reader import parse
+from tflite_gate.project.settings import Settings
 
 DIGEST_SCRIPT = """
 import hashlib
-from tflite_gate.cases import seeded
+from tflite_gate.data import seeded
 print(hashlib.sha256(seeded.uniform("0", (999,)).tobytes() + seeded.gaussian("0", (99999,)).tobytes()).hexdigest()[:16])
 """
 
@@ -84,8 +84,8 @@ def test_the_noise_never_changes_and_each_sample_has_its_own(project):
 def test_numpy_1_makes_the_same_values(tmp_path, capsys):
     exec(DIGEST_SCRIPT, {})
     assert capsys.readouterr().out.strip() == "1f93bf5702d5311d"
-    script = DIGEST_SCRIPT.replace("from tflite_gate.cases import seeded", "")
-    seeded = os.path.join(os.path.dirname(tflite_gate.__file__), "cases/seeded.py")
+    script = DIGEST_SCRIPT.replace("from tflite_gate.data import seeded", "")
+    seeded = os.path.join(os.path.dirname(tflite_gate.__file__), "data/seeded.py")
     with open(seeded) as file:
-        script = file.read().replace("from tflite_gate.arrays import Array", "") + script.replace("seeded.", "")
+        script = file.read().replace("from tflite_gate.data.arrays import Array", "") + script.replace("seeded.", "")
     assert subprocess.check_output([legacy_python(), "-c", script], text=True).strip() == "1f93bf5702d5311d"

@@ -9,11 +9,11 @@ import pytest
 
 from support.builder import ModelBuilder, dense, options
 from support.needs import lacking, legacy_python, need_module
-from tflite_gate.config.settings import Settings
 from tflite_gate.model.ports import entries
 from tflite_gate.model.reader import parse
-from tflite_gate.runtimes.host import Host, HostRuntime
-from tflite_gate.runtimes.protocol import Call
+from tflite_gate.project.settings import Settings
+from tflite_gate.runners.host import Host, HostRuntime
+from tflite_gate.runners.runner import Call
 
 
 def environments(outcome):

@@ -5,12 +5,12 @@ import pytest
 
 from support.builder import ModelBuilder, dense, options, pack, unpack
 from support.needs import corpus_rows, need_module
-from tflite_gate.cases import all_cases
-from tflite_gate.config.runtimes import PACKAGES
-from tflite_gate.config.settings import Settings
-from tflite_gate.golden.evaluate import evaluate
+from tflite_gate.data import all_cases
 from tflite_gate.model.reader import parse
-from tflite_gate.runtimes.host import Host, HostRuntime
+from tflite_gate.project.settings import Settings
+from tflite_gate.runners.host import Host, HostRuntime
+from tflite_gate.runners.runner import evaluate
+from tflite_gate.targets.runtimes import PACKAGES
 
 
 @pytest.fixture

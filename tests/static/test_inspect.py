@@ -1,6 +1,6 @@
 from support.builder import dense
 from support.needs import REPOSITORY
-from tflite_gate.catalog import all_rules
+from tflite_gate.checks import all_rules
 
 DIGITS = REPOSITORY / "examples/models/digits_int8.tflite"
 

@@ -11,9 +11,9 @@ import numpy as np
 
 from support.builder import ModelBuilder, options
 from support.needs import lacking, need_module, need_tool
-from tflite_gate.device.binaries import default_library
-from tflite_gate.device.cache import cached
-from tflite_gate.errors import GateError
+from tflite_gate.core.errors import GateError
+from tflite_gate.runners.cache import cached
+from tflite_gate.runners.native.binaries import default_library
 
 ABI = {"aarch64": "arm64-v8a"}.get(platform.machine(), platform.machine())
 

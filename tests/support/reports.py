@@ -3,10 +3,11 @@
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
-from tflite_gate.findings import Finding, ModelReport, Report, TierReport
-from tflite_gate.records import Record
+from tflite_gate.core.findings import Finding
+from tflite_gate.core.records import Record
+from tflite_gate.core.report import ModelReport, Report, TierReport
 from tflite_gate.reports import render
-from tflite_gate.reports.hints import field_types
+from tflite_gate.reports.reading import field_types
 
 SAMPLE = Path(__file__).parents[1] / "reports/schema-1.json"
 

@@ -6,8 +6,7 @@ import pytest
 from support.builder import ModelBuilder, dense, options
 from support.gpu_cases import IMAGE, cases, fixed, live, one_operator
 from tflite_gate.model.reader import parse
-from tflite_gate.targets.gpu.delegate import has_kernel
-from tflite_gate.targets.gpu.operands import Node, operand_objection
+from tflite_gate.targets.gpu import Node, has_kernel, operand_objection
 
 MODEL = Path("model.tflite")
 # What LiteRT's analyzer said, recorded by scripts/probe_gpu.py.

@@ -4,9 +4,9 @@ import pytest
 
 from support.builder import dense
 from support.needs import REPOSITORY
+from tflite_gate.core.units import KIB, format_size
 from tflite_gate.targets import all_targets, find_target
 from tflite_gate.targets.boards import SHORT_NAMES
-from tflite_gate.units import KIB, format_size
 
 MODEL = Path("model.tflite")
 

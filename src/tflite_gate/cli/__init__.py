@@ -7,7 +7,7 @@ import gc
 import os
 import sys
 
-from tflite_gate.errors import GateError, lack_of_space
+from tflite_gate.core.errors import GateError, lack_of_space
 from tflite_gate.reports.terminal import printable
 
 TYPE_CHECKING = False

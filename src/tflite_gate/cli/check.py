@@ -1,11 +1,11 @@
 from __future__ import annotations
 
 from tflite_gate import api
+from tflite_gate.checks.static import check_model
 from tflite_gate.cli.output import add_common_options, add_target_option, deliver
-from tflite_gate.errors import GateError
-from tflite_gate.findings import Report
+from tflite_gate.core.errors import GateError
+from tflite_gate.core.report import Report
 from tflite_gate.funnel import run_scope
-from tflite_gate.static import check_model
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ def _check(arguments: Namespace) -> Report:
     if arguments.paths:
         raise GateError("--staged finds the paths itself; give it none")
     refuse_comparison(arguments, "--staged")
-    from tflite_gate.snapshot import staged
+    from tflite_gate.project.snapshot import staged
 
     with staged(arguments.config) as (paths, config):
         return check(paths, config) if paths else Report()

@@ -2,9 +2,9 @@
 
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 
+from tflite_gate.ci.context import find_context
+from tflite_gate.ci.jobs import JOBS, TIERS, Inputs, Pipeline
 from tflite_gate.cli import main
-from tflite_gate.pipelines.context import find_context
-from tflite_gate.pipelines.jobs import JOBS, TIERS, Inputs, Pipeline
 
 
 def add_arguments(parser: ArgumentParser) -> None:

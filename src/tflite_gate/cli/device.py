@@ -9,7 +9,7 @@ from tflite_gate.cli.running import (
     device_choice,
 )
 from tflite_gate.cli.scope import scope_from
-from tflite_gate.findings import Report
+from tflite_gate.core.report import Report
 from tflite_gate.flows import device_jobs
 
 

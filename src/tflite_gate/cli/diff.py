@@ -2,13 +2,13 @@ import os
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 
+from tflite_gate.checks.change import MODELS_LEFT_OUT
+from tflite_gate.checks.change.check import diff_report
 from tflite_gate.cli.output import add_common_options, add_target_option, deliver
-from tflite_gate.diff.command import diff_report
-from tflite_gate.diff.rules import MODELS_LEFT_OUT
-from tflite_gate.diff.sides import Side, pair_sides, parse_side
-from tflite_gate.errors import GateError
-from tflite_gate.findings import Report
-from tflite_gate.reports.changes import describe_change
+from tflite_gate.core.errors import GateError
+from tflite_gate.core.report import Report
+from tflite_gate.project.versions import Side, pair_sides, parse_side
+from tflite_gate.reports.sections import describe_change
 from tflite_gate.reports.terminal import printable
 
 

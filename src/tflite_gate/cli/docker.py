@@ -3,11 +3,11 @@
 from argparse import Namespace
 from typing import NoReturn
 
+from tflite_gate.ci.container import run_in_container
 from tflite_gate.cli.output import deliver
 from tflite_gate.cli.running import jobs_from
-from tflite_gate.container.launch import run_in_container
-from tflite_gate.diff.scope import fetch_base
-from tflite_gate.errors import GateError
+from tflite_gate.core.errors import GateError
+from tflite_gate.project.scope import fetch_base
 
 
 def run(argv: list[str], arguments: Namespace) -> int:

@@ -9,15 +9,16 @@ from dataclasses import asdict
 
 from tflite_gate.cli import EXIT_ERROR
 from tflite_gate.cli.output import add_config_option
-from tflite_gate.config.project import Project, find_root, nearby
-from tflite_gate.config.settings import Settings
-from tflite_gate.device.doctor.check import Check, failure, lack, ok
-from tflite_gate.device.doctor.examine import Examination, examine
-from tflite_gate.discovery import find_models
-from tflite_gate.errors import GateError
+from tflite_gate.core.errors import GateError
+from tflite_gate.core.paths import relative_path
+from tflite_gate.core.units import count
+from tflite_gate.project.config import Project, find_root
+from tflite_gate.project.discovery import find_models
+from tflite_gate.project.selection import Projects, select
+from tflite_gate.project.settings import Settings
 from tflite_gate.reports.terminal import printable, styled, wants_colour
-from tflite_gate.selection import Projects, select
-from tflite_gate.units import count
+from tflite_gate.runners.doctor import Examination, examine
+from tflite_gate.runners.doctor.host import Diagnosis, failure, lack, ok
 
 _STYLES = {"ok": "pass", "warning": "warning", "error": "error"}
 
@@ -43,7 +44,7 @@ def run(arguments: Namespace) -> int:
     return EXIT_ERROR if found.count("error") else 0
 
 
-def _read_project(config: str | None) -> tuple[Project, dict[str, Settings], Check]:
+def _read_project(config: str | None) -> tuple[Project, dict[str, Settings], Diagnosis]:
     """A config that cannot be read is one more thing to report."""
     try:
         project = Projects(config).current()
@@ -51,11 +52,11 @@ def _read_project(config: str | None) -> tuple[Project, dict[str, Settings], Che
             # Outside a repository this may be the home folder, which is too large to search.
             paths = find_models(project.root) if os.path.exists(project.absolute(".git")) else []
             advice = lack("config", "none, so the defaults apply", "run `tflite-gate init`")
-            return project, {nearby(path): Settings() for path in paths}, advice
+            return project, {relative_path(path): Settings() for path in paths}, advice
         models = {job.path: job.settings for job in select([], config)}
     except GateError as error:
         return Project(find_root(os.curdir)), {}, failure("config", error)
-    return project, models, ok("config", f"{nearby(project.config)}, with {count(len(models), 'model')}")
+    return project, models, ok("config", f"{relative_path(project.config)}, with {count(len(models), 'model')}")
 
 
 def _as_json(found: Examination) -> dict[str, object]:

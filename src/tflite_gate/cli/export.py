@@ -6,12 +6,11 @@ from argparse import ArgumentParser, Namespace
 
 from tflite_gate import api
 from tflite_gate.cli.output import add_config_option
-from tflite_gate.errors import GateError
-from tflite_gate.firmware import c_array, resolver
-from tflite_gate.firmware.files import write_all
-from tflite_gate.firmware.models import Export, UnfitModel, checked_name, choose
+from tflite_gate.core.errors import GateError
 from tflite_gate.model.files import C_SUFFIXES, is_c_source
 from tflite_gate.reports.terminal import printable
+from tflite_gate.rewrite import firmware
+from tflite_gate.rewrite.firmware import Export, UnfitModel, checked_name, choose, write_all
 
 _SOURCE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx")
 
@@ -48,7 +47,11 @@ def run(arguments: Namespace) -> int:
         raise GateError(f"--output {output} must end in one of {', '.join(C_SUFFIXES)}")
     try:
         exports = _named(choose(arguments.paths, arguments.config, arguments.target, arguments.member), arguments.name)
-        texts = _array_texts(exports, output) if arguments.kind == "c-array" else {output: resolver.header(exports)}
+        texts = (
+            _array_texts(exports, output)
+            if arguments.kind == "c-array"
+            else {output: firmware.resolver_header(exports)}
+        )
     except UnfitModel as error:
         print(f"tflite-gate: cannot export {printable(str(error))}", file=sys.stderr)
         return 1
@@ -85,11 +88,14 @@ def _named(exports: list[Export], name: str | None) -> list[Export]:
 
 def _array_texts(exports: list[Export], output: str | None) -> dict[str | None, str]:
     if output is None:
-        return {None: c_array.source(exports, None)}
+        return {None: firmware.array_source(exports, None)}
     stem, suffix = os.path.splitext(output)
     if suffix.lower() not in _SOURCE_SUFFIXES:
-        return {output: c_array.header_only(exports)}
-    return {f"{stem}.h": c_array.header(exports), output: c_array.source(exports, f"{os.path.basename(stem)}.h")}
+        return {output: firmware.header_only(exports)}
+    return {
+        f"{stem}.h": firmware.array_header(exports),
+        output: firmware.array_source(exports, f"{os.path.basename(stem)}.h"),
+    }
 
 
 def _is_same_file(path: str, other: str) -> bool:

@@ -1,10 +1,10 @@
 from argparse import ArgumentParser, Namespace
 
 from tflite_gate.cli.running import add_device_options, add_run_options, deliver_run, jobs_from
-from tflite_gate.config.device import DeviceChoice
-from tflite_gate.errors import GateError
-from tflite_gate.findings import Report
+from tflite_gate.core.errors import GateError
+from tflite_gate.core.report import Report
 from tflite_gate.flows import update_jobs
+from tflite_gate.project.settings import DeviceChoice
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -1,7 +1,6 @@
 from argparse import ArgumentParser, Namespace
 
-from tflite_gate.container.engine import find_engine
-from tflite_gate.container.image import image_name, provide_image
+from tflite_gate.ci.container import find_engine, image_name, provide_image
 
 
 def add_arguments(parser: ArgumentParser) -> None:

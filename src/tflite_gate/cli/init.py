@@ -1,10 +1,10 @@
 from argparse import ArgumentParser, Namespace
 from shutil import which
 
+from tflite_gate.ci.examples import PLATFORMS, write_pipelines
 from tflite_gate.cli.output import add_target_option
-from tflite_gate.pipelines.examples import PLATFORMS, write_pipelines
+from tflite_gate.project.starter import start_project
 from tflite_gate.reports.terminal import printable
-from tflite_gate.starter import start_project
 
 _NEXT = """
 Next:

@@ -2,14 +2,14 @@ import json
 from argparse import ArgumentParser, Namespace
 
 from tflite_gate.api import select_jobs
-from tflite_gate.candidate import Candidate
+from tflite_gate.checks.inspection import Inspection, inspect_model
 from tflite_gate.cli.output import add_config_option, add_target_option, deliver
-from tflite_gate.errors import GateError
+from tflite_gate.core.errors import GateError
+from tflite_gate.core.records import plain
 from tflite_gate.funnel import run_tiers
-from tflite_gate.records import plain
+from tflite_gate.project.job import Candidate
 from tflite_gate.reports.inspection import describe_inspection
 from tflite_gate.reports.json import SCHEMA
-from tflite_gate.static.inspection import Inspection, inspect_model
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -1,15 +1,15 @@
 from argparse import ArgumentParser, Namespace
 
 from tflite_gate.api import select_jobs
-from tflite_gate.candidate import Candidate
 from tflite_gate.cli.output import add_common_options
 from tflite_gate.cli.running import deliver_run
-from tflite_gate.config.device import DELEGATES
-from tflite_gate.config.runtimes import KERNELS, RUNTIMES
-from tflite_gate.errors import GateError, needs_extra
-from tflite_gate.findings import Report
+from tflite_gate.core.errors import GateError, needs_extra
+from tflite_gate.core.report import Report
 from tflite_gate.funnel import run_tiers
-from tflite_gate.reports.divergence import describe_divergence
+from tflite_gate.project.job import Candidate
+from tflite_gate.project.settings import DELEGATES
+from tflite_gate.reports.sections import describe_divergence
+from tflite_gate.targets.runtimes import KERNELS, RUNTIMES
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -35,8 +35,7 @@ def run(arguments: Namespace) -> int:
 
 def _locate(arguments: Namespace) -> Report:
     try:
-        from tflite_gate.device.sides import locate_on_device
-        from tflite_gate.simulation.sides import Sides, locate
+        from tflite_gate.checks.layers.locate import Sides, locate, locate_on_device
     except ImportError:
         raise needs_extra("locate", "sim") from None
     if len(arguments.device) > 1:

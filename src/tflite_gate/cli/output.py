@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 import sys
 
-from tflite_gate.config.project import CONFIG_NAMES
-from tflite_gate.errors import GateError, lack_of_space
-from tflite_gate.findings import Report
+from tflite_gate.core.errors import GateError, lack_of_space
+from tflite_gate.core.report import Report
 from tflite_gate.model.files import C_SUFFIXES
+from tflite_gate.project.config import CONFIG_NAMES
 from tflite_gate.reports import FORMATS, render
 from tflite_gate.reports.terminal import wants_colour
 

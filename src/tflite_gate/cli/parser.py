@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from importlib import import_module
 
-from tflite_gate.version import __version__
+from tflite_gate.core.version import __version__
 
 COMMANDS = {
     "init": "write a config for this repository's models, the pre-commit entry and a pipeline",

@@ -3,8 +3,8 @@ import sys
 from argparse import ArgumentParser, Namespace
 
 from tflite_gate.cli.output import add_report_options, deliver
-from tflite_gate.errors import GateError
-from tflite_gate.findings import Report
+from tflite_gate.core.errors import GateError
+from tflite_gate.core.report import Report
 from tflite_gate.reports.merge import merge_files
 from tflite_gate.reports.reading import read_report
 from tflite_gate.reports.terminal import printable
@@ -37,8 +37,8 @@ def _merge(arguments: Namespace) -> Report:
 
 
 def _comment(report: Report, name: str | None) -> None:
-    from tflite_gate.forges import post_comment
-    from tflite_gate.forges.thread import NowhereToPost
+    from tflite_gate.ci.forges import post_comment
+    from tflite_gate.ci.forges.client import NowhereToPost
 
     try:
         print(printable(post_comment(report, name, os.environ)))

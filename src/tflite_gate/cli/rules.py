@@ -1,9 +1,9 @@
 import json
 from argparse import ArgumentParser, Namespace
 
-from tflite_gate.catalog import all_rules
-from tflite_gate.errors import GateError, suggestion
-from tflite_gate.records import plain
+from tflite_gate.checks import all_rules
+from tflite_gate.core.errors import GateError, suggestion
+from tflite_gate.core.records import plain
 from tflite_gate.reports.json import SCHEMA
 from tflite_gate.reports.rules import explain_rule, explanation, list_rules, rules_page
 

@@ -3,14 +3,14 @@
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 
-from tflite_gate import progress
 from tflite_gate.api import select_jobs
 from tflite_gate.cli.output import add_common_options, add_target_option, deliver
 from tflite_gate.cli.scope import add_base_option, add_scope_options, scope_from
-from tflite_gate.config.device import DELEGATES, DeviceChoice
-from tflite_gate.config.runtimes import KERNELS, RUNTIMES
-from tflite_gate.findings import Report
-from tflite_gate.selection import Scope
+from tflite_gate.core import progress
+from tflite_gate.core.report import Report
+from tflite_gate.project.selection import Scope
+from tflite_gate.project.settings import DELEGATES, DeviceChoice
+from tflite_gate.targets.runtimes import KERNELS, RUNTIMES
 
 
 def add_case_options(parser: ArgumentParser) -> None:

@@ -3,8 +3,8 @@
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Sequence
 
-from tflite_gate.errors import GateError
-from tflite_gate.selection import Job, Scope
+from tflite_gate.core.errors import GateError
+from tflite_gate.project.selection import Job, Scope
 
 
 def add_scope_options(parser: ArgumentParser) -> None:
@@ -22,7 +22,7 @@ def add_base_option(parser: ArgumentParser, also: str = "") -> None:
 def scope_from(jobs: Sequence[Job], arguments: Namespace) -> Scope:
     if (arguments.changed_since, arguments.shard, arguments.base) == (None, None, None):
         return Scope.of(jobs)
-    from tflite_gate.diff.scope import narrow
+    from tflite_gate.project.scope import narrow
 
     return narrow(jobs, arguments.config, arguments.changed_since, arguments.shard, arguments.base)
 

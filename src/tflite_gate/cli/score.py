@@ -2,17 +2,16 @@ import os
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 
 from tflite_gate.api import select_jobs
+from tflite_gate.checks.score.check import add_scores
+from tflite_gate.checks.static import check_model
 from tflite_gate.cli.running import add_case_options, add_device_options, deliver_run
 from tflite_gate.cli.scope import scope_from
-from tflite_gate.config.device import DeviceChoice
-from tflite_gate.config.score import score_settings
-from tflite_gate.config.score_keys import parse_minimum
-from tflite_gate.errors import GateError
-from tflite_gate.findings import Report
+from tflite_gate.core.errors import GateError
+from tflite_gate.core.report import Report
 from tflite_gate.funnel import run_scope
-from tflite_gate.health.scoring import add_scores
-from tflite_gate.selection import Job
-from tflite_gate.static import check_model
+from tflite_gate.project.loader import parse_minimum
+from tflite_gate.project.selection import Job
+from tflite_gate.project.settings import DeviceChoice, score_settings
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -2,7 +2,7 @@ from argparse import ArgumentParser, Namespace
 
 from tflite_gate.cli.running import add_run_options, deliver_run, jobs_from
 from tflite_gate.cli.scope import add_base_option, refuse_comparison
-from tflite_gate.findings import Report
+from tflite_gate.core.report import Report
 from tflite_gate.flows import simulate_jobs
 
 
@@ -21,7 +21,7 @@ def _simulate(arguments: Namespace) -> Report:
     if not arguments.revision:
         return simulate_jobs(jobs_from(arguments), arguments.strict, score=arguments.score)
     refuse_comparison(arguments, "--revision")
-    from tflite_gate.snapshot import at_revision
+    from tflite_gate.project.snapshot import at_revision
 
     with at_revision(arguments.revision):
         return simulate_jobs(jobs_from(arguments), arguments.strict, score=arguments.score)

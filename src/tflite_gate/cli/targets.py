@@ -5,12 +5,12 @@ import textwrap
 from typing import TYPE_CHECKING, Any
 
 from tflite_gate.cli.output import add_config_option
+from tflite_gate.core.units import format_size
+from tflite_gate.project.selection import Projects
 from tflite_gate.reports.terminal import printable, table
-from tflite_gate.selection import Projects
 from tflite_gate.targets import all_targets, find_target
 from tflite_gate.targets.boards import SHORT_NAMES
 from tflite_gate.targets.operators import builtins_of, customs_of, release_of
-from tflite_gate.units import format_size
 
 if TYPE_CHECKING:
     from argparse import ArgumentParser, Namespace

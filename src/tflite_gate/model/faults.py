@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tflite_gate.findings import NOWHERE, Location, Rule
+from tflite_gate.core.findings import NOWHERE, Location, Rule
 
 NOT_A_MODEL = Rule(
     "not-a-model",

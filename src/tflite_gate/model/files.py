@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import mmap
-
-from tflite_gate.errors import GateError
-from tflite_gate.findings import Finding, Skipped
+from tflite_gate.core.errors import GateError
+from tflite_gate.core.files import map_file
+from tflite_gate.core.findings import Finding, Skipped
+from tflite_gate.core.records import Record
 from tflite_gate.model.faults import ModelError, is_lfs_pointer
 from tflite_gate.model.reader import parse
-from tflite_gate.records import Record
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -79,15 +78,3 @@ def read_model(path: str, name: str) -> Model:
         return stored[0].parse()
     except (GateError, ModelError) as error:
         raise GateError(f"{name}: {error}") from None
-
-
-def map_file(path: str) -> memoryview:
-    """The file, memory-mapped for as long as any view of it lives."""
-    try:
-        with open(path, "rb", buffering=0) as file:
-            try:
-                return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
-            except (OSError, ValueError):  # an empty file, a pipe, or a file system that cannot map
-                return memoryview(file.read())
-    except OSError as error:
-        raise GateError(f"cannot read the file: {error.strerror}") from None

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from tflite_gate.records import Record
+from struct import calcsize, unpack_from
+
+from tflite_gate.core.records import Record
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator, Sequence
     from typing import Any
+
 
 # Strings, resources and variants have no fixed size.
 TYPE_BITS = {
@@ -31,6 +34,13 @@ _SUBGRAPH_OPTIONS = frozenset((
     "decomposition_subgraph_index", "else_subgraph_index", "init_subgraph_index", "subgraph", "then_subgraph_index",
     "update_computation_subgraph_index",
 ))  # fmt: skip
+
+# The struct code, and the values that the top byte of a NaN or an infinity can have.
+_FORMATS = {
+    "float32": ("<f", b"\x7f\xff"),
+    "float16": ("<e", b"\x7c\x7d\x7e\x7f\xfc\xfd\xfe\xff"),
+}
+_CHUNK_BYTES = 1 << 20
 
 
 class Blocks(Record):
@@ -227,3 +237,24 @@ class Model(Record):
 
     def tensors(self) -> Iterator[tuple[Subgraph, Tensor]]:
         return ((graph, tensor) for graph in self.subgraphs for tensor in graph.tensors)
+
+
+def first_non_finite(data: memoryview, type_name: str) -> tuple[int, float] | None:
+    """The index and value of the first element that is not finite; None too for other types."""
+    if type_name not in _FORMATS:
+        return None
+    code, suspect_bytes = _FORMATS[type_name]
+    width = calcsize(code)
+    for start in range(0, len(data), _CHUNK_BYTES):
+        top_bytes = bytes(data[start : start + _CHUNK_BYTES])[width - 1 :: width]
+        if not any(suspect in top_bytes for suspect in suspect_bytes):
+            continue
+        for n, value in enumerate(unpack_from(f"<{len(top_bytes)}{code[1]}", data, start)):
+            if value - value != 0:
+                return start // width + n, value
+    return None
+
+
+def describe(graph: Subgraph, part: Operator | Tensor) -> str:
+    """`operator 3 (CONV_2D)`, with the subgraph if that is not the main one."""
+    return f"{part} of subgraph {graph.index}" if graph.index else str(part)

@@ -1,12 +1,18 @@
-"""What TFLITE_METADATA says about a model's inputs and outputs."""
+"""What a model says about itself: TFLITE_METADATA, the files in its appended zip, and its class names."""
 
 from __future__ import annotations
 
+import re
+from collections.abc import Iterable
+
+from tflite_gate.core.records import Record
+from tflite_gate.core.units import trimmed
 from tflite_gate.model.flatbuffer import FlatBuffer, OutOfBounds, TableType, TooLarge
-from tflite_gate.records import Record
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from zipfile import ZipFile
+
     from tflite_gate.model.graph import Model
 
 METADATA_NAME = "TFLITE_METADATA"
@@ -21,6 +27,14 @@ _AUDIO = TableType("sample_rate:0:I")
 _NORMALIZATION = TableType("mean:0:[f std:1:[f")
 _IMAGE_CONTENT, _AUDIO_CONTENT, _NORMALIZATION_UNIT = 2, 4, 1
 _AXIS_LABELS, _VALUE_LABELS = 2, 3
+
+_END_RECORD = b"PK\x05\x06"
+_END_RECORD_SIZE = 22
+_LONGEST_COMMENT = 0xFFFF
+_MOST_BYTES = 1 << 24
+
+_NUMBERED = re.compile(r"(\d{1,6})[\s,;:]+(\S.*)")
+_HEADINGS = ("label", "labels", "class", "classes", "name", "names", "class_name")
 
 
 class DamagedMetadata(Exception):
@@ -91,3 +105,80 @@ class _Reader(FlatBuffer):
             if file_type == _AXIS_LABELS:
                 port.axis_label_files.append(port.files[-1])
         return port
+
+
+def attachments(model: Model) -> ZipFile | None:
+    """The appended zip, or None if there is no sound one."""
+    if _END_RECORD not in bytes(model.data[-_END_RECORD_SIZE - _LONGEST_COMMENT :]):
+        return None
+    from zipfile import BadZipFile, ZipFile
+
+    try:
+        return ZipFile(_ViewFile(model.data))
+    except (BadZipFile, NotImplementedError, OSError, ValueError):
+        return None
+
+
+def read_attachment(archive: ZipFile, name: str) -> bytes | None:
+    """None if it is missing, damaged, or unpacks to more than any list of labels."""
+    import zlib
+    from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile
+
+    try:
+        # zipfile unpacks the other methods whole, however little is asked for.
+        if archive.getinfo(name).compress_type not in (ZIP_STORED, ZIP_DEFLATED):
+            return None
+        with archive.open(name) as file:
+            content = file.read(_MOST_BYTES + 1)
+    except (BadZipFile, EOFError, KeyError, OSError, RuntimeError, ValueError, zlib.error):
+        return None
+    return content if len(content) <= _MOST_BYTES else None
+
+
+class _ViewFile:
+    """What zipfile needs of a file, without the copy that BytesIO would make."""
+
+    def __init__(self, data: memoryview) -> None:
+        self._data = data
+        self._position = 0
+
+    def seekable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._position
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        position = offset + (0, self._position, len(self._data))[whence]
+        if position < 0:
+            raise OSError("seek before the start")
+        self._position = position
+        return position
+
+    def read(self, size: int = -1) -> bytes:
+        chunk = bytes(self._data[self._position : None if size < 0 else self._position + size])
+        self._position += len(chunk)
+        return chunk
+
+
+def class_list(text: Iterable[str], classes: int | None) -> list[str]:
+    """One name a line, with or without its number before it."""
+    lines = list(map(_unquoted, text))
+    # Some lists leave a line empty for a class that has no name.
+    while lines and not lines[-1]:
+        lines.pop()
+    if len(lines) != classes:
+        lines = [line for line in lines if line and not re.fullmatch("sep=.", line)]
+    if lines and lines[0].casefold() in _HEADINGS and len(lines) != classes:
+        del lines[0]
+    numbered = {int(match[1]): _unquoted(match[2]) for line in lines if (match := _NUMBERED.fullmatch(line))}
+    if not numbered or len(numbered) < len(lines):
+        return lines
+    first = 1 if min(numbered) == 1 and max(numbered) == classes else 0
+    return [numbered.get(index, "") for index in range(first, max(numbered) + 1)]
+
+
+def _unquoted(line: str) -> str:
+    """A line of one space is that token of a vocabulary."""
+    name = line if line in (" ", ",", ";") else trimmed(trimmed(line).rstrip(",;"))
+    return trimmed(name[1:-1].replace('""', '"')) if len(name) > 1 and name[0] == name[-1] == '"' else name

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from tflite_gate.model.graph import DETECTION
-from tflite_gate.records import Record
+from tflite_gate.core.records import Record
+from tflite_gate.model.graph import DETECTION, Model
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
     from typing import TypeVar
 
-    from tflite_gate.model.graph import Model, Operator, Signature, Subgraph
+    from tflite_gate.model.graph import Operator, Signature, Subgraph
 
     T = TypeVar("T")
+
+_RANDOM_OPERATORS = ("RANDOM_UNIFORM", "RANDOM_STANDARD_NORMAL", "MULTINOMIAL")
 
 
 class Port(Record):
@@ -120,3 +122,14 @@ def setting_for(port: Port, by_name: Mapping[str, T]) -> T | None:
 
 def label_output(entry: Entry, port: Port, among: Sequence[Entry]) -> str:
     return f"output '{port.name}'" + (f" of signature '{entry.key}'" if len(among) > 1 else "")
+
+
+def may_keep_state(model: Model) -> bool:
+    """It is meant to: it has variables, or a custom operator, which may keep anything."""
+    has_variables = any(tensor.is_variable or tensor.type == "resource" for _, tensor in model.tensors())
+    return has_variables or any(operator.code.is_custom for _, operator in model.operators())
+
+
+def is_stateful(model: Model) -> bool:
+    """Its outputs repeat only on a fresh interpreter, which also seeds the random operators anew."""
+    return may_keep_state(model) or any(operator.name in _RANDOM_OPERATORS for _, operator in model.operators())

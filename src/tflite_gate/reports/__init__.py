@@ -4,7 +4,7 @@ from __future__ import annotations
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from tflite_gate.findings import Report
+    from tflite_gate.core.report import Report
 
 FORMATS = ("text", "json", "markdown", "html", "junit", "sarif", "codequality", "github")
 

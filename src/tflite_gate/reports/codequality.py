@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tflite_gate.findings import Report
+from tflite_gate.core.report import Report
 from tflite_gate.reports.json import dumps
 from tflite_gate.reports.places import annotate
 from tflite_gate.reports.terminal import printable

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from tflite_gate.findings import Report
+from tflite_gate.core.report import Report
+from tflite_gate.core.units import some
 from tflite_gate.reports.places import Annotation, annotate
 from tflite_gate.reports.terminal import printable
-from tflite_gate.units import some
 
 # GitHub drops what goes beyond these, without a word.
 _MOST_PER_LEVEL = 10

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+from tflite_gate.checks.inspection import Inspection, OperatorSummary
+from tflite_gate.core.units import count, format_shape, format_size, some
 from tflite_gate.model.ports import Entry, Port
-from tflite_gate.reports.memory import describe_memory
 from tflite_gate.reports.terminal import printable, table
-from tflite_gate.static.inspection import Inspection, OperatorSummary
-from tflite_gate.units import count, format_shape, format_size, some
+from tflite_gate.reports.words import describe_memory
 
 
 def describe_inspection(it: Inspection) -> Iterator[str]:

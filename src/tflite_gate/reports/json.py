@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import json
 
-from tflite_gate.findings import Report
-from tflite_gate.records import plain
-from tflite_gate.version import __version__
+from tflite_gate.core.records import plain
+from tflite_gate.core.report import Report
+from tflite_gate.core.version import __version__
 
 SCHEMA = 1
 

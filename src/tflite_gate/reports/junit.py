@@ -6,8 +6,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from tflite_gate.findings import Finding, ModelReport, Report
-from tflite_gate.records import Record
+from tflite_gate.core.findings import Finding
+from tflite_gate.core.records import Record
+from tflite_gate.core.report import ModelReport, Report
 from tflite_gate.reports.terminal import printable
 from tflite_gate.reports.text import describe_measurements
 from tflite_gate.reports.words import NO_MODELS, gathered, with_places

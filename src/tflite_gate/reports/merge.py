@@ -7,14 +7,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING, TypeVar
 
-from tflite_gate.changes import Shard
-from tflite_gate.errors import GateError
-from tflite_gate.findings import Finding, ModelReport, Report, TierReport
+from tflite_gate.core.errors import GateError
+from tflite_gate.core.findings import Finding
+from tflite_gate.core.measurements import Shard
+from tflite_gate.core.report import ModelReport, Report, TierReport
+from tflite_gate.core.units import some
 from tflite_gate.reports.reading import read_report
-from tflite_gate.units import some
 
 if TYPE_CHECKING:
-    from tflite_gate.findings import Tier
+    from tflite_gate.core.findings import Tier
 
 T = TypeVar("T")
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from tflite_gate.findings import ModelReport
-from tflite_gate.records import Record
-from tflite_gate.reports.score import headline
-from tflite_gate.units import format_size
+from tflite_gate.core.records import Record
+from tflite_gate.core.report import ModelReport
+from tflite_gate.core.units import format_size
+from tflite_gate.reports.sections import headline
 
 
 class Cell(Record):

@@ -6,9 +6,11 @@ import os
 from collections.abc import Iterator
 from hashlib import sha256
 
-from tflite_gate.config.project import CONFIG_NAMES, find_config, find_root, nearby
-from tflite_gate.findings import Finding, ModelReport, Report, Rule
-from tflite_gate.records import Record
+from tflite_gate.core.findings import Finding, Rule
+from tflite_gate.core.paths import relative_path
+from tflite_gate.core.records import Record
+from tflite_gate.core.report import ModelReport, Report
+from tflite_gate.project.config import CONFIG_NAMES, find_config, find_root
 from tflite_gate.reports.words import by_severity, gathered, with_places
 
 # No config can re-rank this one, so it is not in the catalog.
@@ -98,7 +100,7 @@ def _from(root: str, path: str) -> str:
 def _inside(root: str, path: str) -> str | None:
     # Links are followed only if need be: Git knows a linked file by the link's name.
     for resolve in (os.path.abspath, os.path.realpath):
-        relative = nearby(resolve(path), resolve(root))
+        relative = relative_path(resolve(path), resolve(root))
         if not os.path.isabs(relative) and relative.split(os.sep)[0] != os.pardir:
             return relative
     return None

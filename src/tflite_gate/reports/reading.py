@@ -3,19 +3,33 @@
 from __future__ import annotations
 
 import json
+from functools import cache
 from pathlib import Path
 from sys import float_info
 from types import UnionType
-from typing import Any, Literal, Union, get_args, get_origin
+from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
-from tflite_gate.errors import GateError
-from tflite_gate.findings import Report
-from tflite_gate.records import Record
-from tflite_gate.reports.hints import field_types, required_fields
+from tflite_gate.core import findings, measurements
+from tflite_gate.core import report as report_records
+from tflite_gate.core.errors import GateError
+from tflite_gate.core.records import Record
+from tflite_gate.core.report import Report
 from tflite_gate.reports.json import SCHEMA
 
 _NOUNS = {str: "text", int: "a whole number", float: "a number", bool: "true or false", list: "a list"}
 _LARGEST_INTEGER = 1 << 256
+
+_NAMES: dict[str, Any] = {
+    **vars(measurements),
+    **vars(report_records),
+    **vars(findings),
+    "Any": Any,
+    "Literal": Literal,
+    "Severity": Literal["error", "warning", "note"],
+    "Status": Literal["pass", "fail", "error"],
+    "Tier": Literal["static", "simulation", "device", "score"],
+    "Basis": Literal["exact", "estimated", "measured"],
+}
 
 
 class _Damage(Exception):
@@ -93,3 +107,12 @@ def _value(hint: Any, given: Any, where: str) -> Any:
     if origin is dict:
         return {key: _value(parts[1], item, f"{where}.{key}") for key, item in given.items()}
     return given
+
+
+@cache
+def field_types(kind: type) -> dict[str, Any]:
+    return get_type_hints(kind, _NAMES, _NAMES)
+
+
+def required_fields(kind: type) -> list[str]:
+    return [name for name in field_types(kind) if not hasattr(kind, name)]

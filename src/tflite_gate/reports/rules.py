@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from textwrap import fill
 
-from tflite_gate.findings import Rule
+from tflite_gate.core.findings import Rule
 from tflite_gate.reports.terminal import table
 
 _PAGE_HEAD = """\

@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from tflite_gate.catalog import all_rules
-from tflite_gate.findings import Report, Rule
+from tflite_gate.checks import all_rules
+from tflite_gate.core.findings import Rule
+from tflite_gate.core.report import Report
+from tflite_gate.core.version import __version__
 from tflite_gate.reports.json import dumps
 from tflite_gate.reports.places import COULD_NOT_RUN, Annotation, annotate
 from tflite_gate.reports.rules import explanation
 from tflite_gate.reports.terminal import printable
-from tflite_gate.version import __version__
 
 
 def render(report: Report, colour: bool) -> str:

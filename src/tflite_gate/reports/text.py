@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from tflite_gate.reports.memory import describe_memory
+from tflite_gate.core.units import some
 from tflite_gate.reports.terminal import printable, styled
-from tflite_gate.reports.words import NO_MODELS, describe_run, gathered, tally, tier_times
-from tflite_gate.units import some
+from tflite_gate.reports.words import NO_MODELS, describe_memory, describe_run, gathered, tally, tier_times
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Container, Iterable, Iterator
 
-    from tflite_gate.findings import Finding, ModelReport, Report, Skipped
+    from tflite_gate.core.findings import Finding, Skipped
+    from tflite_gate.core.report import ModelReport, Report
 
 _MOST_PER_RULE = 3
 _MOST_REPEATS = 3
@@ -28,7 +28,7 @@ def render(report: Report, colour: bool) -> str:
     lines += _findings([it for it in report.findings if it not in reasons], "", colour)
     lines += (printable(f"pruned {folder}") for folder in report.pruned)
     if report.relaxations:
-        from tflite_gate.reports.changes import describe_relaxations
+        from tflite_gate.reports.sections import describe_relaxations
 
         heading, *relaxed = describe_relaxations(report)
         lines += ["", styled(heading, "warning", colour), *map(printable, relaxed)]
@@ -75,7 +75,7 @@ def _model(model: ModelReport, common: Container[tuple[str, ...]], colour: bool)
     yield f"{styled(model.status.upper(), model.status, colour)} {styled(model.name, 'bold', colour)}{mode}"
     yield from (f"  {line}" for line in describe_measurements(model, colour))
     if model.change:
-        from tflite_gate.reports.changes import describe_change
+        from tflite_gate.reports.sections import describe_change
 
         yield from (printable(f"  {line}") for line in describe_change(model))
     if model.error:
@@ -94,21 +94,21 @@ def describe_measurements(model: ModelReport, colour: bool = False) -> Iterator[
     for run in model.runs:
         yield from map(printable, describe_run(run))
     for device in model.devices:
-        from tflite_gate.reports.devices import describe_device, describe_figures
+        from tflite_gate.reports.sections import describe_device, describe_figures
 
         yield f"{styled(device.status.upper(), device.status, colour)} {printable(describe_device(device))}"
         lines = [*(describe_run(device.run) if device.run else ()), *(f"  {line}" for line in describe_figures(device))]
         yield from (printable(f"  {line}") for line in lines)
     if model.accuracy:
-        from tflite_gate.reports.accuracy import describe_accuracy
+        from tflite_gate.reports.sections import describe_accuracy
 
         yield from map(printable, describe_accuracy(model))
     if model.layer_analysis:
-        from tflite_gate.reports.layers import describe_layers
+        from tflite_gate.reports.sections import describe_layers
 
         yield from map(printable, describe_layers(model))
     if model.score:
-        from tflite_gate.reports.score import describe_score
+        from tflite_gate.reports.sections import describe_score
 
         yield from map(printable, describe_score(model))
 

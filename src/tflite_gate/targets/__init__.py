@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from tflite_gate.errors import GateError, suggestion
-from tflite_gate.targets.builtin import LITERT, TARGETS
+from tflite_gate.core.errors import GateError, suggestion
 from tflite_gate.targets.releases import parse_release
+from tflite_gate.targets.target import LITERT, TARGETS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

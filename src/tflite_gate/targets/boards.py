@@ -5,8 +5,8 @@
 
 from __future__ import annotations
 
+from tflite_gate.core.units import KIB, MIB
 from tflite_gate.targets.target import Target
-from tflite_gate.units import KIB, MIB
 
 SHORT_NAMES = {
     "gd32f303": "gd32f303cc",

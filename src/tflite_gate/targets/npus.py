@@ -5,7 +5,7 @@ An objection ends the sentence "... will leave this on the CPU, because".
 
 from __future__ import annotations
 
-from tflite_gate.records import Record
+from tflite_gate.core.records import Record
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -38,6 +38,9 @@ MICRO_CUSTOMS = frozenset((
 # A compiler for an accelerator replaces all that it could compile with one of these custom operators.
 COMPILED_FOR = {"ethos-u": "ethos-u", "edgetpu-custom-op": "edgetpu", "DISPATCH_OP": "npu"}
 
+# MediaPipe's. The CPU has no kernel for these.
+GPU_CUSTOM_OPERATORS = ("Convolution2DTransposeBias", "MaxPoolingWithArgmax2D", "MaxUnpooling2D", "Resampler")
+
 
 def has_operator(target: Target, code: OperatorCode) -> bool:
     """Whether the target has a kernel for the operator, in whatever version."""
@@ -52,9 +55,7 @@ def has_operator(target: Target, code: OperatorCode) -> bool:
 def _delegated(target: Target) -> Collection[str]:
     """The custom operators that the target's accelerator brings."""
     if target.accelerator == "gpu":
-        from tflite_gate.targets.gpu import CUSTOM_OPERATORS
-
-        return CUSTOM_OPERATORS
+        return GPU_CUSTOM_OPERATORS
     return [name for name, accelerator in COMPILED_FOR.items() if accelerator == target.accelerator]
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tflite_gate.records import Record
+from tflite_gate.core.records import Record
 
 # Each TFLite release with its last patch. Patches only mend, so the first stands for them all.
 _TFLITE = {

@@ -1,8 +1,8 @@
-"""Where a model is meant to run."""
+"""Where a model is meant to run, and the targets that need no config, apart from the boards."""
 
 from __future__ import annotations
 
-from tflite_gate.records import Record
+from tflite_gate.core.records import Record
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -41,3 +41,13 @@ class Target(Record):
     has_flex: bool = False
     source: str = ""
     memory_note: str = ""
+
+
+LITERT = Target("litert", "litert", "The current LiteRT")
+TARGETS = (
+    LITERT,
+    Target("tflm", "tflm", "TFLite Micro with its reference kernels on any 32-bit part", pointer_bytes=4),
+    Target("android", "litert", "LiteRT on an Android phone's 64-bit CPU", is_cpu_only=True),
+    Target("android-gpu", "litert", "LiteRT on an Android phone, with the GPU delegate", accelerator="gpu"),
+    Target("edgetpu", "litert", "LiteRT with a Coral Edge TPU", accelerator="edgetpu"),
+)

@@ -13,7 +13,7 @@ from support.hosting import sample_models
 from support.native import runtime_library
 from support.needs import REPOSITORY, lacking, need_tool
 from support.repository import git
-from tflite_gate.device.cache import cache_folder
+from tflite_gate.runners.cache import cache_folder
 
 BASE = "localhost/tflite-gate-test-base"
 IMAGE = "localhost/tflite-gate-test"

@@ -5,18 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from tflite_gate.errors import GateError
-from tflite_gate.findings import Location
-from tflite_gate.model.c.declarations import Declaration, parse_declaration
-from tflite_gate.model.c.initializers import Initializer, read_list, read_strings
-from tflite_gate.model.c.lexer import STRING, blank, line_of, statement_start
-from tflite_gate.model.c.macros import expand
-from tflite_gate.model.c.sniff import HEAD_ELEMENTS, is_model_head, list_head
-from tflite_gate.model.c.source import Source
+from tflite_gate.core.errors import GateError
+from tflite_gate.core.findings import Location
+from tflite_gate.core.records import Record
+from tflite_gate.model.c.preprocessor import STRING, Source, arguments, blank, expand, line_of, statement_start
+from tflite_gate.model.c.sniff import HEAD_ELEMENTS, character, element, is_model_head, list_head
 from tflite_gate.model.faults import ModelError
 from tflite_gate.model.graph import Model
 from tflite_gate.model.reader import parse
-from tflite_gate.records import Record
 
 # The last two choices step over strings, and over the short rows of a table.
 _OPENER = re.compile(rf'\{{(?:\s*\{{)?(?:\s*(?="))?|=\s*(?=")|{STRING}|\}}\s*,\s*\{{[^{{}}"]{{0,128}}(?=\}})')
@@ -31,6 +27,26 @@ _MODEL_NAME = re.compile(r"(?:model|tflite)(?:_?data)?$", re.IGNORECASE)
 _SMALLEST_MODEL = 64
 _MOST_ARRAYS = 256
 _RESTORE = "Write the array again from its .tflite file, with `tflite-gate export c-array`."
+
+_STRING = re.compile(STRING)
+_WORD = re.compile(r"([A-Za-z_]\w*)\s*(\()?|\[\[.*?\]\]|\[([^\]]*)\]|<(.*)>|\*", re.DOTALL)
+_ALIGNMENT = re.compile(r"\b(?:_*align(?:ed|as)?_*|_Alignas)\b(?:\s*\(([^()]*)\))?")
+_TYPE = re.compile(r"char|int|long|short|byte|BYTE|array|vector|(?:[us]|u?int)(?:8|16|32|64)(?:_t)?")
+_WIDTH = re.compile(r"(?:\b[us]|int)(16|32|64)(?:_t)?\b|\b(long\s+long|short|int|long)\b")
+_PLAIN_WIDTHS = {"short": 2, "int": 4, "long": 4}
+_CONST = frozenset(("const", "constexpr", "__const"))
+_KEYWORDS = _CONST | {
+    "static", "extern", "inline", "volatile", "signed", "unsigned", "std", "constinit", "public", "private",
+    "protected", "__attribute__", "__attribute", "__declspec",
+    # Well-known macros that neither align nor make const.
+    "PROGMEM", "DMAMEM", "FLASHMEM", "DRAM_ATTR", "IRAM_ATTR",
+}  # fmt: skip
+
+_CHUNK = 1 << 18
+# Those that Python's own decoder would read differently from C.
+_ODD_ESCAPE = re.compile(
+    r"\\(?!x[0-9a-fA-F]{2}(?![0-9a-fA-F])|[0-3]|[abfnrtv\n])(?:x[0-9a-fA-F]*|[0-7]{1,3}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|.)"
+)
 
 
 class CArray(Record):
@@ -163,3 +179,165 @@ def _array(
 ) -> CArray:
     fault = (line_of(code, content.end), content.fault) if content.fault else None
     return CArray(name, line_of(code, position), content.data, declaration, is_string, fault)
+
+
+class Declaration(Record):
+    """`leading_macros` and `macros` are the names that the file does not explain: before the array's, and all."""
+
+    name: str
+    width: int
+    is_const: bool
+    is_pointer: bool
+    is_on_heap: bool
+    dimension: str
+    leading_macros: list[str]
+    macros: list[str]
+    text: str
+
+
+def parse_declaration(text: str) -> Declaration | None:
+    """`text` has its macros expanded. None if it declares neither an array nor a pointer."""
+    text = _STRING.sub("", text)
+    words: list[str] = []
+    calls: set[str] = set()
+    name_at = dimension = None
+    type_end, template, position = None, "", 0
+    while match := _WORD.search(text, position):
+        position = match.end()
+        if match[1]:
+            words.append(match[1])
+            if match[2]:
+                calls.add(match[1])
+                position = arguments(text, position - 1)[1]
+        elif match[3] is not None and words and name_at is None:
+            name_at, dimension = len(words) - 1, match[3]
+        elif match[4] is not None or match[0] == "*":
+            type_end, template = len(words), match[4] or template
+    is_pointer = name_at is None and not template
+    if name_at is None:
+        names = [n for n in range(type_end or len(words), len(words)) if words[n] not in _KEYWORDS | calls]
+        if not names:
+            return None
+        name_at = next((n for n in names if not words[n].isupper()), names[0])
+    leading = [word for word in words[:name_at] if _is_unexplained(word)]
+    if leading and not any(map(_TYPE.fullmatch, words[:name_at])):
+        leading.pop()  # the type, under a name of the project's
+    element_type, _, size = template.partition(",")
+    return Declaration(
+        words[name_at],
+        _width(" ".join([*words[:name_at], element_type])),
+        not _CONST.isdisjoint([*words, *element_type.split()]),
+        is_pointer,
+        "vector" in words,
+        (dimension or size).strip(),
+        leading,
+        leading + [word for word in words[name_at + 1 :] if _is_unexplained(word)],
+        text,
+    )
+
+
+def alignments(text: str) -> list[str]:
+    """The argument of each alignment specifier or attribute; empty for a bare `aligned`."""
+    return _ALIGNMENT.findall(text)
+
+
+def _is_unexplained(word: str) -> bool:
+    return not (word in _KEYWORDS or _TYPE.fullmatch(word) or _ALIGNMENT.fullmatch(word))
+
+
+def _width(type_words: str) -> int:
+    match = _WIDTH.search(type_words)
+    if match is None or "char" in type_words.split():
+        return 1
+    return int(match[1]) // 8 if match[1] else _PLAIN_WIDTHS.get(match[2], 8)
+
+
+class Initializer(Record):
+    """With a `fault`, `data` holds what came before it, and `end` is its position."""
+
+    data: bytes
+    end: int
+    fault: str | None = None
+
+
+class _Elements(dict[str, bytes]):
+    """An array of millions has only a few hundred distinct spellings."""
+
+    def __init__(self, width: int) -> None:
+        self._width = width
+
+    def __missing__(self, text: str) -> bytes:
+        try:
+            value = element(text)
+            self[text] = value.to_bytes(self._width, "little", signed=value < 0)
+        except (ValueError, OverflowError):
+            raise KeyError(text) from None
+        return self[text]
+
+
+def read_list(code: str, start: int, stop: int, width: int) -> Initializer:
+    """Elements of `width` bytes, parted by commas."""
+    elements = _Elements(width)
+    pieces: list[bytes] = []
+    while start < stop:
+        end = comma if (comma := code.find(",", start + _CHUNK, stop)) >= 0 else stop
+        chunk = code[start:end]
+        if end == stop:
+            chunk = chunk.rstrip(" \t\n\f\v\\").removesuffix(",")
+        if width == 1 and (data := _plain_hex(chunk)):
+            pieces.append(data)
+        elif chunk:
+            items = chunk.split(",")
+            try:
+                pieces.append(b"".join(map(elements.__getitem__, items)))
+            except KeyError as error:
+                bad = error.args[0]
+                good = items[: items.index(bad)]
+                position = start + sum(len(item) + 1 for item in good) + len(bad) - len(bad.lstrip())
+                fault = f"has `{' '.join(bad.split())[:40]}` where a value of {width * 8} bits belongs"
+                return Initializer(b"".join([*pieces, *map(elements.__getitem__, good)]), position, fault)
+        start = end + 1
+    return Initializer(b"".join(pieces), stop)
+
+
+def _plain_hex(chunk: str) -> bytes | None:
+    """The usual `0x1c, 0x00`, decoded without a step for each element."""
+    packed = chunk.encode("latin-1").translate(None, b" \t\n") + b","
+    count, rest = divmod(len(packed), 5)
+    if rest or packed[::5] != b"0" * count or packed[1::5].lower() != b"x" * count or packed[4::5] != b"," * count:
+        return None
+    digits = bytearray(2 * count)
+    digits[::2], digits[1::2] = packed[2::5], packed[3::5]
+    try:
+        return bytes.fromhex(digits.decode("latin-1"))
+    except ValueError:
+        return None
+
+
+def read_strings(code: str, start: int, most: int | None = None) -> Initializer:
+    """Adjacent string literals, less the zero that ends them. `most` limits the characters that are read."""
+    literals = []
+    end = start
+    for match in _STRING.finditer(code, start):
+        if code[end : match.start()].strip(" \t\n\\") or (most and end - start > most):
+            break
+        literals.append(match[0][1:-1].replace("\\\n", ""))
+        end = match.end()
+    # A line splice ends an escape, as a closing quote does, and decodes to nothing.
+    text = "\\\n".join(literals)
+    faults: list[str] = []
+
+    def respell(match: re.Match[str]) -> str:
+        try:
+            data = chr(int(match[0][2:], 16)).encode() if match[0][1] in "uU" else bytes([character(match[0])])
+        except ValueError:
+            faults.append(match[0])
+            return "?"
+        return "".join(f"\\{byte:03o}" for byte in data)
+
+    text = _ODD_ESCAPE.sub(respell, text[:most].rstrip("\\") if most else text)
+    data = text.encode("latin-1").decode("unicode_escape").encode("latin-1")
+    if faults and not most:
+        fault = f"has the escape `{faults[0][:40]}`, which is not a byte"
+        return Initializer(data, max(code.find(faults[0], start), start), fault)
+    return Initializer(data, end)

@@ -6,18 +6,18 @@ import os
 import re
 from collections.abc import Iterator
 
-from tflite_gate.findings import Finding, Location, Skipped
-from tflite_gate.model.c.arrays import CArray, take_arrays
-from tflite_gate.model.c.declarations import Declaration, alignments
-from tflite_gate.model.c.lexer import statement_start
-from tflite_gate.model.c.macros import expand
-from tflite_gate.model.c.names import stem, words
-from tflite_gate.model.c.source import Constant, Source
-from tflite_gate.model.c_rules import C_ARRAY_ALIGNMENT, C_ARRAY_CONST, C_ARRAY_LENGTH
-from tflite_gate.units import format_size
+from tflite_gate.core.findings import Finding, Location, Skipped
+from tflite_gate.core.units import format_size
+from tflite_gate.model.c.arrays import CArray, Declaration, alignments, take_arrays
+from tflite_gate.model.c.preprocessor import Constant, Source, expand, statement_start
+from tflite_gate.model.c.rules import C_ARRAY_ALIGNMENT, C_ARRAY_CONST, C_ARRAY_LENGTH
 
 _LEAST_ALIGNMENT = 4
 _LENGTH_WORDS = ("len", "length", "size")
+
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+|[^\x00-\x7f]+")
+_PREFIXES = ("g", "k", "s")
+_FILLERS = ("data", "model", "tflite", "array", "bytes", "buffer")
 
 
 def review_arrays(text: str, path: str) -> Iterator[tuple[CArray, str | None, list[Finding], list[Skipped]]]:
@@ -137,3 +137,17 @@ def _may_count_bytes(constant: Constant, source: Source) -> bool:
 
 def _unknown_macro(check: str, name: str) -> Skipped:
     return Skipped(check, f"it depends on {name}, which neither this file nor a header beside it defines")
+
+
+def words(name: str) -> list[str]:
+    """`g_model_data` and `kModelData` both give model, data."""
+    found = [word.lower() for word in _WORD.findall(name)]
+    return found[1:] if len(found) > 1 and found[0] in _PREFIXES else found
+
+
+def stem(name_words: list[str]) -> list[str]:
+    """Less the endings that any model's name may have."""
+    end = len(name_words)
+    while end > 1 and name_words[end - 1] in _FILLERS:
+        end -= 1
+    return name_words[:end]

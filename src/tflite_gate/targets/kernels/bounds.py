@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from tflite_gate.core.units import aligned, count, format_shape
 from tflite_gate.targets.kernels.node import REWRITTEN, Breach, window_steps
 from tflite_gate.targets.kernels.output_shapes import Operands
 from tflite_gate.targets.kernels.shapes import divides
 from tflite_gate.targets.target import BUFFER_ALIGNMENT
-from tflite_gate.units import aligned, count, format_shape
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

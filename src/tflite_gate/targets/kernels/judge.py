@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tflite_gate.records import Record
+from tflite_gate.core.records import Record
 from tflite_gate.targets.kernels.node import REWRITTEN, Breach, Node, Sized
 from tflite_gate.targets.kernels.sizes import work_out_sizes
 
@@ -11,8 +11,8 @@ if TYPE_CHECKING:
     from collections.abc import Container, Iterator
 
     from tflite_gate.model.graph import Model, Operator, Subgraph
-    from tflite_gate.targets.kernels.layout import Layout
-    from tflite_gate.targets.kernels.table import Column, Kernel
+    from tflite_gate.targets.kernels.node import Layout
+    from tflite_gate.targets.kernels.table import Kernel, KernelTable
 
 # The other operators with subgraphs only inspect them, to learn which function to apply.
 _CALLERS = ("IF", "WHILE", "CALL_ONCE", "STABLEHLO_COMPOSITE", "STABLEHLO_CASE")
@@ -30,7 +30,7 @@ class Fault(Record):
     breach: Breach
 
 
-def find_faults(model: Model, measured: Column, is_lite: bool, replaced: Container[str]) -> Iterator[Fault]:
+def find_faults(model: Model, measured: KernelTable, is_lite: bool, replaced: Container[str]) -> Iterator[Fault]:
     """`replaced` names the operators for which the user brings a kernel."""
     running = running_subgraphs(model)
     for limit in measured.loader_limits():
@@ -59,7 +59,7 @@ def find_faults(model: Model, measured: Column, is_lite: bool, replaced: Contain
                 retyped.add(node.output.index)
 
 
-def _first_fault(node: Node, kernel: Kernel, measured: Column) -> Fault | None:
+def _first_fault(node: Node, kernel: Kernel, measured: KernelTable) -> Fault | None:
     layout = kernel.layout
     kind = tuple([node.at(layout.leaders[role]).type for role in layout.major_roles])
     limits = kernel.limits(kind)

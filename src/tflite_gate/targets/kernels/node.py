@@ -1,9 +1,14 @@
-"""What a condition is given, and what it answers."""
+"""What a condition is given, and what it answers.
+
+Operands with the same role have the same type. The capital roles are major: their types, such as
+`int8/int8/int8`, are the operator's *kind*, which picks the code that the kernel runs. Lower-case roles are
+indices, biases and the like, and the type of `_` is not judged. `?` marks an optional operand and `*` one that repeats.
+"""
 
 from __future__ import annotations
 
-from tflite_gate.records import Record
-from tflite_gate.units import format_shape
+from tflite_gate.core.records import Record
+from tflite_gate.core.units import format_shape
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -11,7 +16,6 @@ if TYPE_CHECKING:
     from typing import Any
 
     from tflite_gate.model.graph import Model, Operator, Subgraph, Tensor
-    from tflite_gate.targets.kernels.layout import Layout, Slot
 
 _INTEGER_CODES = {"int8": "b", "uint8": "B", "int16": "h", "int32": "i", "int64": "q"}
 _MOST_INTEGERS = 1024
@@ -151,3 +155,32 @@ def window_steps(options: dict[str, Any], image: Sequence[int], window: Sequence
     height = (window[0] - 1) * options.get("dilation_h_factor", 1) + 1
     width = (window[1] - 1) * options.get("dilation_w_factor", 1) + 1
     return int((image[0] + down - height) / down), int((image[1] + across - width) / across)
+
+
+class Slot:
+    __slots__ = ("is_optional", "is_output", "name", "position", "repeats", "role")
+
+    def __init__(self, text: str, position: int, is_output: bool) -> None:
+        self.name, _, marks = text.partition(":")
+        self.role = marks[0]
+        self.is_optional = "?" in marks
+        self.repeats = "*" in marks
+        self.position = position
+        self.is_output = is_output
+
+
+class Layout:
+    def __init__(self, text: str) -> None:
+        self.text = text
+        inputs, _, outputs = text.partition("->")
+        self.inputs = [Slot(word, n, False) for n, word in enumerate(inputs.split())]
+        self.outputs = [Slot(word, n, True) for n, word in enumerate(outputs.split())]
+        self.slots = {slot.name: slot for slot in self.inputs + self.outputs}
+        # The first slot of each role decides the role's type.
+        self.leaders: dict[str, Slot] = {}
+        for slot in self.slots.values():
+            self.leaders.setdefault(slot.role, slot)
+        self.major_roles = [role for role in "TWUVO" if role in self.leaders]
+        self.major_slots = [slot for slot in self.slots.values() if slot.role.isupper()]
+        self.required = [slot for slot in self.slots.values() if not slot.is_optional]
+        self.keeps_type = bool(self.outputs) and self.outputs[0].role == "T"

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from tflite_gate.core.units import count
 from tflite_gate.targets.kernels.node import REWRITTEN, Breach
-from tflite_gate.units import count
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from tflite_gate.core.units import format_shape
 from tflite_gate.targets.kernels.node import VALID, Breach, window_steps
-from tflite_gate.units import format_shape
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

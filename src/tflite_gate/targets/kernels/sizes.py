@@ -9,14 +9,16 @@ from __future__ import annotations
 
 from tflite_gate.model.graph import Tensor
 from tflite_gate.targets.kernels.node import Sized
-from tflite_gate.targets.kernels.output_shapes import Operands
+from tflite_gate.targets.kernels.output_shapes import Operands, Unknown, product, slices
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Mapping
+    from collections.abc import Callable, Mapping, Sequence
 
     from tflite_gate.model.graph import Model, Operator, Subgraph
-    from tflite_gate.targets.kernels.output_shapes import Shape
+    from tflite_gate.targets.kernels.output_shapes import Rule, Shape
+
+_MOST_VALUES = 16
 
 
 def work_out_sizes(model: Model, graph: Subgraph) -> Sized:
@@ -61,7 +63,6 @@ def with_input_shapes(model: Model, shapes: Mapping[str, Shape]) -> Model:
 
 
 def _compute(operands: Operands, operator: Operator) -> Shape | None:
-    from tflite_gate.targets.kernels.shape_arithmetic import VALUE_RULES
 
     rule = VALUE_RULES.get(operator.name)
     return operands.apply(rule, operator) if rule and not operator.options.get("fused_activation_function") else None
@@ -81,3 +82,49 @@ def _reshaped(tensor: Tensor, shape: Shape) -> Tensor:
     copy = Tensor(**{field: getattr(tensor, field) for field in Tensor.__slots__})
     copy.shape = shape
     return copy
+
+
+def _vector(it: Operands, position: int) -> Sequence[int]:
+    if len(it.shape(position)) > 1 or product(it.shape(position)) > _MOST_VALUES:
+        raise Unknown
+    return it.values(position)
+
+
+def _joined(it: Operands) -> Shape:
+    if it.options.get("axis") or len(it.operator.inputs) > _MOST_VALUES:
+        raise Unknown
+    values = tuple([value for position in range(len(it.operator.inputs)) for value in it.values(position)])
+    if len(values) > _MOST_VALUES:
+        raise Unknown
+    return values
+
+
+def _strided_slice(it: Operands) -> Shape:
+    values, (part,) = _vector(it, 0), slices(it)
+    return (values[part.start or 0],) if it.options["shrink_axis_mask"] else tuple(values[part])
+
+
+def _elementwise(function: Callable[[int, int], int]) -> Rule:
+    def rule(it: Operands) -> Shape:
+        first, second = list(_vector(it, 0)), list(_vector(it, 1))
+        length = max(len(first), len(second))
+        return tuple(map(function, (first * length)[:length], (second * length)[:length]))
+
+    return rule
+
+
+# Each gives the output's values in one flat row.
+VALUE_RULES: dict[str, Rule] = {
+    "SHAPE": lambda it: it.shape(0),
+    "STRIDED_SLICE": _strided_slice,
+    "GATHER": lambda it: tuple([_vector(it, 0)[index] for index in it.values(1)]),
+    "PACK": _joined,
+    "CONCATENATION": _joined,
+    "RESHAPE": lambda it: tuple(it.values(0)),
+    "REDUCE_PROD": lambda it: (product(_vector(it, 0)),),
+    "ADD": _elementwise(int.__add__),
+    "SUB": _elementwise(int.__sub__),
+    "MUL": _elementwise(int.__mul__),
+    "FLOOR_DIV": _elementwise(int.__floordiv__),
+    "FLOOR_MOD": _elementwise(int.__mod__),
+}

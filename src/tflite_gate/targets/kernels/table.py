@@ -9,7 +9,7 @@ An operator's entry is its layout, then lines of `statement | kinds` or `stateme
 
 from __future__ import annotations
 
-from tflite_gate.targets.kernels.layout import Layout
+from tflite_gate.targets.kernels.node import Layout
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ class Kernel:
                 )
 
 
-class Column:
+class KernelTable:
     """One release of one runtime."""
 
     def __init__(self, runtime: str, release: str) -> None:
@@ -107,29 +107,29 @@ def releases(runtime: str) -> tuple[str, ...]:
     return measured
 
 
-_columns: dict[tuple[str, str], Column] = {}
+_columns: dict[tuple[str, str], KernelTable] = {}
 
 
-def column(runtime: str, release: str) -> Column:
+def kernel_table(runtime: str, release: str) -> KernelTable:
     if (runtime, release) not in _columns:
-        _columns[runtime, release] = Column(runtime, release)
+        _columns[runtime, release] = KernelTable(runtime, release)
     return _columns[runtime, release]
 
 
-def columns_for(target: Target) -> list[Column]:
+def columns_for(target: Target) -> list[KernelTable]:
     """The target's release if that was measured, or else the nearest on each side."""
     if target.release is None:
-        return [column(target.runtime, "current")]
+        return [kernel_table(target.runtime, "current")]
     from tflite_gate.targets.releases import current_release, parse_release
 
-    older: list[Column] = []
+    older: list[KernelTable] = []
     for name in releases(target.runtime):
         order = (current_release() if name == "current" else parse_release(name)).order
         if order == target.release.order:
-            return [column(target.runtime, name)]
+            return [kernel_table(target.runtime, name)]
         if order > target.release.order:
-            return [*older, column(target.runtime, name)]
-        older = [column(target.runtime, name)]
+            return [*older, kernel_table(target.runtime, name)]
+        older = [kernel_table(target.runtime, name)]
     return older
 
 

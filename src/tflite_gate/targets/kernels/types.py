@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from tflite_gate.targets.kernels.node import Breach, keep_in_float
-from tflite_gate.targets.kernels.table import column, matches, releases
+from tflite_gate.targets.kernels.table import kernel_table, matches, releases
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from tflite_gate.targets.kernels.node import Node
-    from tflite_gate.targets.kernels.table import Column, Kernel, Kind
+    from tflite_gate.targets.kernels.table import Kernel, KernelTable, Kind
 
 _NARROW_WEIGHTS = ("int8", "uint8", "int4", "uint4", "int2")
 _NARROWER_WEIGHTS = {"float32": _NARROW_WEIGHTS, "int8": ("int4", "int2"), "int16": ("int8", "int4", "int2")}
@@ -55,7 +55,7 @@ def misread(node: Node, *names: str) -> Breach | None:
     return None
 
 
-def unsupported_kind(node: Node, kind: Kind, kernel: Kernel, measured: Column) -> Breach:
+def unsupported_kind(node: Node, kind: Kind, kernel: Kernel, measured: KernelTable) -> Breach:
     leaders = [kernel.layout.leaders[role] for role in kernel.layout.major_roles]
     if len(kind) == 1:
         problem = f"has type {kind[0]}, but takes {_one_of(kernel.kinds.replace(',', ' ').split())}"
@@ -82,10 +82,10 @@ def _one_of(names: list[str] | tuple[str, ...]) -> str:
     return f"{', '.join(names[:-1])} or {names[-1]}" if len(names) > 1 else names[0]
 
 
-def _upgrade(node: Node, kind: Kind, measured: Column) -> str:
+def _upgrade(node: Node, kind: Kind, measured: KernelTable) -> str:
     known = releases("litert") if node.is_lite else (measured.release,)
     for release in known[known.index(measured.release) + 1 :]:
-        kernel = column("litert", release).kernel(node.operator.name)
+        kernel = kernel_table("litert", release).kernel(node.operator.name)
         if kernel and matches(kernel.kinds, kind):
             return f"Upgrade the runtime: {'the current LiteRT' if release == 'current' else release} runs this. Or: "
     return ""

@@ -1,0 +1,31 @@
+"""How right the model is on a labelled dataset, and how near its reference: the rules."""
+
+from tflite_gate.core.findings import Rule
+
+ACCURACY_LIMIT = Rule(
+    "accuracy-limit",
+    "error",
+    "A metric misses its limit",
+    """On the `dataset`, a metric is under the `min` or over the `max` that `metrics:` gives it, or is not a number.
+    Limits hold on clean inputs and at each noise level in `snr:`, unless `at_snr:` sets others for that level.
+    The report lists the samples that the model got wrong.""",
+    "simulation",
+)
+ACCURACY_DROP = Rule(
+    "accuracy-drop",
+    "error",
+    "The model is less accurate than its reference",
+    """Both models ran on the same samples, with the same noise, and this one is worse than the `reference` by more
+    than `max_drop` (2 points; MSE and MAE have no default). `simulate --layers` shows the layer that loses the
+    precision. A drop under noise alone suggests calibration data that was too clean.""",
+    "simulation",
+)
+REFERENCE_REFUSED = Rule(
+    "reference-refused",
+    "warning",
+    "The runtime cannot run the reference",
+    """The model was scored, but its drop from the `reference` was not, because this runtime refuses the reference
+    or rejects its samples. TFLite Micro, for one, runs no float16 or dynamic-range model. Use a plain float32
+    reference, or add a LiteRT target, on which the drop is then measured.""",
+    "simulation",
+)

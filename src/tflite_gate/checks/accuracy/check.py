@@ -1,0 +1,225 @@
+"""The passes over the dataset, the reference's and the model's, and each metric held to its limits."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+from tflite_gate.checks.accuracy import ACCURACY_DROP, ACCURACY_LIMIT, REFERENCE_REFUSED
+from tflite_gate.checks.accuracy.answers import Answer, answers, pooled
+from tflite_gate.checks.accuracy.choice import MetricChoice, choose_entry
+from tflite_gate.checks.accuracy.classes import Agreement, Choices
+from tflite_gate.checks.accuracy.dataset import Dataset
+from tflite_gate.checks.accuracy.listing import Listing, predictions_path
+from tflite_gate.checks.accuracy.scorer import Scorer
+from tflite_gate.checks.hosts import Session, runnable
+from tflite_gate.checks.outputs.reviews import Health, InputFit
+from tflite_gate.checks.trial import load_reference
+from tflite_gate.core.errors import GateError
+from tflite_gate.core.findings import Finding, Location
+from tflite_gate.core.measurements import AccuracyReport, MetricReport
+from tflite_gate.core.paths import relative_path
+from tflite_gate.core.progress import tracked
+from tflite_gate.core.records import plain
+from tflite_gate.core.report import ModelReport
+from tflite_gate.core.units import count
+from tflite_gate.goldens.comparison import mismatched_interface
+from tflite_gate.model.graph import Model
+from tflite_gate.model.ports import Entry
+from tflite_gate.project.settings import MAX_DROP, Limits, MetricSettings
+from tflite_gate.runners.failures import RUNTIME_REFUSED, refusal
+from tflite_gate.runners.runner import CaseResult, RuntimeFailure, evaluate
+
+_AGAINST_REFERENCE = "accuracy against the reference"
+
+# 0.98 - 0.96 is a little over 0.02 in floating point.
+_ROUNDING = 1e-12
+
+
+def check_accuracy(session: Session) -> None:
+    settings, report = session.settings, session.candidate.report
+    if not settings.dataset:
+        report.skip("accuracy", "the config names no `dataset`")
+    if settings.reference and not (settings.dataset or settings.inputs or settings.layers):
+        load_reference(settings.reference)  # a mistyped path must not pass
+        report.skip("agreement", "the `reference` is of no use without `inputs`, a `dataset` or --layers")
+    if settings.dataset or settings.metrics or settings.snr or (settings.reference and settings.inputs):
+        AccuracyCheck(session).run()
+
+
+@dataclass(frozen=True)
+class _ReferencePass:
+    """What the reference did at one noise level."""
+
+    values: dict[str, float | None]
+    choices: Choices
+
+
+class AccuracyCheck:
+    def __init__(self, session: Session) -> None:
+        self._session, self._settings = session, session.settings
+        self._report = session.candidate.report
+        self._entry = choose_entry(session.entries, self._settings)
+        self._dataset = Dataset(session.candidate.model, self._entry, self._settings)
+        self._choice = MetricChoice(session.candidate.model, self._entry, self._settings, self._dataset)
+        own_levels = (level for metric in self._settings.metrics.values() for level in metric.at_snr)
+        self._levels = [None, *sorted({*self._settings.snr, *own_levels}, reverse=True)]
+
+    def run(self) -> None:
+        with ExitStack() as cleanup:
+            baselines = self._baselines(cleanup)
+            self._session.load()
+            if not (baselines or self._settings.dataset):
+                return
+            source = "dataset" if self._settings.dataset else "inputs"
+            accuracy = AccuracyReport(self._session.host.environment, source, 0)
+            has_metrics = baselines or self._dataset.has_labels or self._settings.metrics
+            for level in self._levels if has_metrics else [None]:
+                self._score(accuracy, level, baselines.get(level))
+        if not accuracy.metrics:
+            why = "no output looks like classes; set `metrics: agreement`" if baselines else "there is no `reference`"
+            self._report.skip("agreement", why)
+            if self._settings.dataset:
+                self._report.skip("accuracy", "the dataset has no labels; `labels` says where they are")
+        if accuracy.metrics or (accuracy.predictions and self._settings.dataset):
+            self._report.accuracy.append(accuracy)
+
+    def _score(self, accuracy: AccuracyReport, level: float | None, baseline: _ReferencePass | None) -> None:
+        session, scorers = self._session, list[Scorer]()
+        with Listing(predictions_path(session) if level is None else None) as listing:
+            for answer in self._answers(session.candidate.model, session.entries, level, self._report.path):
+                if not listing.samples:
+                    scorers = self._choice.scorers(answer)
+                    if baseline and (compared := self._choice.compared(answer)):
+                        scorers.append(Agreement(compared, baseline.choices))
+                predictions = [scorer.add(answer) for scorer in scorers]
+                listing.add(predictions[0] if scorers else self._choice.prediction(answer), scorers)
+        if level is None:
+            listing.fill(accuracy, scorers)
+        for scorer in scorers:
+            metric = MetricReport(
+                scorer.task.name,
+                scorer.task.output_name,
+                listing.samples,
+                scorer.value(),
+                baseline.values.get(scorer.task.name) if baseline else None,
+                level,
+                scorer.correct,
+                scorer.is_share,
+            )
+            accuracy.metrics.append(metric)
+            session.report(judge(metric, scorer, self._report))
+
+    def _baselines(self, cleanup: ExitStack) -> dict[float | None, _ReferencePass]:
+        """Empty if there is no reference, or it cannot be run."""
+        session, path = self._session, self._settings.reference
+        if path is None:
+            return {}
+        model = runnable(load_reference(path), self._session.settings)
+        entries = session.host.entries(model)
+        if mismatch := mismatched_interface(entries, session.entries):
+            reason = f"the model cannot be compared with {relative_path(path)}, where {mismatch}"
+            if self._settings.dataset or self._settings.metrics:
+                raise GateError(reason)
+            self._report.skip(_AGAINST_REFERENCE, reason)
+            return {}
+        try:
+            session.runtime.load(model)
+            return {level: self._baseline(model, entries, level, cleanup) for level in self._levels}
+        except RuntimeFailure as failure:
+            if failure.finding.rule != RUNTIME_REFUSED.id:
+                raise GateError(f"the reference {relative_path(path)} cannot be run: {failure}") from None
+            fix = "Use a float32 reference that this runtime runs, or add a LiteRT target."
+            session.report(
+                [REFERENCE_REFUSED.finding(f"the reference {relative_path(path)} did not run: {failure}", fix)]
+            )
+            self._report.skip(_AGAINST_REFERENCE, f"{session.host.environment} does not run it")
+            return {}
+
+    def _baseline(self, model: Model, entries: list[Entry], level: float | None, cleanup: ExitStack) -> _ReferencePass:
+        choices, scorers, compared = cleanup.enter_context(Choices()), list[Scorer](), None
+        for number, answer in enumerate(self._answers(model, entries, level, "reference")):
+            if not number:
+                scorers, compared = self._choice.scorers(answer), self._choice.compared(answer)
+            for scorer in scorers:
+                scorer.add(answer)
+            if compared:
+                choices.write(compared, answer)
+        return _ReferencePass({scorer.task.name: scorer.value() for scorer in scorers}, choices)
+
+    def _answers(self, model: Model, entries: list[Entry], level: float | None, title: str) -> Iterator[Answer]:
+        session = self._session
+
+        def rejected(case: str, words: str) -> RuntimeFailure:
+            what = f"{session.runtime} rejects the sample '{case}'"
+            return RuntimeFailure(refusal(what, words, model, self._settings, case))
+
+        results = evaluate(session.runtime, self._dataset.cases(level), entries, session.entries)
+        if level is None and self._settings.dataset and model is session.candidate.model:
+            results = screened(results, session)
+        title += "" if level is None else f" at {level:g} dB"
+        steps = answers(tracked(results, title, "sample"), rejected)
+        return self._dataset.labelled(pooled(steps, self._settings))
+
+
+def judge(metric: MetricReport, scorer: Scorer, report: ModelReport) -> Iterator[Finding]:
+    limits, value = _limits_at(scorer.task.options, metric.snr_db), metric.value
+    noise = "" if metric.snr_db is None else f" at {metric.snr_db:g} dB"
+    measured = f"{metric.metric}{noise} is {metric.format(value)} on {count(metric.samples, 'sample')}"
+    where, details = Location(output=metric.output), plain(metric)
+    if value is None:
+        fix = "Look for NaN or infinity in the outputs, the samples and the labels."
+        yield ACCURACY_LIMIT.finding(measured, fix, where, details=details)
+        return
+    for key, limit, side, sign in (("min", limits.min, "under", -1), ("max", limits.max, "over", 1)):
+        if limit is not None and sign * (value - limit) > _ROUNDING * abs(limit):
+            at_fault = "`at_snr` sets limits for one noise level" if noise else "check the normalization and the labels"
+            fix = f"Look at the samples that it got wrong; {at_fault}. Else improve the model, or change `{key}`."
+            message = f"{measured}, {side} the {key}imum of {metric.format(limit)}"
+            yield ACCURACY_LIMIT.finding(message, fix, where, details=details | {key: limit})
+
+    most = limits.max_drop
+    if metric.reference is None:
+        if metric.metric != "agreement" and (most is not None or scorer.task.settings.reference):
+            reason = "the reference gave no value" if scorer.task.settings.reference else "there is no `reference`"
+            report.skip(f"{metric.metric} drop", reason)
+        return
+    if most is None and not (metric.is_share or scorer.task.options.function):
+        report.skip(f"{metric.metric} drop", "it has no default in the output's units: set `max_drop`")
+        return
+    most = MAX_DROP if most is None else most
+    drop = value - metric.reference if scorer.is_better_lower else metric.reference - value
+    if drop - most > _ROUNDING * abs(value):
+        amounts = [f"{it * 100:.2f} points" if metric.is_share else f"{it:.4g}" for it in (drop, most)]
+        yield ACCURACY_DROP.finding(
+            f"{measured}, {amounts[0]} worse than the reference's {metric.format(metric.reference)}; "
+            f"the limit is {amounts[1]}",
+            "Run `simulate --layers` for the layer that loses precision, and calibrate on data like this; "
+            "or raise `max_drop`.",
+            where,
+            details=details | {"drop": drop, "max_drop": most},
+        )
+
+
+def _limits_at(options: MetricSettings, snr_db: float | None) -> Limits:
+    own = {} if snr_db is None else options.at_snr.get(snr_db, Limits()).as_dict()
+    changes = {key: limit for key, limit in own.items() if limit is not None}
+    return Limits(options.min, options.max, options.max_drop).replace(**changes)
+
+
+def screened(results: Iterator[CaseResult], session: Session) -> Iterator[CaseResult]:
+    health, fit = Health(session.entries, session.entries), InputFit(session.entries)
+    for result in results:
+        health.add(result)
+        fit.add(result)
+        yield result
+    earlier = [it for it in session.candidate.report.findings if it.environment == session.host.environment]
+    known = {(it.rule, it.location): it for it in earlier}
+    session.report(health.nan_findings())
+    session.report(it for it in fit.findings(session, session.entries) if (it.rule, it.location) not in known)
+    # A dataset may hold one class only, so it can confirm that an output is stuck but not show it alone.
+    for stuck in health.stuck_findings():
+        if (suspicion := known.get((stuck.rule, stuck.location))) and suspicion.severity != stuck.severity == "error":
+            suspicion.severity = "error"
+            suspicion.message += ", and on the whole dataset"

@@ -1,0 +1,106 @@
+"""The samples to score, read anew for each pass, and their labels."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+
+from tflite_gate.checks.accuracy.answers import Answer
+from tflite_gate.checks.accuracy.labels import LabelFile, Sidecars
+from tflite_gate.core.errors import GateError
+from tflite_gate.core.paths import relative_path
+from tflite_gate.core.units import some
+from tflite_gate.data.case import Case, Label, Reading
+from tflite_gate.data.files import group_files, sample_files
+from tflite_gate.data.samples import Sequences, group_cases
+from tflite_gate.model.graph import Model
+from tflite_gate.model.ports import Entry
+from tflite_gate.project.settings import Settings
+
+_LABEL_FILES = ("labels.csv", "labels.tsv", "labels.npy", "labels.json")
+
+
+class Dataset:
+    """With no `dataset`, the `inputs` stand in, without labels. `folders` are the classes, if folders name them."""
+
+    def __init__(self, model: Model, entry: Entry, settings: Settings) -> None:
+        self._model, self._entry, self._settings = model, entry, settings
+        if not (settings.dataset or settings.inputs):
+            raise GateError("`metrics` and `snr` need samples to be measured on: name a `dataset`")
+        self._groups = list(group_files(sample_files(settings.dataset or settings.inputs, settings), entry.inputs))
+        self._is_unlabelled = not settings.dataset or settings.labels.keyword == "none"
+        self.folders: list[str] = []
+        self._beside: LabelFile | Sidecars | None = None
+        self.has_labels = False
+        if not self._is_unlabelled:
+            self._find_labels()
+
+    def cases(self, snr_db: float | None) -> Iterator[Case]:
+        settings = self._settings
+        reading = Reading(self._entry.inputs, settings, self._model, snr_db)
+        sequences = Sequences(self._entry, settings)
+        for group in self._groups:
+            yield from group_cases(group, sequences, reading)
+
+    def labelled(self, answers: Iterator[Answer]) -> Iterator[Answer]:
+        if self._is_unlabelled:
+            yield from (replace(answer, label=None) for answer in answers)
+            return
+        for answer in self._beside.attach(answers) if self._beside else answers:
+            if self.folders:
+                folder = self._folder(answer.file)
+                answer = replace(answer, label=Label(f"the folder of {answer.file}", folder))
+            if (answer.label is not None) != self.has_labels:
+                has = "no" if self.has_labels else "a"
+                raise GateError(f"'{answer.name}' has {has} label, unlike the dataset's first sample")
+            yield answer
+
+    def _find_labels(self) -> None:
+        """Where the config says; else in the samples' own files, in a file beside them, or in their folders' names."""
+        labels, names = self._settings.labels, [group.name for group in self._groups]
+        first = next(self.cases(None))
+        self.has_labels = True
+        if labels.column is not None or labels.array is not None:
+            if first.label is None:
+                place = f"column '{labels.column}'" if labels.array is None else f"array '{labels.array}'"
+                raise GateError(f"the dataset's {first.file} has no {place} of labels beside the model's inputs")
+        elif labels.path:
+            self._read_labels(labels.path, names)
+        elif labels.keyword == "folders":
+            if loose := [name for name in names if not self._folder(name)]:
+                raise GateError(f"`labels: folders` needs each sample in a folder, unlike {some(loose, 3)}")
+            self.folders = sorted(set(map(self._folder, names)))
+        elif first.label is None:
+            self._guess_labels(names)
+
+    def _guess_labels(self, names: list[str]) -> None:
+        folders = sorted(set(map(self._folder, names)))
+        has_folders = len(self._settings.dataset) == 1 and len(folders) > 1
+        # Beside a folder for each class, labels.txt is the list of their names.
+        candidates = _LABEL_FILES if has_folders else (*_LABEL_FILES, "labels.txt")
+        paths = [os.path.join(source, name) for source in self._settings.dataset[:1] for name in candidates]
+        if path := next((it for it in paths if os.path.isfile(it) and it != self._settings.class_names), None):
+            self._read_labels(path, names)
+        elif has_folders and "" in folders:
+            loose = some((name for name in names if not self._folder(name)), 3)
+            raise GateError(f"the dataset has folders, which may be classes, but {loose} is in none: set `labels`")
+        elif has_folders:
+            self.folders = folders
+        else:
+            self.has_labels = False
+
+    def _read_labels(self, path: str, names: list[str]) -> None:
+        if self._settings.sequences == "folder" and self._settings.sequence_output != "each":
+            names = list(dict.fromkeys(name.rpartition("/")[0] or name for name in names))
+        if os.path.isfile(path):
+            self._beside = LabelFile(path, names, self._settings)
+        elif os.path.isdir(path) or any(character in path for character in "*?["):
+            self._beside = Sidecars(path, self._settings)
+        else:
+            raise GateError(f"the labels {relative_path(path)} do not exist")
+
+    def _folder(self, name: str) -> str:
+        """The one that holds the sample, or the sequence if that is a folder itself."""
+        parts = name.split("/")[: -2 if self._settings.sequences == "folder" else -1]
+        return parts[-1] if parts else ""

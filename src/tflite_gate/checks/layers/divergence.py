@@ -1,0 +1,214 @@
+"""`locate`: the first operator at which two runtimes, or two versions of a model, part."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from math import inf, log10
+from typing import Protocol
+
+import numpy as np
+
+from tflite_gate.checks.layers.align import align
+from tflite_gate.checks.outputs import DIVERGES
+from tflite_gate.core.errors import GateError
+from tflite_gate.core.findings import Finding, Location
+from tflite_gate.core.measurements import LayerReport
+from tflite_gate.core.progress import tracked
+from tflite_gate.core.units import count
+from tflite_gate.data.arrays import Array
+from tflite_gate.data.case import Case
+from tflite_gate.data.generated import generated_cases
+from tflite_gate.data.samples import sample_cases
+from tflite_gate.goldens.compare import compare
+from tflite_gate.goldens.comparison import mismatched_interface
+from tflite_gate.model.graph import Model, Operator, Subgraph, describe
+from tflite_gate.model.ports import Entry, Port, entries
+from tflite_gate.project.job import Candidate
+from tflite_gate.project.settings import Tolerance
+from tflite_gate.rewrite.writer import with_only_outputs
+from tflite_gate.runners.runner import Runtime, evaluate
+
+_MOST_SAMPLES = 32
+_OPAQUE_TYPES = ("resource", "variant", "string")
+
+
+class Loader(Runtime, Protocol):
+    def load(self, model: Model) -> None: ...
+
+
+@dataclass(frozen=True)
+class Side:
+    name: str
+    model: Model
+    runtime: Loader
+
+
+@dataclass
+class _Tensor:
+    """One tensor's differences, over all cases. Errors are measured against the first side."""
+
+    graph: Subgraph
+    operator: Operator
+    port: Port
+    is_quantized_alike: bool
+    error: float = 0.0
+    case: str = ""
+    differing: int = 0
+    elements: int = 0
+    is_beyond_tolerance: bool = False
+    signal: float = 0.0
+    noise: float = 0.0
+
+    def add(self, case: str, first: Array, second: Array, tolerance: Tolerance) -> None:
+        if first.size != second.size:
+            self.error, self.case, self.is_beyond_tolerance = inf, case, True
+            return
+        first, second = first.ravel(), second.ravel()
+        with np.errstate(all="ignore"):
+            self.signal += float(np.square(np.abs(first), dtype=np.float64).sum())
+            self.noise += float(np.square(np.abs(first - second.astype(np.result_type(second, np.float64)))).sum())
+        self.elements += first.size
+        if difference := compare(second, first, tolerance, self.port.step):
+            self.differing += int(np.count_nonzero(first != second))
+            self.is_beyond_tolerance |= difference.fails
+            if difference.error > self.error:
+                self.error, self.case = difference.error, case
+
+    @property
+    def parts(self) -> bool:
+        return self.is_beyond_tolerance or (self.is_quantized_alike and self.error > 0)
+
+    @property
+    def steps(self) -> float | None:
+        return round(self.error / self.port.step, 1) if self.port.step else None
+
+    def report(self) -> LayerReport:
+        return LayerReport(
+            self.operator.index,
+            self.operator.name,
+            self.graph.index,
+            self.port.tensor,
+            sqnr_db=10 * log10(self.signal / self.noise) if 0 < self.noise < inf and self.signal > 0 else None,
+            max_error_steps=self.steps,
+            is_outlier=self.is_beyond_tolerance,
+        )
+
+    def __str__(self) -> str:
+        if self.error == inf:
+            return "in its shape, or in values that are not finite"
+        size = f"{self.error:.3g}" if self.steps is None else f"{self.steps:g} step{'s' * (self.steps != 1)}"
+        return f"by up to {size}, in {self.differing:,} of {count(self.elements, 'value')}"
+
+
+def compare_sides(candidate: Candidate, first: Side, second: Side) -> None:
+    """The cases are made for the first side. Raises RuntimeFailure if a side cannot run its model."""
+    if mismatch := mismatched_interface(entries(first.model), entries(second.model)):
+        raise GateError(f"the two models cannot take the same cases: {mismatch}")
+    report, settings = candidate.report, candidate.settings
+    real = list(islice(sample_cases(settings.inputs, first.model, entries(first.model), settings), _MOST_SAMPLES))
+    for entry, other, pairs in _corresponding_tensors(candidate, first.model, second.model):
+        cases = [case for case in real if case.entry.key == entry.key] or list(generated_cases(entry, settings))
+        tensors = _measure(candidate, (first, entry), (second, other), pairs, cases)
+        report.layers += (tensor.report() for tensor in tensors)
+        if tensors:
+            report.findings.append(_finding(f"{first.name} and {second.name}", tensors, cases))
+    if not report.layers:
+        raise GateError("the two models have no tensor in common, so nothing was compared")
+
+
+def _corresponding_tensors(
+    candidate: Candidate, first: Model, second: Model
+) -> Iterator[tuple[Entry, Entry, dict[int, int]]]:
+    if first is second:
+        for entry in entries(first):
+            yield entry, entry, {index: index for index in _computed(first.subgraphs[entry.subgraph])}
+        return
+    for it in align(first, second):
+        ours, theirs = _computed(first.subgraphs[it.left_entry.subgraph]), second.subgraphs[it.right_entry.subgraph]
+        if it.unmatched:
+            missing = f"{count(len(it.unmatched), 'operator')} of the first, from {it.unmatched[0]}"
+            candidate.report.skip(DIVERGES.id, f"the second model has no counterpart for {missing}")
+        readable = {*_computed(theirs)}
+        pairs = {index: it.tensors[index] for index in ours if it.tensors.get(index) in readable}
+        yield it.left_entry, it.right_entry, pairs
+
+
+def _computed(graph: Subgraph) -> list[int]:
+    """The tensors that depend on the inputs, in the order in which they are made."""
+    varying = dict.fromkeys(graph.inputs)
+    for operator in graph.operators:
+        if any(index in varying for index in operator.inputs):
+            varying |= dict.fromkeys(index for index in operator.outputs if index >= 0)
+    return [n for n in varying if n not in graph.inputs and graph.tensors[n].type not in _OPAQUE_TYPES]
+
+
+def _measure(
+    candidate: Candidate,
+    first: tuple[Side, Entry],
+    second: tuple[Side, Entry],
+    pairs: dict[int, int],
+    cases: list[Case],
+) -> list[_Tensor]:
+    if not pairs:
+        return []
+    ours, our_results = _start(*first, pairs, cases)
+    theirs, their_results = _start(*second, pairs.values(), cases)
+    graph = first[0].model.subgraphs[first[1].subgraph]
+    producers = graph.producers()
+    tensors = {}
+    for index, other in pairs.items():
+        port, twin = ours[index], theirs[other]
+        alike = port.scale is not None and (port.scale, port.zero_point) == (twin.scale, twin.zero_point)
+        tensors[index] = _Tensor(graph, producers[index], port.replace(step=port.step or twin.step), alike)
+    for case, a, b in tracked(zip(cases, our_results, their_results, strict=True), "locating"):
+        if isinstance(a, str) != isinstance(b, str):
+            side, words = (first[0], a) if isinstance(a, str) else (second[0], b)
+            raise GateError(f"only {side.name} rejects case '{case.name}', so there is nothing to compare: {words}")
+        if not isinstance(a, str) and not isinstance(b, str):
+            for index, tensor in tensors.items():
+                tensor.add(case.name, a[index], b[pairs[index]], candidate.settings.tolerance)
+    if not any(tensor.elements or tensor.error for tensor in tensors.values()):
+        raise GateError("both sides reject every case; give real samples with --inputs")
+    return list(tensors.values())
+
+
+def _start(
+    side: Side, entry: Entry, tensors: Iterable[int], cases: list[Case]
+) -> tuple[dict[int, Port], Iterator[dict[int, Array] | str]]:
+    """Loads the side's model with these tensors exposed. A result is their values, or the reason for a rejection."""
+    exposed = with_only_outputs(side.model, {index: f"tensor {index}" for index in tensors}, entry.subgraph)
+    (probe,) = entries(exposed)
+    side.runtime.load(exposed)
+    made_for = cases[0].entry.replace(outputs=probe.outputs)
+    results = evaluate(side.runtime, cases, [probe], [made_for])
+    indices = [port.tensor for port in probe.outputs]
+    values = (it.rejection or dict(zip(indices, it.outputs, strict=True)) for it in results)
+    return dict(zip(indices, probe.outputs, strict=True)), values
+
+
+def _finding(sides: str, tensors: list[_Tensor], cases: list[Case]) -> Finding:
+    scope = (
+        f"{count(len(tensors), 'tensor')} in {count(len(cases), 'real case' if cases[0].is_real else 'generated case')}"
+    )
+    parting = next((tensor for tensor in tensors if tensor.parts), None)
+    if parting is None:
+        fix = "If they differ elsewhere, give the inputs on which they do with --inputs."
+        return DIVERGES.finding(f"{sides} agree on {scope}", fix, severity="note")
+    beyond = next((tensor for tensor in tensors if tensor.is_beyond_tolerance), None)
+    if beyond is parting:
+        rest = "that is beyond the tolerance"
+    elif beyond:
+        rest = f"the first beyond the tolerance is {describe(beyond.graph, beyond.operator)}, {beyond}"
+    else:
+        rest = "no tensor is beyond the tolerance"
+    return DIVERGES.finding(
+        f"{sides} first part at {describe(parting.graph, parting.operator)}, {parting}, most in '{parting.case}'; "
+        f"{rest} (compared {scope})",
+        "One step is rounding, which later layers can grow: keep a golden for each runtime. More, straight after "
+        "equal inputs, is a change in that operator's weights, quantization or kernel.",
+        Location(parting.graph.index, parting.operator.index, parting.port.tensor, case=parting.case),
+        severity=None if beyond else "warning",
+        details={"first_beyond_tolerance": beyond.operator.index if beyond else None},
+    )

@@ -1,0 +1,154 @@
+"""Intermediate values that a GPU's float16 cannot hold."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import chain, islice
+from typing import NamedTuple
+
+import numpy as np
+
+from tflite_gate.checks.hosts import Session
+from tflite_gate.checks.layers import FLOAT16_OVERFLOW
+from tflite_gate.core.errors import GateError
+from tflite_gate.core.findings import Finding, Location
+from tflite_gate.core.units import count, format_size
+from tflite_gate.data.arrays import Array
+from tflite_gate.data.case import Case
+from tflite_gate.data.generated import generated_cases
+from tflite_gate.data.samples import sample_cases
+from tflite_gate.model.flow import Flow
+from tflite_gate.model.graph import Operator, Subgraph
+from tflite_gate.model.ports import Entry
+from tflite_gate.runners.host import HostRuntime, choose_hosts
+from tflite_gate.runners.runner import RuntimeFailure, evaluate
+from tflite_gate.targets.target import Target
+
+LARGEST_FLOAT16 = 65504.0
+
+_MOST_CASES = 8
+_BUDGET_BYTES = 128 << 20
+_MOST_BYTES_A_CASE = 1 << 30
+_FIX = (
+    "Keep the GPU delegate in float32 (`setPrecisionLossAllowed(false)`, or `is_precision_loss_allowed = 0`), "
+    "or scale the values down in the model."
+)
+
+
+class _Overflow(NamedTuple):
+    operator: Operator
+    tensor: int
+    value: float
+    case: Case
+    is_total: bool = False
+
+
+def check_float16(session: Session) -> None:
+    candidate = session.candidate
+    targets = [target for target in candidate.targets if _may_reach_gpu(target)]
+    watched = [(entry, _float_layers(session.model.subgraphs[entry.subgraph])) for entry in session.entries]
+    if not targets or not any(layers for _, layers in watched):
+        return
+    hosts = [host for host in choose_hosts(session.settings, candidate.targets) if host.runtime != "tflm"]
+    if not hosts:
+        candidate.report.skip("float16", "it needs a run on LiteRT")
+    elif session.host == hosts[0]:
+        target = next((target for target in targets if target.accelerator), targets[0])
+        try:
+            findings = _findings(session, [pair for pair in watched if pair[1]])
+        except (GateError, RuntimeFailure) as error:
+            candidate.report.skip("float16", str(error))
+        else:
+            session.report(finding.replace(target=target.name) for finding in findings)
+
+
+def _may_reach_gpu(target: Target) -> bool:
+    return target.accelerator == "gpu" or (
+        target.runtime == "litert" and not (target.accelerator or target.is_cpu_only)
+    )
+
+
+def _float_layers(graph: Subgraph) -> list[Operator]:
+    return [it for it in Flow(graph).layers if any(graph.tensors[index].type == "float32" for index in it.outputs)]
+
+
+def _findings(session: Session, watched: list[tuple[Entry, list[Operator]]]) -> list[Finding]:
+    def on(runtime: HostRuntime) -> list[Finding]:
+        return [finding for entry, layers in watched for finding in _check_entry(session, runtime, entry, layers)]
+
+    if not session.settings.memory_limit:
+        return on(session.runtime)
+    # Holding every tensor takes more memory than the model does.
+    with HostRuntime(session.host, session.settings.replace(memory_limit=None, memory_pressure=None)) as unlimited:
+        return on(unlimited)
+
+
+def _check_entry(session: Session, runtime: HostRuntime, entry: Entry, layers: list[Operator]) -> Iterator[Finding]:
+    from tflite_gate.rewrite.writer import with_outputs
+
+    model, report = session.model, session.candidate.report
+    graph = model.subgraphs[entry.subgraph]
+    tensors = [index for layer in layers for index in layer.outputs if graph.tensors[index].type == "float32"]
+    size = sum(graph.tensors[index].nbytes for index in tensors)
+    if size > _MOST_BYTES_A_CASE:
+        raise GateError(f"the float tensors take {format_size(size)} together, over the limit of 1 GiB")
+    if any(layer.subgraphs for layer in layers):
+        report.skip("float16", "the values inside loops, branches and composite operators")
+    shown = with_outputs(model, tensors, entry.subgraph)
+    runtime.load(shown)
+    probe = next(it for it in session.host.entries(shown) if it.key == entry.key)
+    settings = session.settings
+    samples = (it for it in sample_cases(settings.inputs, model, session.entries, settings) if it.entry == entry)
+    # Of the generated cases, the constant ones at the ends of the range drive sums furthest.
+    cases = chain(samples, (it for it in generated_cases(entry, settings) if it.name != "zeros"))
+    cases_at_most = min(max(_BUDGET_BYTES // max(size, 1), 2), _MOST_CASES)
+    moved = (it._replace(entry=probe) for it in islice(cases, cases_at_most))
+
+    first: list[_Overflow] = []
+    rejections, ran = [], 0
+    for result in evaluate(runtime, moved, [probe]):
+        if result.rejection is not None:
+            rejections.append(result.rejection)
+            continue
+        ran += 1
+        values = {port.tensor: output for port, output in zip(probe.outputs, result.outputs, strict=True)}
+        first = first or list(_overflows(graph, layers, values, result.case))
+    if not ran:
+        raise GateError(f"no case ran with the inner tensors exposed: {rejections[0]}")
+    if first:
+        yield _finding(graph, first)
+
+
+def _overflows(graph: Subgraph, layers: list[Operator], values: dict[int, Array], case: Case) -> Iterator[_Overflow]:
+    for layer in layers:
+        for index in layer.outputs:
+            if graph.tensors[index].type != "float32":
+                continue
+            peak = _finite_peak(values[index])
+            if peak > LARGEST_FLOAT16:
+                yield _Overflow(layer, index, peak, case)
+            elif layer.name == "MEAN" and peak and (source := graph.input(layer, 0)):
+                elements = values[source.index].size if source.index in values else source.elements
+                if (total := peak * elements / values[index].size) > LARGEST_FLOAT16:
+                    yield _Overflow(layer, index, total, case, is_total=True)
+
+
+def _finite_peak(values: Array) -> float:
+    """What is infinite in float32 already is no fault of float16's."""
+    peak = max(values.max(initial=0), -values.min(initial=0))
+    return float(peak if np.isfinite(peak) else np.abs(values[np.isfinite(values)]).max(initial=0))
+
+
+def _finding(graph: Subgraph, overflows: list[_Overflow]) -> Finding:
+    first, later = overflows[0], len({it.operator.index for it in overflows}) - 1
+    where = f"{first.operator} of subgraph {graph.index}" if graph.index else str(first.operator)
+    message = (
+        f"{where} {'adds up to' if first.is_total else 'reaches'} {first.value:.3g} in "
+        f"{'sample' if first.case.is_real else 'generated case'} '{first.case.name}', over float16's 65,504"
+    )
+    return FLOAT16_OVERFLOW.finding(
+        message + (f"; it is passed in {count(later, 'later operator')} too" if later else ""),
+        _FIX if first.case.is_real else f"{_FIX} If no real input is like that case, set `input_range`.",
+        Location(graph.index, first.operator.index, first.tensor, case=first.case.name),
+        details={"operators": [{"operator": it.operator.index, "value": it.value} for it in overflows]},
+    )

@@ -1,0 +1,66 @@
+"""Whether the model still computes the same thing: the rules of a run on the host."""
+
+from tflite_gate.core.findings import Rule
+
+NO_REAL_INPUTS = Rule(
+    "no-real-inputs",
+    "note",
+    "Only generated cases were run",
+    """Zeros and noise show that a model changed, but not how much that matters on real data, and they miss
+    faults that only real data reaches. Give 50 to 100 samples with `inputs:` or `--inputs`.""",
+    "simulation",
+)
+INPUT_RANGE = Rule(
+    "input-range",
+    "warning",
+    "A quantized input cannot hold the samples",
+    """Clipping and rounding change the median sample by more than a tenth (root mean square), so the model sees
+    other data than you gave it. The usual cause is pixels of 0 to 255 for a model that was calibrated on 0 to 1,
+    or the reverse.""",
+    "simulation",
+)
+OUTPUT_STUCK = Rule(
+    "output-stuck",
+    "error",
+    "An output does not respond to the input",
+    """Across all cases, the output is all zero, stuck at the limits of its type, or always the same. That is an
+    error when it holds for every output and the cases include your samples. It is a warning on generated cases
+    alone, which a sound model may well ignore, and for one output among several that do respond.""",
+    "simulation",
+)
+NOT_REPEATABLE = Rule(
+    "not-repeatable",
+    "error",
+    "The same input gives different outputs",
+    """A few cases are run again, and then with `threads` threads (4; 1 switches that off). A difference beyond
+    the tolerance means a random operator left in the graph, a kernel that reads memory it never wrote, or a
+    sum that depends on its order. No golden can hold such a model.""",
+    "simulation",
+)
+CHECKPOINT_DRIFT = Rule(
+    "checkpoint-drift",
+    "error",
+    "An intermediate tensor differs from the golden",
+    """Checkpoints are compared as outputs are. The finding names the first that moved, and the one before it,
+    which did not: the cause lies between the two.""",
+    "simulation",
+)
+CHECKPOINT_TRAINING = Rule(
+    "checkpoint-training",
+    "error",
+    "An intermediate tensor differs from the values saved from training",
+    """A checkpoint's `expected` file holds what the training framework computed for your samples. A difference at
+    the first checkpoint points to preprocessing or layout, and a later one to the conversion. A quantized model
+    needs a wider `tolerance` on the checkpoint than a float one.""",
+    "simulation",
+)
+DIVERGES = Rule(
+    "diverges",
+    "error",
+    "Two runtimes, or two versions of a model, compute different values",
+    """`locate` runs both sides on the same cases with every tensor exposed, and names the first operator whose
+    output differs: by any step where both sides are quantized alike, and else by more than the tolerance. Kernels
+    round differently, so the finding also names the first operator that is beyond the tolerance. If none is,
+    it is a warning, and if the sides agree, a note.""",
+    "simulation",
+)

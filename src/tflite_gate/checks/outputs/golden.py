@@ -1,0 +1,161 @@
+"""Holding a run to its golden, and recording a new one. Only `golden update` does the second."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+
+from tflite_gate.checks.outputs.checkpoints import record_checkpoints, save_checkpoints, verify_checkpoints
+from tflite_gate.checks.outputs.reviews import Health
+from tflite_gate.checks.trial import Review, SomeTrial, Trial
+from tflite_gate.core.errors import GateError
+from tflite_gate.core.findings import Finding
+from tflite_gate.core.paths import relative_path
+from tflite_gate.core.progress import tracked
+from tflite_gate.core.units import format_size
+from tflite_gate.data import all_cases
+from tflite_gate.goldens.comparison import Comparison, mismatched_interface
+from tflite_gate.goldens.golden import Golden, Recorder
+from tflite_gate.goldens.manifest import DamagedGolden
+from tflite_gate.goldens.orphans import find_orphans
+from tflite_gate.goldens.rules import GOLDEN_MISSING, GOLDEN_SIZE, OUTPUT_NON_FINITE, OUTPUT_SHAPE
+from tflite_gate.goldens.store import load_golden, save_golden, stored_bytes
+from tflite_gate.project.job import Candidate
+from tflite_gate.project.layout import MANIFEST, golden_folders, model_of
+from tflite_gate.runners.runner import evaluate
+
+LARGE_GOLDEN_BYTES = 10_000_000
+
+
+def hold_to_golden(trial: SomeTrial, *reviews: Review[SomeTrial]) -> Golden | None:
+    """Returns the golden, if there is one that the model can be compared with."""
+    # With no golden the cases still run, since a crash or a dead output is worth knowing of.
+    golden = _usable_golden(trial)
+    made_for = golden.manifest.entries if golden else trial.entries
+    comparison = golden and Comparison(golden, trial.entries, trial.settings)
+    health = Health(made_for, trial.entries)
+    for result in trial.results(made_for):
+        health.add(result)
+        for review in reviews:
+            review.add(result)
+        if comparison:
+            comparison.add(result)
+    trial.report(health.stuck_findings())
+    trial.report(finding for review in reviews for finding in review.findings(trial, made_for))
+    checkpoint_news = verify_checkpoints(trial)
+
+    if golden and comparison:
+        _report_differences(trial, golden, comparison, health, checkpoint_news)
+    else:
+        trial.report(health.nan_findings())
+    return golden
+
+
+def _report_differences(
+    trial: Trial, golden: Golden, comparison: Comparison, health: Health, checkpoint_news: str | None
+) -> None:
+    trial.run.compared_outputs = comparison.compared_outputs
+    trial.run.outputs = comparison.outputs()
+    changed = " and ".join(trial.changed_since(golden.manifest))
+    context = "; ".join(filter(None, (changed or "model and environment are those of the golden", checkpoint_news)))
+    differences = list(comparison.findings(context, f"run `{trial.update_command()}`"))
+    trial.report(differences)
+    if not any(finding.rule == OUTPUT_NON_FINITE.id for finding in differences):
+        # A NaN that the golden holds too was accepted with --force.
+        trial.report(finding.replace(severity="warning") for finding in health.nan_findings())
+
+
+def _usable_golden(trial: Trial) -> Golden | None:
+    command = f"`{trial.update_command()}`"
+    try:
+        golden = load_golden(trial.folder)
+    except DamagedGolden as damage:
+        fix = f"Restore it from Git, or record it again with {command}."
+        trial.report([GOLDEN_MISSING.finding(f"the golden {trial.run.golden} {damage}", fix)])
+        return None
+    if golden is None:
+        message = f"there is no golden at {trial.run.golden}"
+        trial.report([_rename(trial, message) or GOLDEN_MISSING.finding(message, f"Run {command} and commit it.")])
+    elif mismatch := mismatched_interface(golden.manifest.entries, trial.entries):
+        fix = f"If the change is meant, run {command}."
+        trial.report([OUTPUT_SHAPE.finding(f"the model cannot be compared with its golden: {mismatch}", fix)])
+        return None
+    return golden
+
+
+def _rename(trial: Trial, message: str) -> Finding | None:
+    project, digest = trial.candidate.project, trial.new_manifest().model_sha256
+    for folder, manifest in find_orphans(project).items():
+        if manifest.model_sha256 == digest and os.path.basename(folder) == os.path.basename(trial.folder):
+            before = relative_path(model_of(project, folder))
+            command = shlex.join([*shlex.split(trial.update_command()), "--prune"])
+            return GOLDEN_MISSING.finding(
+                f"{message}; the model was renamed from {before}",
+                f"Move {relative_path(folder)} there, or run `{command}`.",
+                details={"renamed_from": before},
+            )
+    return None
+
+
+def record_golden(trial: SomeTrial, force: bool, *reviews: Review[SomeTrial]) -> bool:
+    """Returns False if the outputs were refused."""
+    run = trial.run
+    run.golden_state = "refused"
+    recorder, health = Recorder(trial.new_manifest()), Health(trial.entries, trial.entries)
+    for result in trial.results(trial.entries):
+        recorder.add(result)
+        health.add(result)
+        for review in reviews:
+            review.add(result)
+    golden = recorder.finish()
+    if not golden.arrays:
+        raise GateError("the model has no outputs, so a golden would hold nothing")
+
+    nans = list(health.nan_findings())
+    doubts = [*health.stuck_findings(), *(it for review in reviews for it in review.findings(trial, trial.entries))]
+    trial.report(finding.replace(severity="warning") for finding in doubts + (nans if force else []))
+    if nans and not force:
+        trial.report(nan.replace(severity="error", fix=f"{nan.fix} To store it anyway, add --force.") for nan in nans)
+        return False
+    checkpoints = record_checkpoints(trial)
+    existed = Path(trial.folder, MANIFEST).exists()
+    try:
+        old = load_golden(trial.folder)
+        run.changes = _changes(trial, old, golden) if old else []
+    except DamagedGolden as damage:
+        run.changes = [f"the old golden {damage}"]
+    was_written = save_golden(trial.folder, golden)
+    run.changes += save_checkpoints(trial, checkpoints)
+    run.golden_state = "created" if not existed else "updated" if was_written or run.changes else "unchanged"
+    return True
+
+
+def _changes(trial: Trial, old: Golden, new: Golden) -> list[str]:
+    """What `simulate` would have found, so the new model meets the old stimulus once more."""
+    if old.manifest == new.manifest:
+        return []
+    changed, made_for = trial.changed_since(old.manifest), old.manifest.entries
+    if mismatch := mismatched_interface(made_for, trial.entries):
+        return [*changed, mismatch]
+    comparison = Comparison(old, trial.entries, trial.settings)
+    trial.load()
+    cases = all_cases(trial.candidate.model, made_for, trial.settings)
+    try:
+        for result in tracked(evaluate(trial.runtime, cases, trial.entries, made_for), "comparing"):
+            comparison.add(result)
+    except GateError as error:
+        return [*changed, f"the samples do not suit the old golden: {error}"]
+    trial.run.outputs = comparison.outputs()
+    return changed + (comparison.changes() or ["no output moved"])
+
+
+def size_findings(candidate: Candidate) -> Iterator[Finding]:
+    folders = golden_folders(candidate.project, candidate.report.path, candidate.report.member)
+    size = sum(map(stored_bytes, folders))
+    if size > LARGE_GOLDEN_BYTES:
+        yield GOLDEN_SIZE.finding(
+            f"the model's goldens take {format_size(size)}, over the 10 MB that suit Git",
+            "Set `golden_sample: 4096` to store a sample of each large output, or use fewer inputs.",
+        )

@@ -1,0 +1,120 @@
+"""Models that are stored as C arrays: their place in RAM, and whether they equal the file that they were made from."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+
+from tflite_gate.core.errors import GateError
+from tflite_gate.core.files import map_file
+from tflite_gate.core.findings import Finding, Location
+from tflite_gate.core.paths import relative_path
+from tflite_gate.core.units import format_size
+from tflite_gate.model.c.arrays import CArray
+from tflite_gate.model.c.rules import C_ARRAY_CONST, C_ARRAY_STALE
+from tflite_gate.model.c.storage import stem, words
+from tflite_gate.model.faults import foreign_format
+from tflite_gate.project.job import Candidate
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from tflite_gate.checks.static.subject import Subject
+
+
+def check(subject: Subject) -> Iterator[Finding]:
+    """An array that is not const is fatal where the RAM cannot hold its copy."""
+    stored, target = subject.candidate.stored, subject.target
+    for finding in stored.findings:
+        if finding.rule != C_ARRAY_CONST.id or target.ram is None:
+            continue
+        needed, free = len(stored.data) + (subject.memory.arena_head_bytes or 0), target.ram - target.ram_reserve
+        if needed > free:
+            message = f"the copy of the array and the tensors need {format_size(needed)} of RAM, of {format_size(free)}"
+            yield C_ARRAY_CONST.finding(message, finding.fix, finding.location, severity="error")
+
+
+def check_freshness(candidate: Candidate, array: CArray) -> Iterator[Finding]:
+    configured, beside = candidate.settings.source, _models_beside(candidate.report.path)
+    if configured and (problem := _unusable(configured)):
+        raise GateError(f"source {relative_path(configured)}: {problem}")
+    if configured and _may_be_source(configured, array):
+        sources, beside = [configured], []
+    else:
+        sources = _named_alike(beside, array, candidate.report.path)
+    if not sources:
+        reason = f"no .tflite file beside it is named like {array.name}; name one with `source:` in the config"
+        candidate.report.skip(C_ARRAY_STALE.id, reason)
+    elif problem := _unusable(sources[0]):
+        candidate.report.skip(C_ARRAY_STALE.id, f"{relative_path(sources[0])}: {problem}")
+    elif not any(_holds(array.data, source) for source in sources):
+        yield _stale(
+            array, relative_path(sources[0]), next((path for path in beside if _holds(array.data, path)), None)
+        )
+
+
+def _stale(array: CArray, source: str, twin: str | None) -> Finding:
+    size = os.path.getsize(source)
+    sizes = f"both have {size:,} bytes" if size == len(array.data) else f"{len(array.data):,} bytes against {size:,}"
+    return C_ARRAY_STALE.finding(
+        f"{array} differs from {source} ({sizes})" + (f", and equals {relative_path(twin)}" if twin else ""),
+        f"Replace it with the output of `tflite-gate export c-array {source} --name {array.name}`,"
+        " or name its real source with `source:` in the config.",
+        Location(line=array.line),
+        severity="warning" if twin else None,
+        details={"source": source},
+    )
+
+
+def _models_beside(path: str) -> list[str]:
+    try:
+        with os.scandir(os.path.dirname(path) or os.curdir) as entries:
+            return sorted(entry.path for entry in entries if entry.name.lower().endswith(".tflite") and entry.is_file())
+    except OSError:
+        return []
+
+
+def _named_alike(models: list[str], array: CArray, c_path: str) -> list[str]:
+    """The best matches. The array's name counts for more than the file's, and a full match for more than a stem's."""
+    name, file_name = words(array.name), _file_words(c_path)
+    tests = (
+        lambda model: name in (model, [*model, "tflite"]),
+        lambda model: model == file_name,
+        lambda model: name[-len(model) - 1 :] == [*model, "tflite"] and model != ["model"],  # xxd, given a path
+        lambda model: stem(model) == stem(name) != ["model"],
+        lambda model: stem(model) in (stem(file_name), stem(name)),
+    )
+    models = [path for path in models if _file_words(path)]
+    for test in tests:
+        if matches := [path for path in models if test(_file_words(path)) and _may_be_source(path, array)]:
+            return matches
+    return []
+
+
+def _may_be_source(path: str, array: CArray) -> bool:
+    """False if the file is that of another array in the same source."""
+    name = stem(_file_words(path))
+    if _holds(array.data, path):
+        return True
+    is_mine = stem(words(array.name)) == name
+    rivals = [(other, data) for other, data in array.neighbours if other == array.name or not is_mine]
+    return not any(_holds(data, path) or (not is_mine and stem(words(other)) == name) for other, data in rivals)
+
+
+def _file_words(path: str) -> list[str]:
+    return words(os.path.splitext(os.path.basename(path))[0])
+
+
+def _unusable(path: str) -> str | None:
+    try:
+        data = map_file(path)
+    except GateError as error:
+        return str(error)
+    return None if bytes(data[4:8]) == b"TFL3" else str(foreign_format(data))
+
+
+def _holds(data: bytes, path: str) -> bool:
+    """Some generators pad the array with zeros."""
+    if _unusable(path):
+        return False
+    model = map_file(path)
+    return data.startswith(model) and not data[len(model) :].strip(b"\0")

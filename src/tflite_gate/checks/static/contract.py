@@ -1,0 +1,204 @@
+"""The inputs, outputs and class names that the app was written for."""
+
+from __future__ import annotations
+
+from tflite_gate.core.errors import GateError
+from tflite_gate.core.findings import NOWHERE, Location, Rule
+from tflite_gate.core.records import Record
+from tflite_gate.core.units import count, format_shape, some
+from tflite_gate.model.graph import DETECTION
+from tflite_gate.model.ports import entries, pair_entries
+from tflite_gate.project.layout import golden_folders
+from tflite_gate.project.settings import Contract, PortContract
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator, Sequence
+    from typing import Any
+
+    from tflite_gate.checks.static.subject import Subject
+    from tflite_gate.core.findings import Finding
+    from tflite_gate.model.graph import Model
+    from tflite_gate.model.ports import Entry, Port
+
+IO_CONTRACT = Rule(
+    "io-contract",
+    "error",
+    "The inputs or outputs are not those that the app expects",
+    """Their count, order, names, types, shapes and quantization are held to the config's `contract`, or without one
+    to the model's golden. The file is sound in itself; the app would feed or read it wrongly. Against a golden, a
+    new name is only a warning, since converters rename tensors and most apps go by position.""",
+)
+IO_REQUANTIZED = Rule(
+    "io-requantized",
+    "warning",
+    "An input or output has another scale or zero point than in the golden",
+    """That is normal after training again, and harmless if the app reads both from the tensor. If it has them
+    written in, as firmware often does, put them in `contract`, or raise this rule to an error.""",
+)
+
+# A scale in a config is copied from a print-out, with a few digits.
+_SCALE_PRECISION = 1e-4
+
+LABEL_COUNT = Rule(
+    "label-count",
+    "error",
+    "`class_names` has another number of names than the classifier has classes",
+    """A list that is one short, as when a background class is added, gives every prediction its neighbour's name.
+    The rule applies to a model whose one output is a row of several scores.""",
+)
+
+
+def check(subject: Subject) -> Iterator[Finding]:
+    yield from _check_ports(subject)
+    yield from _check_class_names(subject)
+
+
+def _check_ports(subject: Subject) -> Iterator[Finding]:
+    candidate, declared = subject.candidate, subject.settings.contract
+    folders = [] if declared else golden_folders(candidate.project, candidate.report.path, candidate.report.member)
+    breaches: list[Breach] | None = None
+    if declared or folders:
+        breaches = against_config(subject.model, declared) if declared else against_goldens(subject.model, folders)
+    if breaches is None:
+        subject.skip(IO_CONTRACT.id, "the model has no `contract` in the config, and no golden that can be read")
+    accept = "change `contract` in the config" if declared else "run `tflite-gate golden update`"
+    for breach in breaches or ():
+        if breach.aspect == "shape" and _has_no_stored_shape(subject, breach):
+            subject.skip(IO_CONTRACT.id, "a custom operator sets an output's shape, which the file does not store")
+            continue
+        rule = IO_REQUANTIZED if not declared and breach.aspect in ("scale", "zero_point") else IO_CONTRACT
+        yield rule.finding(
+            f"{breach.found}; the {'config' if declared else 'golden'} has {breach.expected}",
+            f"Convert the model as before; or make sure that the app copes, and {accept}.",
+            breach.location,
+            severity="warning" if not declared and breach.aspect == "name" else None,
+            details={"aspect": breach.aspect},
+        )
+
+
+def _has_no_stored_shape(subject: Subject, breach: Breach) -> bool:
+    graph, index = subject.model.subgraphs[breach.location.subgraph or 0], breach.location.tensor or 0
+    producer = graph.producers().get(index)
+    is_unknown = producer is not None and producer.code.is_custom and producer.name != DETECTION
+    return is_unknown and not graph.tensors[index].shape
+
+
+class Breach(Record):
+    aspect: str
+    found: str
+    expected: str
+    location: Location = NOWHERE
+
+
+def against_config(model: Model, contract: Contract) -> list[Breach]:
+    found = entries(model)
+    chosen = [entry for entry in found if contract.signature in (None, entry.key)]
+    if not chosen:
+        return [_missing_signature(found, contract.signature)]
+    return list(_entry_breaches(chosen[0], contract, is_alone=len(found) == 1))
+
+
+def against_goldens(model: Model, folders: Sequence[str]) -> list[Breach] | None:
+    """None if no golden can be read. The closest counts, since an update may not have reached every environment."""
+    from tflite_gate.goldens.manifest import DamagedGolden, read_manifest
+
+    verdicts = []
+    for folder in folders:
+        try:
+            manifest = read_manifest(folder, needs_cases=False)
+        except DamagedGolden:
+            continue
+        if manifest and not manifest.holds_checkpoints:
+            verdicts.append(list(_golden_breaches(entries(model), manifest.entries)))
+    return min(verdicts, key=len, default=None)
+
+
+def _golden_breaches(found: Sequence[Entry], recorded: Sequence[Entry]) -> Iterator[Breach]:
+    pairs = pair_entries(recorded, found)
+    paired = [old.key for old, _ in pairs]
+    yield from (_missing_signature(found, old.key) for old in recorded if old.key not in paired)
+    for old, entry in pairs:
+        if old.key and old.key != entry.key:
+            yield _missing_signature(found, old.key).replace(aspect="name")
+        inputs, outputs = (tuple(map(_as_contract, ports)) for ports in (old.inputs, old.outputs))
+        yield from _entry_breaches(entry, Contract(old.key, inputs, outputs), is_alone=len(found) == 1)
+
+
+def _as_contract(port: Port) -> PortContract:
+    return PortContract(port.name, port.type, port.shape, port.scale, port.zero_point)
+
+
+def _missing_signature(found: Sequence[Entry], key: str | None) -> Breach:
+    keys = some(f"'{entry.key}'" for entry in found if entry.key)
+    return Breach("signature", f"the model lacks signature '{key}' (it has {keys or 'none'})", "it")
+
+
+def _entry_breaches(entry: Entry, contract: Contract, is_alone: bool) -> Iterator[Breach]:
+    owner = "the model" if is_alone else f"signature '{entry.key}'"
+    for noun, ports, wanted in (("input", entry.inputs, contract.inputs), ("output", entry.outputs, contract.outputs)):
+        if wanted is None:
+            continue
+        if len(ports) != len(wanted):
+            yield Breach("count", f"{owner} has {count(len(ports), noun)}", str(len(wanted)), Location(entry.subgraph))
+            continue
+        by_name = [next((port for port in ports if port.is_called(want.name or "")), None) for want in wanted]
+        reordered = [port for port in by_name if port]
+        if len({port.name for port in reordered}) == len(ports) and reordered != ports:
+            found, expected = (some((port.name for port in order), 8) for order in (ports, reordered))
+            yield Breach("order", f"{owner} has its {noun}s in the order {found}", expected, Location(entry.subgraph))
+            ports = reordered
+        for position, (port, want) in enumerate(zip(ports, wanted, strict=True)):
+            for aspect in _differing(port, want):
+                label = f"{noun} {position if aspect == 'name' else repr(port.name)}"
+                label += "" if is_alone else f" of {owner}"
+                found = f"{label} has {aspect.replace('_', ' ')} {_shown(getattr(port, aspect))}"
+                yield Breach(aspect, found, _shown(getattr(want, aspect)), Location(entry.subgraph, tensor=port.tensor))
+
+
+def _differing(port: Port, want: PortContract) -> Iterator[str]:
+    if want.name is not None and not port.is_called(want.name):
+        yield "name"
+    if want.shape is not None and want.shape not in (port.shape, port.shape_signature):
+        yield "shape"
+    if want.type not in (None, port.type):
+        yield "type"
+        return  # another type has another quantization, which is no news
+    if want.scale is not None and not abs((port.scale or 0) - want.scale) <= _SCALE_PRECISION * want.scale:
+        yield "scale"
+    if want.zero_point not in (None, port.zero_point):
+        yield "zero_point"
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, tuple):
+        return format_shape(value)
+    return "none" if value is None else f"{value:.7g}" if isinstance(value, float) else str(value)
+
+
+def _check_class_names(subject: Subject) -> Iterator[Finding]:
+    given, graph = subject.settings.class_names, subject.model.subgraphs[0]
+    if not given or len(graph.outputs) != 1:
+        return
+    output = graph.tensors[graph.outputs[0]]
+    if len(output.shape) != 2 or (classes := output.shape[1]) < 2:
+        return
+    names = _read(given, classes) if isinstance(given, str) else given
+    if len(names) != classes:
+        yield LABEL_COUNT.finding(
+            f"`class_names` has {count(len(names), 'name')}, but output {output} has {classes:,} classes",
+            "Give one name for each class, in order; see whether the model has gained or lost a background class.",
+            Location(0, tensor=output.index),
+        )
+
+
+def _read(path: str, classes: int) -> list[str]:
+    from tflite_gate.core.files import map_file
+    from tflite_gate.core.paths import relative_path
+    from tflite_gate.model.c.sniff import decode
+    from tflite_gate.model.metadata import class_list
+
+    try:
+        return class_list(decode(map_file(path)).split("\n"), classes)
+    except GateError as error:
+        raise GateError(f"the class names {relative_path(path)}: {error}") from None

@@ -1,0 +1,1 @@
+"""The gate in a pipeline: its jobs, its comment and its container."""

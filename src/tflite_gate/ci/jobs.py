@@ -1,0 +1,204 @@
+"""What each job runs. A tier leaves a JSON report, and `report` joins them into the one verdict."""
+
+from __future__ import annotations
+
+import json
+import os
+import secrets
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from tflite_gate.ci.context import COMMENT_TOKEN, FETCH_TOKEN, PUSH_TOKEN, Context, environment, git_login
+from tflite_gate.ci.proposal import propose
+from tflite_gate.core.errors import GateError
+from tflite_gate.core.records import Record
+from tflite_gate.core.report import Report
+from tflite_gate.project.git import find_commit, git
+from tflite_gate.project.selection import select
+from tflite_gate.reports import render
+from tflite_gate.reports.terminal import printable
+
+TIERS = ("check", "simulate", "device")
+JOBS = (*TIERS, "report", "golden", "device-golden")
+
+FOLDER = Path("tflite-gate-artifacts")
+_PARTS = FOLDER / "parts"
+_JOINT_REPORTS = {
+    "json": "report.json",
+    "markdown": "report.md",
+    "html": "report.html",
+    "sarif": "report.sarif",
+    "junit": "junit.xml",
+    "codequality": "codequality.json",
+}
+
+
+class Inputs(Record):
+    """Those of the action and of the component."""
+
+    name: str
+    config: str
+    strict: bool
+    container: bool
+    changed_only: bool
+    shard: str
+    devices: list[str]
+    delegates: list[str]
+    expect: list[str]
+
+
+class Pipeline:
+    """`gate` runs a command line of the gate, and returns its exit code."""
+
+    def __init__(self, gate: Callable[[list[str]], int], context: Context, inputs: Inputs) -> None:
+        self._gate = gate
+        self._context = context
+        self._inputs = inputs
+        self._tokens = {name: os.environ.get(name) for name in (COMMENT_TOKEN, FETCH_TOKEN, PUSH_TOKEN)}
+
+    def run(self, jobs: Sequence[str]) -> int:
+        if self._context.is_fork and {"device", "device-golden"} & set(jobs):
+            raise GateError("a change from a fork is never run on devices: its code would run on your own machine")
+        tiers = [job for job in TIERS if job in jobs]
+        if {"golden", "device-golden"} & set(jobs) and len(jobs) > 1:
+            raise GateError("recording goldens is a job of its own: a pipeline that records them cannot judge by them")
+        _PARTS.mkdir(parents=True, exist_ok=True)
+        fetch_token = self._tokens[FETCH_TOKEN]
+        login = git_login(self._context.repository_url, fetch_token) if fetch_token else {}
+        # A config can name code to run, and the programs that it starts have no use for our tokens.
+        with environment({**dict.fromkeys(self._tokens), **login}):
+            if jobs[0] not in (*TIERS, "report"):
+                return self._record(on_devices=jobs[0] == "device-golden")
+            code = 0
+            for tier in tiers:
+                if tier != "device" or code == 0:
+                    code = max(code, self._judge(tier, has_summary="report" not in jobs))
+            return max(code, self._report(tiers)) if "report" in jobs else code
+
+    def _judge(self, tier: str, has_summary: bool) -> int:
+        inputs, base = self._inputs, self._context.base
+        shard = inputs.shard or self._context.shard
+        part = _PARTS / f"{tier}-{shard.partition('/')[0] or 1}"
+        command = [tier, *self._options(base), *_option("base", base), *_option("shard", shard)]
+        if tier != "check":
+            command += ["--score", *(self._device_options() if tier == "device" else self._host_options())]
+        files = {"json": part.with_suffix(".json")}
+        if self._context.is_github:
+            files |= {"github": part.with_suffix(".txt"), "markdown": part.with_suffix(".md")}
+        code = self._run(command, files)
+        if self._context.is_github:
+            print(_read(files["github"]), end="", flush=True)
+            if has_summary:
+                _add_to_summary(_read(files["markdown"]))
+        return code
+
+    def _report(self, ran_here: Sequence[str]) -> int:
+        self._note_missing(self._inputs.expect or ran_here or ("check", "simulate"))
+        parts = [str(part) for tier in TIERS for part in sorted(_PARTS.glob(f"{tier}-*.json"))]
+        files = {name: FOLDER / file for name, file in _JOINT_REPORTS.items()}
+        code = self._run(["report", "merge", *parts], files)
+        _add_to_summary(_read(files["markdown"]))
+        self._comment(files["json"], self._inputs.name)
+        return code
+
+    def _note_missing(self, expected: Sequence[str]) -> None:
+        """A job that died before it wrote a report must not leave a verdict of pass."""
+        for earlier in _PARTS.glob("*-missing.json"):
+            earlier.unlink()
+        reports = {tier: [_read(part) for part in _PARTS.glob(f"{tier}-*.json")] for tier in TIERS}
+        has_passed = all(it and all(map(_is_pass, it)) for tier, it in reports.items() if tier in TIERS[:2])
+        for tier in expected:
+            is_due = tier != "device" or (has_passed and not self._context.is_fork) or list(expected) == [tier]
+            if is_due and not reports[tier]:
+                missing = Report(error=f"the {tier} job left no report; its log says why")
+                (_PARTS / f"{tier}-missing.json").write_text(render(missing, "json"), encoding="utf-8")
+
+    def _record(self, on_devices: bool) -> int:
+        context = self._context
+        if context.tip:
+            # The pipeline may be on a trial merge, and the goldens must be those of the branch itself.
+            git("checkout", "--quiet", "--detach", find_commit(context.tip, os.curdir))
+        is_side_branch = context.default_branch and context.branch not in (None, context.default_branch)
+        base = context.base or (f"origin/{context.default_branch}" if is_side_branch else None)
+        place = ["--on-devices", *self._device_options()] if on_devices else self._host_options()
+        files = {"json": FOLDER / "goldens.json", "markdown": FOLDER / "goldens.md"}
+        code = self._run(["golden", "update", "--prune", *self._options(base), *place], files)
+        _add_to_summary(_read(files["markdown"]))
+        if code:
+            return code
+        folders = {job.project.absolute(job.project.goldens) for job in select([], self._inputs.config or None)}
+        message = _commit_message(_read(files["json"]))
+        outcome = propose(sorted(folders), message, FOLDER / "goldens.patch", context, self._tokens[PUSH_TOKEN])
+        print(outcome, flush=True)
+        _add_to_summary(outcome)
+        self._comment(files["json"], f"{self._inputs.name}-{'device-' * on_devices}goldens")
+        return 0
+
+    def _options(self, base: str | None) -> list[str]:
+        inputs = self._inputs
+        since = base if inputs.changed_only else None
+        return [*_option("config", inputs.config), *_option("changed-since", since), *["--strict"] * inputs.strict]
+
+    def _host_options(self) -> list[str]:
+        return ["--docker"] if self._inputs.container else []
+
+    def _device_options(self) -> list[str]:
+        return [*_option("device", *self._inputs.devices), *_option("delegate", *self._inputs.delegates)]
+
+    def _run(self, command: list[str], files: dict[str, Path]) -> int:
+        for path in files.values():
+            path.unlink(missing_ok=True)
+        with _as_plain_text(self._context):
+            return self._gate([*command, *(f"--report={name}={path}" for name, path in files.items())])
+
+    def _comment(self, report: Path, name: str) -> None:
+        """The verdict is the models' alone, so a comment that cannot be posted changes nothing."""
+        if self._tokens[COMMENT_TOKEN] and self._context.base and report.exists():
+            with environment({COMMENT_TOKEN: self._tokens[COMMENT_TOKEN]}):
+                self._gate(["report", "comment", str(report), f"--name={name}"])
+
+
+def _option(name: str, *values: str | None) -> list[str]:
+    return [f"--{name}={value}" for value in values if value]
+
+
+def _read(path: Path) -> str:
+    return path.read_text(encoding="utf-8", errors="replace") if path.exists() else ""
+
+
+def _is_pass(report: str) -> bool:
+    try:
+        return bool(json.loads(report)["status"] == "pass")
+    except (ValueError, KeyError, TypeError):
+        return False
+
+
+def _commit_message(report: str) -> str:
+    document, lines = json.loads(report), ["Update the goldens", ""]
+    for model in document["models"]:
+        for run in filter(None, (*model["runs"], *(device["run"] for device in model["devices"]))):
+            if run["golden_state"] != "unchanged":
+                lines.append(f"{model['path']}, {run['environment']}: {run['golden_state']}")
+                lines += (f"  {change}" for change in run["changes"])
+    lines += (f"Removed {folder}" for folder in document["pruned"])
+    return "".join(f"{printable(line)}\n" for line in lines)
+
+
+def _add_to_summary(markdown: str) -> None:
+    if path := os.environ.get("GITHUB_STEP_SUMMARY"):
+        with open(path, "a", encoding="utf-8") as summary:
+            summary.write(f"{markdown}\n")
+
+
+@contextmanager
+def _as_plain_text(context: Context) -> Iterator[None]:
+    """GitHub obeys commands in a job's output, and a model's names are part of that output."""
+    resume = secrets.token_hex(16)
+    if context.is_github:
+        print(f"::stop-commands::{resume}", flush=True)
+    try:
+        yield
+    finally:
+        if context.is_github:
+            print(f"::{resume}::", flush=True)

@@ -1,0 +1,1 @@
+"""What every other package builds on: records, findings, reports, errors, units and files."""

@@ -1,0 +1,76 @@
+"""What a check can say about a model: a finding under a rule, or that it was skipped."""
+
+from __future__ import annotations
+
+from tflite_gate.core.records import Record
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Literal
+
+    Severity = Literal["error", "warning", "note"]
+    Status = Literal["pass", "fail", "error"]
+    Tier = Literal["static", "simulation", "device", "score"]
+
+
+class Location(Record):
+    """A place in a model, in a source file or in a run. What does not apply is None.
+
+    `file` is set where it is not the model's own, and is relative to the repository.
+    """
+
+    subgraph: int | None = None
+    operator: int | None = None
+    tensor: int | None = None
+    channel: int | None = None
+    line: int | None = None
+    case: str | None = None
+    output: str | None = None
+    file: str | None = None
+
+
+NOWHERE = Location()
+
+
+class Finding(Record):
+    """`target` is None where the target makes no difference. `environment` and `device` are the run's, if any."""
+
+    rule: str
+    severity: Severity
+    tier: Tier
+    message: str
+    fix: str
+    location: Location = NOWHERE
+    target: str | None = None
+    details: dict[str, Any] = {}
+    environment: str | None = None
+    device: str | None = None
+
+    def blocks(self, strict: bool) -> bool:
+        return self.severity == "error" or (strict and self.severity == "warning")
+
+
+class Rule(Record):
+    """A kind of finding. `tflite-gate rules` and the rules page both print `explanation`."""
+
+    id: str
+    severity: Severity
+    summary: str
+    explanation: str
+    tier: Tier = "static"
+
+    def finding(
+        self,
+        message: str,
+        fix: str,
+        location: Location = NOWHERE,
+        *,
+        severity: Severity | None = None,
+        details: dict[str, Any] | None = None,
+    ) -> Finding:
+        return Finding(self.id, severity or self.severity, self.tier, message, fix, location, None, details or {})
+
+
+class Skipped(Record):
+    check: str
+    reason: str

@@ -1,0 +1,273 @@
+"""What the checks that run or compare models measure. The commit hook does not load these."""
+
+from __future__ import annotations
+
+from tflite_gate.core.records import Record
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Literal
+
+    from tflite_gate.core.findings import Status
+
+
+class Excerpt(Record):
+    """The elements of a flattened output around its largest error, with their `indices`. None is not finite."""
+
+    case: str
+    indices: list[int]
+    values: list[float | None]
+    golden: list[float | None]
+
+
+class OutputReport(Record):
+    """One output against its golden. The counts are of cases, and `failed` ones are beyond the tolerance."""
+
+    label: str
+    compared: int
+    moved: int
+    failed: int
+    largest_error: float | None
+    worst: Excerpt | None = None
+
+
+class RunReport(Record):
+    """One pass over a model's cases in one environment. The arena figures are those of the 64-bit host."""
+
+    environment: str
+    runtime_version: str
+    golden: str
+    cases: int = 0
+    real_cases: int = 0
+    rejected_cases: int = 0
+    compared_outputs: int = 0
+    peak_memory_bytes: int | None = None
+    arena_measured_bytes: int | None = None
+    arena_predicted_bytes: int | None = None
+    arena_given_bytes: int | None = None
+    golden_state: Literal["created", "updated", "unchanged", "refused"] | None = None
+    changes: list[str] = []
+    outputs: list[OutputReport] = []
+
+
+class LayerReport(Record):
+    """One operator's error. Plain figures are accumulated from the input on; local ones are the operator's own.
+
+    `rank` 1 is the layer most to blame. `range_use` is log2(peak float output / representable range).
+    """
+
+    operator: int
+    op: str
+    subgraph: int = 0
+    tensor: int | None = None
+    reference_operator: int | None = None
+    sqnr_db: float | None = None
+    local_sqnr_db: float | None = None
+    max_error_steps: float | None = None
+    local_max_error_steps: float | None = None
+    cosine: float | None = None
+    local_cosine: float | None = None
+    saturated_share: float | None = None
+    range_use: float | None = None
+    rank: int | None = None
+    is_outlier: bool = False
+
+
+class LayerAnalysis(Record):
+    """How the layers were measured. With no `reference`, a float twin stood in: activation error only.
+
+    `heat_map` is the picture's file, and `heat_map_png` its bytes in Base64, for a report that leaves the machine.
+    """
+
+    environment: str
+    reference: str | None
+    compute_layers: int
+    matched_layers: int
+    cases: int
+    real_cases: int
+    heat_map: str | None = None
+    heat_map_png: str | None = None
+
+
+class Fallback(Record):
+    """An operator that a delegate left on the CPU."""
+
+    op: str
+    subgraph: int
+    operator: int
+
+
+class Percentiles(Record):
+    p50: float | None = None
+    p95: float | None = None
+    p99: float | None = None
+
+
+class Timing(Record):
+    """How latency was measured. `cycles` is the median run's, and `conditions` are the phone's heat and battery.
+
+    `samples_ms` are the runs' times in rising order; of more than 500, that many at even steps of rank.
+    """
+
+    case: str
+    runs: int
+    rounds: int
+    cycles: int | None = None
+    baseline_ratio: float | None = None
+    base_ratio: float | None = None
+    base_pairs: int | None = None
+    conditions: dict[str, Any] | None = None
+    conditions_text: str | None = None
+    trace_slices: int | None = None
+    trace_p50_ms: float | None = None
+    samples_ms: list[float] = []
+    budget_ms: float | None = None
+
+
+class DeviceReport(Record):
+    """One delegate on one device. `partitions` are the stretches of the graph that it took. Times are measured."""
+
+    id: str
+    delegate: str
+    status: Status = "pass"
+    error: str | None = None
+    fingerprint: dict[str, str | None] = {}
+    run: RunReport | None = None
+    partitions: int | None = None
+    fallback_ops: list[str] = []
+    fallbacks: list[Fallback] = []
+    load_ms: float | None = None
+    prepare_ms: float | None = None
+    first_run_ms: float | None = None
+    latency_ms: Percentiles = Percentiles()
+    timing: Timing | None = None
+    artifacts: list[str] = []
+
+
+class MetricReport(Record):
+    """One metric, on clean inputs or at `snr_db`. `reference` is the reference model's value."""
+
+    metric: str
+    output: str | None
+    samples: int
+    value: float | None
+    reference: float | None = None
+    snr_db: float | None = None
+    correct: int | None = None
+    is_share: bool = True
+
+    def format(self, value: float | None) -> str:
+        return "not a number" if value is None else f"{value:.2%}" if self.is_share else f"{value:.4g}"
+
+
+class Prediction(Record):
+    """What the model made of one clean sample, by class name where there are names.
+
+    `score` is the output's value for the predicted class, or the sample's own value of the metric.
+    """
+
+    sample: str
+    predicted: str | None = None
+    expected: str | None = None
+    score: float | None = None
+    is_right: bool | None = None
+
+
+class AccuracyReport(Record):
+    """One environment's pass over the `source`: the dataset, or with none the inputs.
+
+    `predictions` are the first samples', and `mistakes` the first wrong ones or the worst, both by the metric
+    `judged_by`. `predictions_file` lists every sample's.
+    """
+
+    environment: str
+    source: str
+    samples: int
+    metrics: list[MetricReport] = []
+    judged_by: str | None = None
+    predictions: list[Prediction] = []
+    mistakes: list[Prediction] = []
+    wrong: int | None = None
+    predictions_file: str | None = None
+
+
+class ScorePart(Record):
+    """`value` is 0 to 100, or None if not measured. `detail` says what was measured, or why nothing was."""
+
+    name: str
+    weight: float
+    value: float | None
+    detail: str
+
+
+class Series(Record):
+    """Runs in a row on one device with one delegate, or those of one climate chamber file.
+
+    `faults` counts the results that were not good, by cause. `celsius` is the lowest and the highest temperature.
+    """
+
+    source: str
+    runs: int
+    good: int
+    faults: dict[str, int] = {}
+    celsius: tuple[float, float] | None = None
+    p95_ms: float | None = None
+    held_to: str | None = None
+    is_imported: bool = False
+
+
+class Score(Record):
+    """A part that was not measured earns nothing, so `value` is then a lower bound. None if no part was."""
+
+    value: float | None
+    parts: list[ScorePart] = []
+    minimum: float | None = None
+    is_embedded: bool = False
+    series: list[Series] = []
+    weights_sha256: str | None = None
+
+    @property
+    def unmeasured(self) -> list[ScorePart]:
+        """Those that count."""
+        return [part for part in self.parts if part.value is None and part.weight]
+
+
+class Figures(Record):
+    """One version of a model, on its first target. What is unknown is None."""
+
+    mode: str | None = None
+    flash_bytes: int | None = None
+    arena_bytes: int | None = None
+    macs: int | None = None
+    operators: int | None = None
+    minimum_runtime: str | None = None
+
+
+class Difference(Record):
+    kind: Literal["contract", "operators", "quantization", "weights", "metadata"]
+    message: str
+
+
+class ModelChange(Record):
+    """`old` is None for a model that is new, or that could not be read at the base."""
+
+    state: Literal["added", "changed", "unchanged"]
+    old: Figures | None
+    new: Figures
+    differences: list[Difference] = []
+
+
+class Relaxation(Record):
+    """A way in which a change makes the gate easier to pass. `model` is None where it holds for all."""
+
+    kind: Literal["tolerance", "limit", "rule", "golden", "coverage"]
+    model: str | None
+    message: str
+
+
+class Shard(Record):
+    """Part `index` of `count`, from 1. Shards of one pipeline share `selection`, a hash of all their models' paths."""
+
+    index: int
+    count: int
+    selection: str

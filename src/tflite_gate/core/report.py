@@ -1,0 +1,144 @@
+"""The report that the gate fills and every format reads."""
+
+from __future__ import annotations
+
+from tflite_gate.core.findings import Finding, Location, Skipped
+from tflite_gate.core.measurements import DeviceReport, LayerAnalysis, LayerReport, RunReport
+from tflite_gate.core.records import Record
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Mapping
+    from typing import Literal
+
+    from tflite_gate.core.findings import Status, Tier
+    from tflite_gate.core.measurements import AccuracyReport, ModelChange, Relaxation, Score, Shard
+
+    Basis = Literal["exact", "estimated", "measured"]
+
+
+class Timeline(Record):
+    """The arena's head in use while each operator runs, in the order of execution. The lists are of one length.
+
+    `tail_bytes` are in use throughout.
+    """
+
+    subgraphs: list[int]
+    operators: list[int]
+    ops: list[str]
+    live_bytes: list[int]
+    tail_bytes: int
+
+
+class Memory(Record):
+    """Bytes on one target; None where unknown. `basis` says how far each figure can be trusted."""
+
+    flash_bytes: int | None = None
+    tensor_sum_bytes: int | None = None
+    weights_bytes: int | None = None
+    arena_head_bytes: int | None = None
+    arena_host_bytes: int | None = None
+    arena_bytes: int | None = None
+    estimated_scratch_bytes: int | None = None
+    ram_bytes: int | None = None
+    ram_limit_bytes: int | None = None
+    flash_limit_bytes: int | None = None
+    peak: Location | None = None
+    peak_tensors: list[int] = []
+    basis: dict[str, Basis] = {}
+    timeline: Timeline | None = None
+
+
+class TargetReport(Record):
+    name: str
+    memory: Memory
+    status: Status = "pass"
+
+
+class ModelReport(Record):
+    """`path` is as the user gave it, and `file` is relative to the repository. `member` names one of several arrays."""
+
+    path: str
+    member: str | None = None
+    status: Status = "pass"
+    error: str | None = None
+    mode: str | None = None
+    tiers: list[Tier] = []
+    findings: list[Finding] = []
+    skipped: list[Skipped] = []
+    targets: list[TargetReport] = []
+    runs: list[RunReport] = []
+    accuracy: list[AccuracyReport] = []
+    layer_analysis: LayerAnalysis | None = None
+    layers: list[LayerReport] = []
+    devices: list[DeviceReport] = []
+    change: ModelChange | None = None
+    score: Score | None = None
+    file: str | None = None
+
+    @property
+    def name(self) -> str:
+        return f"{self.path}:{self.member}" if self.member else self.path
+
+    @property
+    def memory(self) -> Memory:
+        """The first target's."""
+        return self.targets[0].memory if self.targets else Memory()
+
+    def skip(self, check: str, reason: str) -> None:
+        if Skipped(check, reason) not in self.skipped:
+            self.skipped.append(Skipped(check, reason))
+
+    def judge(self, ranks: Mapping[str, str], strict: bool) -> None:
+        """Apply the config's `rules:` to the findings, then set the statuses."""
+        for finding in self.findings:
+            if ranks.get(finding.rule) == "ignore":
+                self.skip(finding.rule, "it has findings, which the config ignores")
+        self.findings = rerank(self.findings, ranks)
+        static = [finding for finding in self.findings if finding.tier == "static"]
+        for target in self.targets:
+            target.status = _verdict((it for it in static if it.target in (target.name, None)), strict)
+        self.status = "error" if self.error else _verdict(self.findings, strict)
+
+
+class TierReport(Record):
+    name: Tier
+    models: int
+    seconds: float
+
+
+class Report(Record):
+    """The outcome of a command. `findings` holds those that belong to no model, such as orphans."""
+
+    models: list[ModelReport] = []
+    tiers: list[TierReport] = []
+    findings: list[Finding] = []
+    pruned: list[str] = []
+    base: str | None = None
+    relaxations: list[Relaxation] = []
+    shard: Shard | None = None
+    strict: bool = False
+    error: str | None = None
+
+    @property
+    def status(self) -> Status:
+        statuses = {_verdict(self.findings, self.strict), *(model.status for model in self.models)}
+        if self.error or "error" in statuses:
+            return "error"
+        return "fail" if "fail" in statuses else "pass"
+
+    @property
+    def exit_code(self) -> int:
+        return ("pass", "fail", "error").index(self.status)
+
+
+def rerank(findings: Iterable[Finding], ranks: Mapping[str, str]) -> list[Finding]:
+    return [
+        finding.replace(severity=ranks[finding.rule]) if finding.rule in ranks else finding
+        for finding in findings
+        if ranks.get(finding.rule) != "ignore"
+    ]
+
+
+def _verdict(findings: Iterable[Finding], strict: bool) -> Status:
+    return "fail" if any(finding.blocks(strict) for finding in findings) else "pass"

@@ -1,0 +1,136 @@
+"""One stimulus, and what every reader of a format is given to make it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from hashlib import sha256
+from typing import Any, NamedTuple, TypeVar
+
+from tflite_gate.core.errors import GateError
+from tflite_gate.core.units import format_shape, some
+from tflite_gate.data.arrays import Array
+from tflite_gate.model.graph import Model
+from tflite_gate.model.metadata import DamagedMetadata, Metadata, PortMetadata, read_metadata
+from tflite_gate.model.ports import Entry, Port, setting_for
+from tflite_gate.project.settings import Settings
+
+T = TypeVar("T")
+Shape = tuple[int, ...]
+
+
+class Label(NamedTuple):
+    """The right answer as the user wrote it: `text`, `values`, or both. `origin` is its place, for messages."""
+
+    origin: str
+    text: str | None = None
+    values: Array | None = None
+    is_picture: bool = False
+
+
+class Case(NamedTuple):
+    """`inputs` are real values, in the order of the entry's inputs.
+
+    `name` is unique within an entry. `pin` changes when the stimulus does: it is the hash of a sample,
+    or the seed and range of a generated case. A case that `continues` keeps the state of the one before.
+    A sample has the name of its `file`, and the `label` that lies in that file, if any.
+    """
+
+    name: str
+    entry: Entry
+    inputs: list[Array]
+    pin: str
+    is_real: bool = False
+    continues: bool = False
+    file: str = ""
+    label: Label | None = None
+
+
+class Misfit(Exception):
+    """A file does not suit an entry. The message follows the file's name."""
+
+
+class Sample(NamedTuple):
+    """Real values for the reading's ports. One that `starts` begins a new sequence within its file."""
+
+    inputs: list[Array]
+    pin: str
+    label: Label | None = None
+    starts: bool = False
+    has_noise: bool = False
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The ports that a file must fill. With `snr_db`, its samples get noise, the earlier the better."""
+
+    ports: Sequence[Port]
+    settings: Settings
+    model: Model
+    snr_db: float | None = None
+    _made: dict[tuple[str, str], Any] = field(default_factory=dict)
+
+    @property
+    def port(self) -> Port:
+        """For formats that hold one array."""
+        if len(self.ports) != 1:
+            raise Misfit(
+                f"it holds one array, but the inputs are {some(port.name for port in self.ports)}: "
+                "use .npz, or a file for each input with the input's name in its own"
+            )
+        return self.ports[0]
+
+    def shape(self, port: Port) -> Shape:
+        """One sample's, with -1 where the sample decides."""
+        return setting_for(port, self.settings.input_shapes) or open_shape(port)
+
+    def takes(self, port: Port) -> str:
+        return f"'{port.name}' takes {format_shape(self.shape(port))}"
+
+    def once(self, name: str, make: Callable[[], T]) -> T:
+        """What is the same for every file is worked out for the first."""
+        key = (name, self.port.name)
+        if key not in self._made:
+            self._made[key] = make()
+        made: T = self._made[key]
+        return made
+
+
+def open_shape(port: Port) -> Shape:
+    """An open batch is not the sample's to decide: a longer first axis means more samples."""
+    return (port.shape[0], *port.shape_signature[1:]) if port.shape else ()
+
+
+def pin_of(*sources: bytes | memoryview, recipe: str = "") -> str:
+    """From what the user stored and the settings that shape it, never from floats that a library computed."""
+    digest = sha256(recipe.encode(errors="surrogateescape"))
+    for source in sources:
+        digest.update(source)
+    return digest.hexdigest()[:16]
+
+
+def recipe_of(**settings: object) -> str:
+    return " ".join(f"{key}={value}" for key, value in settings.items() if value)
+
+
+def input_metadata(model: Model, port: Port) -> PortMetadata:
+    return _find(model, port, model.subgraphs[0].inputs, _read(model).inputs)
+
+
+def output_metadata(model: Model, port: Port) -> PortMetadata:
+    return _find(model, port, model.subgraphs[0].outputs, _read(model).outputs)
+
+
+def _read(model: Model) -> Metadata:
+    try:
+        return read_metadata(model) or Metadata([], [], [])
+    except DamagedMetadata as damage:
+        raise GateError(f"the model's metadata is damaged ({damage}); write it again, or strip it") from None
+
+
+def _find(model: Model, port: Port, tensors: Sequence[int], described: list[PortMetadata]) -> PortMetadata:
+    # The port may be a golden's, so its tensor's index says nothing about this model.
+    for index, metadata in zip(tensors, described, strict=False):
+        if len(tensors) == 1 or model.subgraphs[0].tensors[index].name == port.tensor_name:
+            return metadata
+    return PortMetadata(port.name)

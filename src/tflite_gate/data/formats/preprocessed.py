@@ -1,0 +1,118 @@
+"""Any file, through the user's `preprocess` function."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache
+from hashlib import sha256
+from typing import Any
+
+import numpy as np
+
+from tflite_gate.core.paths import relative_path
+from tflite_gate.core.units import some
+from tflite_gate.data.blocks import Block, block_samples
+from tflite_gate.data.case import Label, Misfit, Reading, Sample, pin_of, recipe_of
+from tflite_gate.data.files import File
+from tflite_gate.data.formats import format_of, reader
+from tflite_gate.data.formats.npz import label_array
+from tflite_gate.data.generated import with_noise
+from tflite_gate.data.user_code import load_function, running
+from tflite_gate.model.ports import setting_for
+from tflite_gate.project.settings import UserFunction
+
+_END = object()
+
+
+def samples(file: File, reading: Reading) -> Iterator[Sample]:
+    """The pin holds the function's name, not its code: if that changes, the outputs show by how much."""
+    named = reading.settings.preprocess
+    assert named
+    recipe = recipe_of(preprocess=named, values=reading.settings.input_values)
+    function = load_function(named)
+    has_noise = reading.snr_db is not None and file.suffix == ".wav" and not _reads_files_itself(function)
+    for data, pin, label in _decoded(file, reading):
+        if has_noise and reading.snr_db is not None:
+            # Noise is in the sound, not in its features.
+            data = with_noise(data, reading.snr_db, f"{reading.settings.seed} {pin}")
+        made = (sample for result in _results(named, data, file) for sample in _samples(named, result, reading))
+        for number, sample in enumerate(made):
+            yield Sample(
+                sample.inputs, pin_of(recipe=f"{pin} {number} {recipe}"), sample.label or label, has_noise=has_noise
+            )
+
+
+def _decoded(file: File, reading: Reading) -> Iterator[tuple[Any, str, Label | None]]:
+    """What the function is called with: each row of a table, each frame of a video, and else the whole file."""
+    settings = reading.settings
+    name = format_of(file, settings) or "raw"
+    assert settings.preprocess
+    if _reads_files_itself(load_function(settings.preprocess)):
+        yield None, _file_hash(file.path), None
+        return
+    if name == "table":
+        yield from reader(name).decode(file, settings)
+        return
+    data, pin = reader(name).decode(file, settings), _file_hash(file.path)
+    if name == "yuv":
+        yield from ((frame, f"{pin} {number}", None) for number, frame in enumerate(data))
+    else:
+        yield data, pin, None
+
+
+def _file_hash(path: str) -> str:
+    digest = sha256()
+    with open(path, "rb") as stream:
+        for chunk in iter(lambda: stream.read(1 << 20), b""):
+            digest.update(chunk)
+    return digest.hexdigest()
+
+
+def _results(named: UserFunction, data: Any, file: File) -> Iterator[Any]:
+    function, when = load_function(named), f"on {relative_path(file.path)}"
+    extras: dict[str, object] = {"path": file.path} if "path" in _parameters(function) else {}
+    if file.suffix == ".wav" and "sample_rate" in _parameters(function):
+        extras["sample_rate"] = reader("wav").sample_rate(file)
+    arguments = () if _reads_files_itself(function) else (data,)
+    with running(named, when):
+        result = function(*arguments, **extras)
+    results = result if isinstance(result, Iterator) else iter([result])
+    while True:
+        with running(named, when):
+            item = next(results, _END)
+        if item is _END:
+            return
+        yield item
+
+
+def _reads_files_itself(function: Callable[..., Any]) -> bool:
+    return _parameters(function)[:1] == ["path"]
+
+
+@cache
+def _parameters(function: Callable[..., Any]) -> list[str]:
+    try:
+        return list(inspect.signature(function).parameters)
+    except (TypeError, ValueError):  # a function written in C
+        return []
+
+
+def _samples(named: UserFunction, result: Any, reading: Reading) -> Iterator[Sample]:
+    labels = None
+    try:
+        if isinstance(result, Mapping):
+            arrays = [setting_for(port, result) for port in reading.ports]
+            if any(array is None for array in arrays):
+                raise Misfit(f"it holds {some(result)}, but the inputs are {some(it.name for it in reading.ports)}")
+            if name := label_array(result, reading):
+                labels = Block.of(np.asarray(result[name]))
+        elif result is None or len(reading.ports) != 1:
+            names = some(port.name for port in reading.ports)
+            raise Misfit(f"it is {type(result).__name__}; return an array, or a dict with one for each of {names}")
+        else:
+            arrays = [result]
+        blocks = [Block.of(np.asarray(array)) for array in arrays]
+        yield from block_samples(blocks, reading, labels)
+    except Misfit as misfit:
+        raise Misfit(f"the result of {named} does not fit: {misfit}") from None

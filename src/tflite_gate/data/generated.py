@@ -1,0 +1,135 @@
+"""Cases that need no data: zeros, both saturation values, random values, and noise over a sample."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from math import ceil, floor, prod
+
+import numpy as np
+
+from tflite_gate.core.errors import GateError
+from tflite_gate.core.units import format_shape
+from tflite_gate.data import seeded
+from tflite_gate.data.arrays import Array, dtype_of, real_limits
+from tflite_gate.data.case import Case, Reading, Sample
+from tflite_gate.model.graph import INTEGER_RANGES
+from tflite_gate.model.ports import Entry, Port, setting_for
+from tflite_gate.project.settings import Settings
+
+MOST_ELEMENTS = 1 << 28
+
+_DEFAULT_FLOAT_RANGE = (-1.0, 1.0)
+_WORDS = np.array(["", "a", "the cat sat", "Hello, world!", "0 1 2 3", "naïve café".encode()], object).astype("S")
+
+
+def value_range(port: Port, settings: Settings) -> tuple[float, float]:
+    """The real values that generated cases give an input."""
+    configured = settings.input_range
+    if isinstance(configured, dict) and (own := setting_for(port, configured)):
+        return _within_type(port, *own)
+    if port.type == "string":
+        return 0, len(_WORDS) - 1
+    if port.type not in INTEGER_RANGES and port.type != "bool":
+        return _DEFAULT_FLOAT_RANGE if isinstance(configured, dict) else configured
+    # Wide integers are mostly indices or loop counts, where a large value is invalid or never ends.
+    return real_limits(port) if port.scale or port.type.endswith(("int8", "int16")) else (0, 1)
+
+
+def _within_type(port: Port, low: float, high: float) -> tuple[float, float]:
+    if port.type not in INTEGER_RANGES or port.scale:
+        return low, high
+    least, most = INTEGER_RANGES[port.type]
+    if not least <= ceil(low) <= floor(high) <= most:
+        raise GateError(f"input_range [{low:g}, {high:g}] does not suit '{port.name}', which is {port.type}")
+    return ceil(low), floor(high)
+
+
+def generated_cases(entry: Entry, settings: Settings) -> Iterator[Case]:
+    ranges = [value_range(port, settings) for port in entry.inputs]
+    shapes = [_shape(port, settings) for port in entry.inputs]
+    recipe = ", ".join(
+        f"{format_shape(shape)} from {low:.7g} to {high:.7g}" for shape, (low, high) in zip(shapes, ranges, strict=True)
+    )
+
+    def constant(name: str, pick: Callable[[float, float], float]) -> Case:
+        values = [np.full(shape, pick(*ends)) for shape, ends in zip(shapes, ranges, strict=True)]
+        return Case(name, entry, list(map(_typed, values, entry.inputs)), recipe)
+
+    yield constant("zeros", lambda low, high: min(max(0, low), high))
+    yield constant("minimum", min)
+    yield constant("maximum", max)
+    for number in range(settings.random_cases):
+        inputs = [
+            _random(f"{settings.seed} {number} {position}", port, shapes[position], *ranges[position])
+            for position, port in enumerate(entry.inputs)
+        ]
+        yield Case(f"random-{number}", entry, inputs, f"seed {settings.seed}, {recipe}")
+
+
+def is_signal(values: Array, port: Port) -> bool:
+    """Whether noise makes sense. Wide integers are mostly indices."""
+    return values.size > 0 and (values.dtype.kind == "f" or port.type.endswith(("int8", "int16")))
+
+
+def noisy_case(sample: Case, settings: Settings) -> Case | None:
+    """Gaussian noise, as a share of the sample's own span. None if no input holds real values."""
+    inputs = list(sample.inputs)
+    for position, port in enumerate(sample.entry.inputs):
+        values = inputs[position]
+        if not is_signal(values, port):
+            continue
+        low, high = value_range(port, settings)
+        least, most = float(values.min()), float(values.max())
+        deviation = np.float32(settings.noise * ((most - least) or (high - low)))
+        noise = seeded.gaussian_window(f"{settings.seed} {sample.pin} {position}", values.shape)
+        # A sample may lie outside the range, and clipping it to that would leave nothing of it.
+        noisy = np.clip(values.astype(np.float32) + noise * deviation, min(low, least), max(high, most))
+        inputs[position] = _typed(noisy if values.dtype.kind == "f" else np.rint(noisy), port)
+    if all(new is old for new, old in zip(inputs, sample.inputs, strict=True)):
+        return None
+    pin = f"seed {settings.seed}, {settings.noise * 100:g}% over {sample.pin}"
+    return Case(f"{sample.name}+noise", sample.entry, inputs, pin, continues=sample.continues)
+
+
+def _shape(port: Port, settings: Settings) -> tuple[int, ...]:
+    shape = setting_for(port, settings.input_shapes) or port.shape
+    if prod(shape) > MOST_ELEMENTS:
+        raise GateError(f"input '{port.name}' {format_shape(shape)} has over {MOST_ELEMENTS:,} elements, the limit")
+    return shape
+
+
+def _random(seed: str, port: Port, shape: tuple[int, ...], low: float, high: float) -> Array:
+    unit = seeded.uniform(seed, shape)
+    is_whole = port.scale is None and dtype_of(port).kind not in "fc"
+    return _typed(low + (np.floor(unit * (high - low + 1)) if is_whole else unit * (high - low)), port)
+
+
+def _typed(values: Array, port: Port) -> Array:
+    if port.type == "string":
+        return np.asarray(_WORDS[np.asarray(values, int) % len(_WORDS)])
+    return np.asarray(values, dtype_of(port) if port.scale is None else np.float32)
+
+
+def with_noise(values: Array, snr_db: float, seed: str) -> Array:
+    """The signal's power is its variance, so that an offset, as between two normalizations, changes nothing."""
+    power = float(values.var(dtype=np.float64)) if values.size > 1 else float(np.square(values, dtype=float).sum())
+    noisy = values + seeded.gaussian(seed, values.shape) * np.float32((power / 10 ** (snr_db / 10)) ** 0.5)
+    if values.dtype.kind != "f":
+        limits = np.iinfo(values.dtype)
+        noisy = np.clip(np.rint(noisy), limits.min, limits.max)
+    return np.asarray(noisy, values.dtype)
+
+
+def with_noisy_inputs(sample: Sample, reading: Reading) -> Sample:
+    """As it is, if the reading is a clean one or the sample's reader has added the noise."""
+    if reading.snr_db is None or sample.has_noise:
+        return sample
+    signals = [is_signal(values, port) for values, port in zip(sample.inputs, reading.ports, strict=True)]
+    if not any(signals):
+        raise GateError("`snr` adds noise to signals, but the model's inputs hold only indices or text")
+    seed = f"{reading.settings.seed} {sample.pin}"
+    inputs = [
+        with_noise(values, reading.snr_db, f"{seed} {position}") if signals[position] else values
+        for position, values in enumerate(sample.inputs)
+    ]
+    return sample._replace(inputs=inputs, has_noise=True)

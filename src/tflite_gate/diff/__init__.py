@@ -1,1 +1,0 @@
-"""What differs between two versions: of a model, and of a project and its base revision."""

@@ -1,0 +1,135 @@
+"""A whole run against its golden."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from tflite_gate.core.findings import Finding, Location, Rule
+from tflite_gate.core.measurements import OutputReport
+from tflite_gate.core.units import count, format_shape, some
+from tflite_gate.data.arrays import Array
+from tflite_gate.goldens.compare import tolerance_for
+from tflite_gate.goldens.drift import OutputDrift
+from tflite_gate.goldens.golden import Golden
+from tflite_gate.goldens.manifest import Manifest, StoredCase
+from tflite_gate.goldens.rules import CASE_OUTCOME, GOLDEN_CASES
+from tflite_gate.model.ports import Entry, Port, label_output, pair_entries, pair_ports
+from tflite_gate.project.settings import Settings
+from tflite_gate.runners.runner import CaseResult
+
+
+class _Unseen:
+    """The golden's cases that a run has not met. Runs mostly keep its order, so only those passed over are held."""
+
+    def __init__(self, golden: Golden) -> None:
+        self._ahead = (((case.signature, case.name), (case, values)) for case, values in golden.cases())
+        self._passed: dict[tuple[str | None, str], tuple[StoredCase, list[Array]]] = {}
+
+    def take(self, signature: str | None, name: str) -> tuple[StoredCase | None, list[Array]]:
+        while (signature, name) not in self._passed and (ahead := next(self._ahead, None)):
+            self._passed.update([ahead])
+        return self._passed.pop((signature, name), (None, []))
+
+    def names(self) -> list[str]:
+        self._passed.update(self._ahead)
+        return [name for _, name in self._passed]
+
+
+class Comparison:
+    """Takes the results of cases that were made for the golden's entries."""
+
+    def __init__(self, golden: Golden, entries: Sequence[Entry], settings: Settings) -> None:
+        self._unseen = _Unseen(golden)
+        self._drifts = {
+            old.key: [
+                OutputDrift(port, label_output(new, now, entries), tolerance_for(now, settings), golden.manifest.sample)
+                for port, now in pair_ports(old.outputs, new.outputs)
+            ]
+            for old, new in pair_entries(golden.manifest.entries, entries)
+        }
+        self._added: list[str] = []
+        self._edited: list[str] = []
+        self._now_rejected: list[str] = []
+        self._now_running: list[str] = []
+        self._rejection = ""
+
+    @property
+    def compared_outputs(self) -> int:
+        return sum(drift.compared for drifts in self._drifts.values() for drift in drifts)
+
+    def add(self, result: CaseResult) -> None:
+        case = result.case
+        stored, golden_values = self._unseen.take(case.entry.key, case.name)
+        if stored is None:
+            self._added.append(case.name)
+        elif stored.pin != case.pin:
+            self._edited.append(case.name)
+        elif result.rejection is not None and stored.rejected is None:
+            self._now_rejected.append(case.name)
+            self._rejection = self._rejection or result.rejection
+        elif result.rejection is None and stored.rejected is not None:
+            self._now_running.append(case.name)
+        elif result.rejection is None:
+            drifts = self._drifts[case.entry.key]
+            for n, drift in enumerate(drifts):
+                drift.add(case.name, case.is_real, result.outputs[n], stored.outputs[n], golden_values[n])
+
+    def outputs(self) -> list[OutputReport]:
+        return [drift.summary() for drifts in self._drifts.values() for drift in drifts]
+
+    def output_findings(self, context: str | None, accept: str) -> Iterator[Finding]:
+        for drifts in self._drifts.values():
+            for drift in drifts:
+                yield from drift.findings(context, accept)
+
+    def findings(self, context: str, accept: str) -> Iterator[Finding]:
+        yield from self.output_findings(context, accept)
+        for rule, cases, message in self._case_changes():
+            restore = "Use the inputs and settings that the golden was made with. " if rule is GOLDEN_CASES else ""
+            yield rule.finding(message, f"{restore}If the change is meant, {accept}.", Location(case=cases[0]))
+
+    def changes(self) -> list[str]:
+        moved = [change for drifts in self._drifts.values() for drift in drifts for change in drift.changes()]
+        return moved + [message for _, _, message in self._case_changes()]
+
+    def _case_changes(self) -> Iterator[tuple[Rule, list[str], str]]:
+        for rule, cases, what in (
+            (CASE_OUTCOME, self._now_rejected, "that ran, now rejected"),
+            (CASE_OUTCOME, self._now_running, "that the runtime rejected, now running"),
+            (GOLDEN_CASES, self._added, "not in the golden"),
+            (GOLDEN_CASES, self._edited, "with other inputs than the golden's"),
+            (GOLDEN_CASES, self._unseen.names(), "of the golden not in this run"),
+        ):
+            if cases:
+                reason = f" ({self._rejection})" if cases is self._now_rejected else ""
+                yield rule, cases, f"{count(len(cases), 'case')} {what}: {some(cases, 3)}{reason}"
+
+
+def mismatched_interface(old: Sequence[Entry], new: Sequence[Entry]) -> str | None:
+    """Why cases made for `old` cannot be put to `new`; None if they can."""
+    pairs = pair_entries(old, new)
+    if not len(pairs) == len(old) == len(new):
+        return f"the signatures were {some(entry.key for entry in old)} and are {some(entry.key for entry in new)}"
+    for before, now in pairs:
+        for noun, were, are in (("input", before.inputs, now.inputs), ("output", before.outputs, now.outputs)):
+            if len(were) != len(are):
+                return f"there were {count(len(were), noun)} and are {len(are)}"
+        for was, port in pair_ports(before.inputs, now.inputs):
+            if was.shape != port.shape or _kind(was) != _kind(port):
+                old_text, new_text = (f"{it.type} {format_shape(it.shape)}" for it in (was, port))
+                return f"input '{port.name}' was {old_text} and is {new_text}"
+    return None
+
+
+def _kind(port: Port) -> str:
+    """Ports of one kind can take the same real values."""
+    return "real" if port.scale or port.type.startswith("float") else port.type.replace("32", "64")
+
+
+def what_changed(old: Manifest, new: Manifest) -> list[str]:
+    """The model, or the parts of the environment, that are not what the golden was made with."""
+    changed = ["the model file changed"] if old.model_sha256 != new.model_sha256 else []
+    for key, now in new.environment.items():
+        if (before := old.environment.get(key)) != now:
+            changed.append(f"the {key.replace('_', ' ')} changed from {before} to {now}")
+    return changed

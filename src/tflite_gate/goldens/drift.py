@@ -1,0 +1,218 @@
+"""One output's differences from its golden, gathered over all cases."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from math import inf
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tflite_gate.core.findings import Finding, Location
+from tflite_gate.core.measurements import Excerpt, OutputReport
+from tflite_gate.core.records import plain
+from tflite_gate.core.units import count, format_shape
+from tflite_gate.data.arrays import Array
+from tflite_gate.goldens.compare import Difference, compare
+from tflite_gate.goldens.golden import count_non_finite, kept, sample_indices
+from tflite_gate.goldens.manifest import StoredOutput
+from tflite_gate.goldens.rules import OUTPUT_DRIFT, OUTPUT_NON_FINITE, OUTPUT_SHAPE
+from tflite_gate.model.ports import Port
+from tflite_gate.project.settings import Tolerance
+
+_MOST_LISTED_CASES = 100
+_EXCERPT_ELEMENTS = 48
+
+
+class Failure(NamedTuple):
+    """`top_class` is before and after, in the first row where it changed; None if the output has no classes."""
+
+    case: str
+    is_real: bool
+    difference: Difference
+    element: tuple[int, ...]
+    value: Any
+    golden: Any
+    top_class: tuple[int, int] | None
+
+    @property
+    def top_class_changed(self) -> bool | None:
+        return self.top_class and self.top_class[0] != self.top_class[1]
+
+    def details(self) -> dict[str, Any]:
+        return {
+            "case": self.case,
+            "element": self.element,
+            "value": _plain_value(self.value),
+            "golden": _plain_value(self.golden),
+            "error": self.difference.error,
+            "mismatch_ratio": self.difference.mismatches / self.difference.elements,
+            "top_class_changed": self.top_class_changed,
+            "passing_atol": self.difference.needed_atol,
+        }
+
+    def describe(self, against: str) -> str:
+        difference = self.difference
+        limit = f" (limit {difference.error_limit:.3g})" if difference.too_large else ""
+        error = f", off by {difference.error:.3g}{limit}" if difference.error < inf else ""
+        share = f" (limit {difference.mismatch_limit * 100:g}%)" if difference.too_many else ""
+        verb = "mismatches" if difference.mismatches == 1 else "mismatch"
+        return (
+            f"element {format_shape(self.element)} is {_format(self.value)}, {against} {_format(self.golden)}{error}; "
+            f"{difference.mismatches:,} of {count(difference.elements, 'element')} {verb}{share}"
+        )
+
+
+class OutputDrift:
+    def __init__(
+        self, port: Port, label: str, tolerance: Tolerance, sample: int | None, against: str = "golden"
+    ) -> None:
+        self._against = against
+        self._port = port
+        self._label = label
+        self._tolerance = tolerance
+        self._sample = sample
+        self.compared = 0
+        self._moved = 0
+        self._largest_error = 0.0
+        self._worst: Excerpt | None = None
+        self._failures: list[Failure] = []
+        self._reshaped: dict[str, str] = {}
+        self._non_finite: dict[str, str] = {}
+
+    def add(self, case: str, is_real: bool, values: Array, stored: StoredOutput, golden: Array) -> None:
+        self.compared += 1
+        if values.shape != stored.shape:
+            self._reshaped[case] = (
+                f"has shape {format_shape(values.shape)}, {self._against} {format_shape(stored.shape)}"
+            )
+            return
+        actual = kept(values, self._sample)
+        if (non_finite := count_non_finite(values)) and (new := _new_non_finite(values, actual, golden, stored)):
+            self._non_finite[case] = f"{new}; {non_finite:,} of {count(values.size, 'element')} are not finite"
+            return
+        difference = compare(actual, golden, self._tolerance, self._port.step)
+        if difference is None:
+            return
+        self._moved += 1
+        if difference.error > self._largest_error:
+            self._largest_error = difference.error
+            self._worst = _excerpt(case, values.size, actual, golden, difference.worst)
+        if difference.fails:
+            worst, is_whole = difference.worst, actual.size == values.size
+            flat = worst if is_whole else sample_indices(values.size, actual.size)[worst]
+            top_class = _top_class(values, golden) if is_whole else None
+            element = _element(flat, values)
+            self._failures.append(Failure(case, is_real, difference, element, actual[worst], golden[worst], top_class))
+
+    def summary(self) -> OutputReport:
+        broken = len(self._reshaped) + len(self._non_finite)
+        moved, failed = self._moved + broken, len(self._failures) + broken
+        return OutputReport(
+            self._label, self.compared, moved, failed, None if broken else plain(self._largest_error), self._worst
+        )
+
+    def findings(self, context: str | None, accept: str) -> Iterator[Finding]:
+        """`context` says what has changed since the golden, and `accept` how to accept the change."""
+        context = f"; {context}" if context else ""
+        for rule, cases, fix in (
+            (OUTPUT_SHAPE, self._reshaped, f"If the change is meant, {accept}."),
+            (OUTPUT_NON_FINITE, self._non_finite, "Look for non-finite weights, a division by zero or an overflow."),
+        ):
+            for case, problem in list(cases.items())[:1]:
+                yield rule.finding(
+                    f"{self._label} in case '{case}' {problem} ({self._share(len(cases))}){context}",
+                    fix,
+                    Location(case=case, output=self._port.name),
+                    details={"cases": list(cases)[:_MOST_LISTED_CASES]},
+                )
+        if self._failures:
+            yield self._drift(context, accept)
+
+    def changes(self) -> Iterator[str]:
+        """The same for `golden update`, where a change is no fault."""
+        for cases in (self._reshaped, self._non_finite):
+            for case, problem in list(cases.items())[:1]:
+                yield f"{self._label} in case '{case}' {problem} ({self._share(len(cases))})"
+        if self._moved:
+            size = f"by up to {self._largest_error:.3g}, {len(self._failures):,} beyond the tolerance"
+            flips = f"; top class changed in {self._flips():,}" if self._flips() else ""
+            yield f"{self._label} moved in {self._share(self._moved)} {size}{flips}"
+
+    def _drift(self, context: str, accept: str) -> Finding:
+        failures = sorted(self._failures, key=lambda failure: -failure.difference.error)
+        worst = failures[0]
+        atol = max(failure.difference.needed_atol for failure in failures)
+        passing = f"`tolerance: {{atol: {atol:g}}}` would have passed" if atol < inf else "No tolerance would pass"
+        return OUTPUT_DRIFT.finding(
+            f"{self._label} differs in {self._share(len(failures))}, most in '{worst.case}': "
+            f"{worst.describe(self._against)}{self._describe_top_class(worst)}{context}",
+            f"If the change is meant, {accept}. {passing}.",
+            Location(case=worst.case, output=self._port.name),
+            details={
+                **worst.details(),
+                "passing_atol": atol,
+                "failed_cases": len(failures),
+                "cases": [failure.details() for failure in failures[:_MOST_LISTED_CASES]],
+            },
+        )
+
+    def _describe_top_class(self, worst: Failure) -> str:
+        if worst.top_class is None:
+            return ""
+        if not self._flips():
+            return "; the top class did not change"
+        real = sum(bool(failure.top_class_changed) and failure.is_real for failure in self._failures)
+        here = "from {} to {} in this one".format(*worst.top_class) if worst.top_class_changed else "not in this one"
+        return f"; the top class changed in {count(self._flips(), 'case')} ({real:,} real), {here}"
+
+    def _flips(self) -> int:
+        return sum(bool(failure.top_class_changed) for failure in self._failures)
+
+    def _share(self, cases: int) -> str:
+        return f"{cases:,} of {count(self.compared, 'case')}"
+
+
+def _new_non_finite(values: Array, actual: Array, golden: Array, stored: StoredOutput) -> str | None:
+    """Of a sampled golden, only the count is known for the elements that it left out."""
+    if actual.size == values.size and golden.dtype.kind != "S":
+        is_new = ~np.isfinite(actual) & (actual != golden) & ~(np.isnan(actual) & np.isnan(golden))
+    else:
+        is_new = ~np.isfinite(values.ravel()) & (count_non_finite(values) > stored.non_finite)
+    if not is_new.any():
+        return None
+    first = int(is_new.argmax())
+    return f"has a new {_format(values.flat[first])} at element {format_shape(_element(first, values))}"
+
+
+def _excerpt(case: str, size: int, actual: Array, golden: Array, worst: int) -> Excerpt | None:
+    if actual.dtype.kind not in "fiub" or golden.dtype.kind not in "fiub":
+        return None
+    first = max(0, min(worst - _EXCERPT_ELEMENTS // 2, actual.size - _EXCERPT_ELEMENTS))
+    window = slice(first, first + _EXCERPT_ELEMENTS)
+    indices = range(size) if actual.size == size else sample_indices(size, actual.size)
+    now, before = (plain(array[window].astype(float).tolist()) for array in (actual, golden))
+    return Excerpt(case, list(map(int, indices[window])), now, before)
+
+
+def _top_class(values: Array, golden: Array) -> tuple[int, int] | None:
+    if values.dtype.kind not in "fiu" or golden.dtype.kind not in "fiu" or not values.ndim or values.shape[-1] < 2:
+        return None
+    before, after = (array.reshape(-1, values.shape[-1]).argmax(axis=1) for array in (golden, values))
+    row = (before != after).argmax()
+    return int(before[row]), int(after[row])
+
+
+def _element(flat: int, values: Array) -> tuple[int, ...]:
+    return tuple(map(int, np.unravel_index(flat, values.shape)))
+
+
+def _format(value: Any) -> str:
+    return f"{value:.6g}".replace("nan", "NaN") if isinstance(value, np.inexact) else repr(_plain_value(value))
+
+
+def _plain_value(value: Any) -> Any:
+    item = value.item()
+    return (
+        item.decode(errors="replace") if isinstance(item, bytes) else str(item) if isinstance(item, complex) else item
+    )

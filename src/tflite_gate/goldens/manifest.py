@@ -1,0 +1,158 @@
+"""The readable half of a golden. This module needs no numpy, because the static tier reads it too."""
+
+from __future__ import annotations
+
+import os
+from stat import S_ISREG
+
+from tflite_gate.core.decoding import Misfit, list_of, parse_json, read_object, read_record, scalar, split_format
+from tflite_gate.core.errors import GateError
+from tflite_gate.core.records import Record, plain
+from tflite_gate.model.faults import is_lfs_pointer
+from tflite_gate.model.ports import Entry, Port
+from tflite_gate.model.reader import MAX_RANK
+from tflite_gate.model.schema import TENSOR_TYPES
+from tflite_gate.project.layout import MANIFEST
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+FORMAT = 1
+_FORMAT_KEY = "tflite_gate_golden"
+_CASES_START = b'\n  "cases": ['
+
+
+class DamagedGolden(Exception):
+    """The message completes "the golden ..."."""
+
+
+class StoredOutput(Record):
+    """`hash` is of the values rounded to 3 decimals. It shows in a diff which outputs moved, and decides nothing."""
+
+    shape: tuple[int, ...]
+    hash: str
+    non_finite: int = 0
+
+
+class StoredCase(Record):
+    name: str
+    signature: str | None
+    pin: str
+    real: bool
+    outputs: list[StoredOutput]
+    rejected: str | None = None
+
+
+class Manifest(Record):
+    """`sample` is the most elements kept of one output. `arrays` names the file that holds them."""
+
+    model_sha256: str
+    environment: dict[str, str]
+    entries: list[Entry]
+    holds_checkpoints: bool = False
+    sample: int | None = None
+    arrays: str = ""
+    cases: list[StoredCase] = []
+
+
+def dump_manifest(manifest: Manifest) -> bytes:
+    """JSON with one line for each case, so that a diff shows the cases that changed."""
+    import json
+
+    head = {_FORMAT_KEY: FORMAT, **plain(manifest.replace(cases=[]))}
+    cases = ",\n".join(f"    {json.dumps(plain(case))}" for case in manifest.cases)
+    return json.dumps(head, indent=2).removesuffix("[]\n}").encode() + f"[\n{cases}\n  ]\n}}\n".encode()
+
+
+def read_file(folder: str, name: str) -> bytes:
+    """One of a golden's files. Raises OSError, or DamagedGolden for what Git may leave in its place."""
+    path = os.path.join(folder, name)
+    if not S_ISREG(os.stat(path).st_mode):  # a link to a device or a pipe would never end
+        raise DamagedGolden(f"has something other than a file for {name}")
+    with open(path, "rb") as file:
+        content = file.read()
+    if is_lfs_pointer(content):
+        raise DamagedGolden(f"has a Git LFS pointer for {name}; run `git lfs pull`")
+    if name.endswith(".json") and b"\n<<<<<<< " in b"\n" + content:
+        raise DamagedGolden(f"has an unresolved merge conflict in {name}")
+    return content
+
+
+def read_manifest(folder: str, *, needs_cases: bool = True) -> Manifest | None:
+    """None if there is none. Raises DamagedGolden, or GateError for one that a later version wrote."""
+    try:
+        content = read_file(folder, MANIFEST)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except OSError as error:
+        raise GateError(f"cannot read the golden {folder}: {error.strerror}") from None
+    if not needs_cases and (start := content.find(_CASES_START)) > 0:
+        try:
+            return parse_manifest(content[:start] + b'"cases": []}', folder)
+        except DamagedGolden:  # a formatter may have moved the cases from the end
+            pass
+    return parse_manifest(content, folder)
+
+
+def parse_manifest(content: bytes, folder: str) -> Manifest:
+    try:
+        version, fields = split_format(parse_json(content, _early_case), _FORMAT_KEY)
+        if version > FORMAT:
+            raise GateError(f"the golden {folder} has format {version}, and this is {FORMAT}: upgrade tflite-gate")
+        return _manifest(fields)
+    except Misfit as misfit:
+        raise DamagedGolden(f"has a damaged {MANIFEST} ({misfit})") from None
+
+
+def _manifest(document: Any) -> Manifest:
+    manifest = read_record(Manifest, document, environment=read_object, entries=list_of(_entry), cases=list_of(_case))
+    if any(mark in manifest.arrays for mark in "/\\:\0") or not manifest.arrays.endswith(".npz"):
+        raise Misfit("must name a file in the golden's own folder", ".arrays")
+    if manifest.sample is not None and manifest.sample < 1:
+        raise Misfit("must be at least 1", ".sample")
+    outputs = {entry.key: len(entry.outputs) for entry in manifest.entries}
+    for n, case in enumerate(manifest.cases):
+        if case.signature not in outputs:
+            raise Misfit("is none of the entries", f".cases[{n}].signature")
+        if len(case.outputs) != (outputs[case.signature] if case.rejected is None else 0):
+            raise Misfit("has the wrong number of outputs", f".cases[{n}]")
+    return manifest
+
+
+def _entry(document: Any) -> Entry:
+    return read_record(Entry, document, inputs=list_of(_port), outputs=list_of(_port))
+
+
+def _port(document: Any) -> Port:
+    port = read_record(Port, document, shape=_shape, shape_signature=_whole_numbers)
+    if port.type not in TENSOR_TYPES or (port.scale is not None and "int" not in port.type):
+        raise Misfit(f"cannot have the type '{port.type}'")
+    return port
+
+
+def _early_case(fields: dict[str, Any]) -> Any:
+    """Spares the memory of thousands of parsed cases. A damaged one is left for `_manifest`, which knows its place."""
+    try:
+        return _case(fields) if "pin" in fields else fields
+    except Misfit:
+        return fields
+
+
+def _case(document: Any) -> StoredCase:
+    return read_record(StoredCase, document, outputs=list_of(_output))
+
+
+def _output(document: Any) -> StoredOutput:
+    return read_record(StoredOutput, document, shape=_shape)
+
+
+def _shape(document: Any) -> tuple[int, ...]:
+    sizes = _whole_numbers(document)
+    if len(sizes) > MAX_RANK or not all(0 <= size < 1 << 31 for size in sizes):
+        raise Misfit("is not a list of sizes")
+    return sizes
+
+
+def _whole_numbers(document: Any) -> tuple[int, ...]:
+    return tuple(list_of(scalar("int"))(document))

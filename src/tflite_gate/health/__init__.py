@@ -1,1 +1,0 @@
-"""The health score: its parts, their mean, and its place in the model."""

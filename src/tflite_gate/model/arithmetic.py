@@ -1,0 +1,86 @@
+"""The arithmetic that a model does: how it is quantized, and how many multiply-accumulates it takes."""
+
+from __future__ import annotations
+
+from math import prod
+
+from tflite_gate.model.graph import Operator, Subgraph
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from tflite_gate.model.graph import Model, Tensor
+
+_CONVERSIONS = ("QUANTIZE", "DEQUANTIZE", "DENSIFY", "CAST")
+_QUANTIZED_MODES = {"int8": "int8", "uint8": "uint8", "int16": "16x8"}
+# These keep part of an int8 model's state in 16 bits.
+_WIDE_STATE = ("LSTM", "UNIDIRECTIONAL_SEQUENCE_LSTM", "SVDF")
+
+_LSTMS = ("LSTM", "UNIDIRECTIONAL_SEQUENCE_LSTM", "BIDIRECTIONAL_SEQUENCE_LSTM")
+_RECURRENT = (*_LSTMS, "RNN", "UNIDIRECTIONAL_SEQUENCE_RNN", "BIDIRECTIONAL_SEQUENCE_RNN", "SVDF")
+
+
+def quantization_mode(model: Model) -> str | None:
+    """float32, float16, dynamic range, int8, uint8, 16x8 or mixed; None if no value is real or quantized.
+
+    Conversions at the edges do not count, so an int8 model with a float input is still int8.
+    """
+    modes = {arithmetic(graph, operator) for graph, operator in model.operators()} - {None}
+    if not modes:
+        main = model.subgraphs[0]
+        modes = {_tensor_mode(main.tensors[index]) for index in main.inputs + main.outputs} - {None}
+    if modes != {"float32"}:
+        return "mixed" if len(modes) > 1 else next(iter(modes), None)
+    weights = [tensor for _, tensor in model.tensors() if tensor.is_constant]
+    if any(tensor.quantization and "int" in tensor.type for tensor in weights):
+        return "dynamic range"
+    return "float16" if any(tensor.type == "float16" for tensor in weights) else "float32"
+
+
+def arithmetic(graph: Subgraph, operator: Operator) -> str | None:
+    """The mode of one builtin operator's activations; None for conversions and index arithmetic."""
+    if operator.name in _CONVERSIONS or operator.code.is_custom:
+        return None
+    for index in operator.outputs + operator.inputs:
+        if index >= 0 and not graph.tensors[index].is_constant and (mode := _tensor_mode(graph.tensors[index])):
+            return "int8" if mode == "16x8" and _is_int8_recurrent(graph, operator) else mode
+    return None
+
+
+def _is_int8_recurrent(graph: Subgraph, operator: Operator) -> bool:
+    first = graph.input(operator, 0)
+    return operator.name in _WIDE_STATE and first is not None and first.type == "int8"
+
+
+def _tensor_mode(tensor: Tensor) -> str | None:
+    if tensor.type in ("float32", "float16"):
+        return tensor.type
+    return _QUANTIZED_MODES.get(tensor.type) if tensor.quantization else None
+
+
+def macs(graph: Subgraph, operator: Operator) -> int | None:
+    """Those of convolutions, matrix products and recurrent layers; 0 for other builtins; None if unknown."""
+    if operator.code.is_custom or operator.subgraphs:
+        return None
+    try:
+        return _macs(graph, operator)
+    except (IndexError, ZeroDivisionError):  # operands that no runtime accepts
+        return None
+
+
+def _macs(graph: Subgraph, operator: Operator) -> int:
+    name = operator.name
+    shapes = [graph.tensors[index].shape if index >= 0 else () for index in operator.inputs]
+    outputs = graph.tensors[operator.outputs[0]].elements if operator.outputs else 0
+    if name in ("CONV_2D", "FULLY_CONNECTED"):
+        return outputs * prod(shapes[1][1:])
+    if name in ("DEPTHWISE_CONV_2D", "CONV_3D"):
+        return outputs * prod(shapes[1][:-1])
+    if name in ("TRANSPOSE_CONV", "CONV_3D_TRANSPOSE"):
+        return prod(shapes[2][:-1]) * prod(shapes[1])
+    if name == "BATCH_MATMUL":
+        return outputs * shapes[0][-2 if operator.options.get("adj_x") else -1]
+    if name in _RECURRENT:
+        weights = (graph.tensors[index] for index in operator.inputs[1:] if index >= 0)
+        # Each step of each sequence multiplies by every weight matrix once.
+        return prod(shapes[0][:-1]) * sum(it.elements for it in weights if len(it.shape) == 2 and not it.is_variable)
+    return 0

@@ -1,0 +1,370 @@
+"""A C source after its comments, macros and conditions, as far as the file and its headers decide them."""
+
+from __future__ import annotations
+
+import operator
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping
+
+from tflite_gate.core.errors import GateError
+from tflite_gate.core.records import Record
+from tflite_gate.model.c.sniff import character, decode, integer
+
+STRING = r'"[^"\n]*(?:(?<=\\)\n[^"\n]*)*"'
+
+_LEXEME = re.compile(
+    rf"""//[^\n]*(?:(?<=\\)\n[^\n]*)*
+      | /\*.*?(?:\*/|\Z)
+      | "(?<=R")([^\s()\\"]{{0,16}})\(.*?(?:\)\1"|\Z)
+      | {STRING}(?:\s*{STRING}){{0,64}}
+      | '(?:\\\w{{1,4}}|\\?[^'\\\n])'""",
+    re.DOTALL | re.VERBOSE,
+)
+_BRACKET = re.compile(rf"{STRING}|[(){{}}\[\],]")
+
+_WORD = re.compile(rf"{STRING}|\b([A-Za-z_]\w*)(\s*\()?")
+_PARAMETER = re.compile(rf"{STRING}|(##|#)?\s*\b([A-Za-z_]\w*)")
+_MOST_EXPANSIONS = 5000  # macros that each use the next one twice would never end
+_MOST_CHARACTERS, _LONGEST_BODY = 1 << 22, 1 << 16
+
+_TOKEN = re.compile(r"\d[\w']*|[A-Za-z_][\w:]*|<<|>>|[<>=!]=|&&|\|\||\S")
+_CAST = re.compile(r"static_cast\s*<[^<>]*>|\(\s*(?:(?:const|unsigned|int|long|(?:std::)?\w+_t)\b\s*)+\)")
+_UNARY: dict[str, Callable[[int], int]] = {"!": operator.not_, "-": operator.neg, "+": operator.pos, "~": operator.inv}
+_BINARY: dict[str, tuple[int, Callable[[int, int], int]]] = {
+    "||": (1, lambda a, b: bool(a or b)), "&&": (2, lambda a, b: bool(a and b)),
+    "|": (3, operator.or_), "^": (4, operator.xor), "&": (5, operator.and_),
+    "==": (6, operator.eq), "!=": (6, operator.ne),
+    "<": (7, operator.lt), "<=": (7, operator.le), ">": (7, operator.gt), ">=": (7, operator.ge),
+    "<<": (8, lambda a, b: a << min(b, 64)), ">>": (8, operator.rshift),
+    "+": (9, operator.add), "-": (9, operator.sub),
+    "*": (10, operator.mul), "/": (10, operator.floordiv), "%": (10, operator.mod),
+}  # fmt: skip
+
+Lookup = Callable[[str], "int | None"]
+
+_DIRECTIVE = re.compile(r"#[ \t]*(\w*)([^\n]*(?:(?<=\\)\n[^\n]*)*)")
+_DEFINITION = re.compile(r"(\w+)(?:\(([^()]*)\))?(.*)", re.DOTALL)
+_DEFINED = re.compile(r"\bdefined\s*(?:\(\s*(\w+)\s*\)|(\w+))")
+_NEGATED_NAME = re.compile(r"!\s*(defined\(\w+\)|\w+)")
+_CONSTANT = re.compile(r"\b([A-Za-z_]\w*)\s*(?:\[\s*\]\s*)?(?:=(?!=)|\{(?=\s*\d))\s*([^;,{}]{1,200})[;,}]")
+_MOST_HEADER_BYTES = 1 << 18
+_DEEPEST_IF = 64
+
+
+def strip_comments(text: str) -> str:
+    """Character literals become numbers too, and no quote is left inside a string, so later patterns are simple."""
+    if "\\" in text:
+        text = text.replace("\\\\", r"\134").replace('\\"', r"\042").replace("\\'", r"\047")
+    pieces, done, position = [], 0, 0
+    # `find` crosses megabytes of numbers many times faster than a pattern does.
+    ahead = {mark: text.find(mark) for mark in "/\"'" if mark in text}
+    while ahead:
+        mark = min(ahead, key=ahead.__getitem__)
+        if ahead[mark] >= position:
+            position = ahead[mark] + 1
+            if match := _LEXEME.match(text, ahead[mark]):
+                pieces += [text[done : match.start()], _replacement(match)]
+                done = position = match.end()
+        ahead[mark] = text.find(mark, position)
+        if ahead[mark] < 0:
+            del ahead[mark]
+    return "".join([*pieces, text[done:]])
+
+
+def _replacement(match: re.Match[str]) -> str:
+    lexeme = match[0]
+    if lexeme[0] == "/":
+        return blank(lexeme)
+    if lexeme[0] == "'":
+        try:
+            return str(character(lexeme[1:-1]))
+        except ValueError:
+            return lexeme
+    return lexeme if match[1] is None else '""' + blank(lexeme)
+
+
+def blank(text: str) -> str:
+    return " " + "\n" * text.count("\n")
+
+
+def arguments(code: str, opener: int) -> tuple[list[str], int]:
+    """The arguments in the brackets that open at `opener`, and the position after them."""
+    found, start, depth = [], opener + 1, 0
+    for match in _BRACKET.finditer(code, opener):
+        depth += (match[0] in "({[") - (match[0] in ")}]")
+        if depth == 0 or (depth == 1 and match[0] == ","):
+            found.append(code[start : match.start()].strip())
+            start = match.end()
+        if depth == 0:
+            return found, start
+    return found, len(code)
+
+
+def statement_start(code: str, position: int) -> int:
+    return max(code.rfind(mark, max(position - 4096, 0), position) for mark in ";{}") + 1 or max(position - 4096, 0)
+
+
+def line_of(code: str, position: int) -> int:
+    return code.count("\n", 0, position) + 1
+
+
+class Macro(Record):
+    body: str
+    line: int
+    parameters: list[str] | None = None
+
+
+def expand(code: str, macros: Mapping[str, Macro]) -> str:
+    """Each expansion stays on the line of its use."""
+    return _Expansion(macros).of(code, ()) if macros else code
+
+
+class _Expansion:
+    def __init__(self, macros: Mapping[str, Macro]) -> None:
+        self._macros = macros
+        self._expansions_left, self._characters_left = _MOST_EXPANSIONS, _MOST_CHARACTERS
+
+    def of(self, code: str, active: tuple[str, ...]) -> str:
+        pieces, done = [], 0
+        for match in _WORD.finditer(code):
+            macro = self._macros.get(match[1])
+            if not self._expansions_left or self._characters_left < 0:
+                break
+            if macro is None or match.start() < done or match[1] in active or len(active) > 32:
+                continue
+            if macro.parameters is None:
+                body, end = macro.body, match.end(1)
+            elif match[2]:
+                values, end = arguments(code, match.end() - 1)
+                may_fit = len(macro.body) * (end - match.start()) < _MOST_CHARACTERS
+                body = _substitute(macro.body, macro.parameters, values) if may_fit else match[1]
+            else:
+                continue
+            self._expansions_left -= 1
+            self._characters_left -= min(len(body), _LONGEST_BODY)
+            body = self.of(body, (*active, match[1])) if len(body) < _LONGEST_BODY else match[1]
+            pieces += [code[done : match.start()], body.replace("\n", " "), "\n" * code.count("\n", match.start(), end)]
+            done = end
+        return "".join(pieces) + code[done:]
+
+
+def _substitute(body: str, parameters: list[str], values: list[str]) -> str:
+    bound = dict(zip(parameters, values, strict=False))
+    if parameters[-1:] == ["..."]:
+        bound["__VA_ARGS__"] = ", ".join(values[len(parameters) - 1 :])
+
+    def replacement(match: re.Match[str]) -> str:
+        if match[2] not in bound:
+            return match[0]
+        return '""' if match[1] == "#" else match[0].removesuffix(match[2]) + bound[match[2]]
+
+    return "".join(part.strip() for part in _PARAMETER.sub(replacement, body).split("##"))
+
+
+def evaluate(expression: str, lookup: Lookup) -> int | None:
+    """None if the value rests on a name that `lookup` does not know, or on syntax beyond arithmetic and logic."""
+    tokens = _TOKEN.findall(_CAST.sub("", expression))[::-1]
+    try:
+        value = _binary(tokens, lookup, 0)
+    except (IndexError, ValueError, ZeroDivisionError, RecursionError):
+        return None
+    return None if tokens or value is None else int(value)
+
+
+def _binary(tokens: list[str], lookup: Lookup, above: int) -> int | None:
+    left = _operand(tokens, lookup)
+    while tokens and tokens[-1] in _BINARY and _BINARY[tokens[-1]][0] > above:
+        symbol = tokens.pop()
+        precedence, apply = _BINARY[symbol]
+        right = _binary(tokens, lookup, precedence)
+        if left is not None and right is not None:
+            left = apply(left, right)
+            if left.bit_length() > 64:
+                raise ValueError("overflow")
+        elif symbol == "&&" and 0 in (left, right):
+            left = 0
+        else:
+            left = 1 if symbol == "||" and (left or right) else None
+    return left
+
+
+def _operand(tokens: list[str], lookup: Lookup) -> int | None:
+    token = tokens.pop()
+    if token in _UNARY:
+        value = _operand(tokens, lookup)
+        return None if value is None else _UNARY[token](value)
+    if token == "(":
+        value = _binary(tokens, lookup, 0)
+        if tokens.pop() != ")":
+            raise ValueError(token)
+        return value
+    if token[0].isdigit():
+        return integer(token)
+    return {"true": 1, "false": 0}[token] if token in ("true", "false") else lookup(token.rpartition(":")[2])
+
+
+class Constant(Record):
+    """`line` is None if it stands in a header."""
+
+    name: str
+    expression: str
+    line: int | None
+
+
+class _Conditional(Record):
+    """An open `#if`. None means that the file does not decide it."""
+
+    start: int
+    is_active: bool | None = False
+    was_taken: bool | None = False
+    conditions: list[str] = []
+
+
+class Source:
+    """`code` has no comments, no preprocessor lines and no dead branches; `headers` is that of the included files.
+
+    A condition that the file leaves open takes its value from `assumed`, and is false if it is not there.
+    Without `assumed`, all of its branches are kept. `open_conditions` has the text that each one governs.
+    """
+
+    def __init__(self, text: str, path: str, assumed: Mapping[str, bool] | None = None) -> None:
+        self.macros: dict[str, Macro] = {}
+        self.pragmas: list[str] = []
+        self.open_conditions: dict[str, str] = {}
+        self.headers = ""
+        self._assumed = assumed
+        self._certain: dict[str, Macro] = {}
+        self._undefined: set[str] = set()
+        self._seen = {os.path.abspath(path)}
+        self._constants: dict[str, set[str]] | None = None
+        self.code = self._preprocess(strip_comments(text), path, is_header=False)
+
+    def constants(self) -> Iterator[Constant]:
+        """Whatever is given a value: macros, variables and enumerators."""
+        for name, macro in self.macros.items():
+            if macro.parameters is None:
+                yield Constant(name, macro.body, macro.line or None)
+        yield from (Constant(match[1], match[2], None) for match in _CONSTANT.finditer(self.headers))
+        line, counted = 1, 0
+        for match in _CONSTANT.finditer(self.code):
+            line, counted = line + self.code.count("\n", counted, match.start()), match.start()
+            yield Constant(match[1], match[2], line)
+
+    def definition(self, name: str) -> str | None:
+        """The expression that a name stands for, if it has exactly one."""
+        if self._constants is None:
+            self._constants = {}
+            for constant in self.constants():
+                self._constants.setdefault(constant.name, set()).add(constant.expression.strip())
+        expressions = self._constants.get(name, ())
+        return next(iter(expressions)) if len(expressions) == 1 else None
+
+    def value(self, expression: str) -> int | None:
+        known: dict[str, int | None] = {}
+
+        def lookup(name: str) -> int | None:
+            if name not in known:
+                known[name] = None  # until it is worked out, in case it refers to itself
+                known[name] = evaluate(self.definition(name) or "", lookup)
+            return known[name]
+
+        return evaluate(expand(expression, self.macros), lookup)
+
+    def _preprocess(self, text: str, path: str, is_header: bool) -> str:
+        pieces: list[str] = []
+        stack: list[_Conditional] = []
+        done, line = 0, 1
+        for match in _DIRECTIVE.finditer(text) if "#" in text else ():
+            if text[text.rfind("\n", 0, match.start()) + 1 : match.start()].strip():
+                continue
+            before = text[done : match.start()]
+            is_live = all(conditional.is_active is not False for conditional in stack)
+            pieces += [before if is_live else blank(before), blank(match[0])]
+            line += before.count("\n")
+            word, rest = match[1], match[2].replace("\\\n", " ").strip()
+            if word.startswith(("if", "el", "endif")):
+                self._branch(stack, word, rest, text, match.end())
+            elif is_live and word == "include":
+                pieces.append(self._include(rest, path, is_in_list=before.rstrip().endswith("{")))
+            elif is_live:
+                is_certain = all(conditional.is_active for conditional in stack)
+                self._obey(word, rest, 0 if is_header else line, is_certain)
+            done, line = match.end(), line + match[0].count("\n")
+        return "".join([*pieces, text[done:]])
+
+    def _branch(self, stack: list[_Conditional], word: str, rest: str, text: str, position: int) -> None:
+        if word.startswith("if"):
+            stack.append(_Conditional(position))
+        if len(stack) > _DEEPEST_IF:
+            raise GateError(f"the source nests #if more than {_DEEPEST_IF} deep")
+        if not stack:
+            return
+        top = stack[-1]
+        if word == "endif":
+            for condition in stack.pop().conditions:
+                self.open_conditions[condition] = self.open_conditions.get(condition, "") + text[top.start : position]
+            return
+        if top.was_taken:
+            top.is_active = False
+            return
+        if word == "else":
+            holds: bool | None = True
+        elif word == "ifndef" and rest not in self.macros and _defines_next(text, position, rest):
+            holds = True  # an include guard, or a default
+        else:
+            prefix = "!defined " if word.endswith("ndef") else "defined " if word.endswith("def") else ""
+            holds = self._decide(prefix + rest, top)
+        top.is_active = None if holds and top.was_taken is None else holds
+        top.was_taken = top.was_taken if holds is False else holds
+
+    def _decide(self, condition: str, conditional: _Conditional) -> bool | None:
+        def defined(match: re.Match[str]) -> str:
+            name = match[1] or match[2]
+            return "1" if name in self._certain else "0" if name in self._undefined else "_unknown"
+
+        value = evaluate(expand(_DEFINED.sub(defined, condition), self._certain), lambda name: None)
+        if value is not None:
+            return bool(value)
+        condition = _DEFINED.sub(lambda match: f"defined({match[1] or match[2]})", condition)
+        negated = _NEGATED_NAME.fullmatch(condition)
+        conditional.conditions.append(negated[1] if negated else condition)
+        return None if self._assumed is None else self._assumed.get(conditional.conditions[-1], False) != bool(negated)
+
+    def _obey(self, word: str, rest: str, line: int, is_certain: bool) -> None:
+        if word == "pragma":
+            self.pragmas.append(rest)
+        elif word == "undef" and is_certain:
+            self._certain.pop(rest, None)  # it stays among the macros, because the code above may use it
+            self._undefined.add(rest)
+        elif word == "define" and (match := _DEFINITION.match(rest)):
+            name, body = match[1], match[3].strip()
+            self._undefined.discard(name)
+            if not is_certain and name in self.macros and self.macros[name].body != body:
+                body = f"{self.macros[name].body} {body}"  # it may be either, so it says both
+            parameters = None if match[2] is None else match[2].replace(",", " ").split()
+            self.macros[name] = self._certain[name] = Macro(body, line, parameters)
+            if not is_certain:
+                del self._certain[name]
+
+    def _include(self, name: str, includer: str, is_in_list: bool) -> str:
+        """The code of a file that fills an initializer, on one line. Any other goes to `headers`."""
+        path = os.path.abspath(os.path.join(os.path.dirname(includer), name.strip('"')))
+        if not name.startswith('"') or path in self._seen or len(self._seen) > 64 or not os.path.isfile(path):
+            return ""
+        if not is_in_list and os.path.getsize(path) > _MOST_HEADER_BYTES:
+            return ""
+        self._seen.add(path)
+        try:
+            with open(path, "rb") as file:
+                code = self._preprocess(strip_comments(decode(file.read())), path, is_header=True)
+        except OSError:
+            return ""
+        if is_in_list:
+            return code.replace("\n", " ")
+        self.headers += code + ";"
+        return ""
+
+
+def _defines_next(text: str, position: int, name: str) -> bool:
+    return re.match(rf"\s*#\s*define\s+{re.escape(name)}\b", text[position : position + 512]) is not None

@@ -1,1 +1,0 @@
-"""The jobs of a GitHub or GitLab pipeline. The YAML files install the gate and call `tflite-gate ci`."""

@@ -1,0 +1,63 @@
+"""Where a model's goldens and artifacts lie. A golden is in <goldens>/<model's path>/<environment>/."""
+
+from __future__ import annotations
+
+import os
+from hashlib import sha256
+
+from tflite_gate.project.job import Candidate
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from tflite_gate.project.config import Project
+
+MANIFEST = "manifest.json"
+
+# A model outside the project still gets a folder inside it.
+_ESCAPES = (("%", "%25"), (":", "%3A"), ("../", "%2E%2E/"))
+
+DEFAULT_FOLDER = "tflite-gate-artifacts"
+
+
+def model_folder(project: Project, model_path: str) -> str:
+    name = project.relative(model_path)
+    for character, escape in _ESCAPES:
+        name = name.replace(character, escape)
+    return project.absolute(f"{project.goldens}/{name}")
+
+
+def golden_folder(project: Project, model_path: str, member: str | None, environment: str) -> str:
+    return os.path.join(model_folder(project, model_path), f"{member}.{environment}" if member else environment)
+
+
+def golden_folders(project: Project, model_path: str, member: str | None) -> list[str]:
+    """A model's goldens in all environments."""
+    folder = model_folder(project, model_path)
+    names = sorted(os.listdir(folder)) if os.path.isdir(folder) else []
+    return [
+        os.path.join(folder, name)
+        for name in names
+        if member_of(name) == member and os.path.isfile(os.path.join(folder, name, MANIFEST))
+    ]
+
+
+def member_of(folder: str) -> str | None:
+    """An array's name has no hyphen, and an environment's has one before any dot."""
+    member, dot, _ = os.path.basename(folder).partition(".")
+    return member if dot and "-" not in member else None
+
+
+def model_of(project: Project, folder: str) -> str:
+    name = os.path.relpath(os.path.dirname(folder), project.absolute(project.goldens)).replace(os.sep, "/")
+    for character, escape in reversed(_ESCAPES):
+        name = name.replace(escape, character)
+    return project.absolute(name)
+
+
+def artifact_path(candidate: Candidate, ending: str) -> str:
+    """Mirrors the model's place in the project, so that two models never share a file."""
+    name = candidate.project.relative(candidate.report.path)
+    if name.startswith("../") or os.path.isabs(name):
+        name = f"{sha256(os.fsencode(os.path.dirname(name))).hexdigest()[:8]}/{os.path.basename(name)}"
+    parts = filter(None, (name, candidate.report.member, ending))
+    return os.path.join(candidate.settings.artifacts or DEFAULT_FOLDER, *".".join(parts).split("/"))

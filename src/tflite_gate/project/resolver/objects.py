@@ -1,0 +1,215 @@
+"""Which resolver each Add call goes to, through aliases, pointers and helper functions."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from tflite_gate.core.errors import GateError
+from tflite_gate.core.records import Record
+from tflite_gate.model.c.preprocessor import STRING, Source, arguments, line_of, statement_start
+from tflite_gate.project.resolver.calls import Call, find_calls
+
+_STRING = re.compile(STRING)
+_SIZED_CLASS = re.compile(r"\bMicro(?:Mutable)?OpResolver\s*<([^<>;]*(?:<[^<>;]*>[^<>;]*)?)>")
+_ALIAS = re.compile(
+    r"\busing\s+(?P<a>\w+)\s*=([^;]{1,200});"
+    r"|\btypedef\s([^;{]{1,200})\b(?P<b>\w+)\s*;"
+    r"|\b(?:class|struct)\s+(?P<c>\w+)(?:\s+final)?\s*:([^;{]{1,200})\{"
+)
+_BASES = re.compile(r"\b(?:class|struct)\s[^;{:]{1,200}:([^;{]{1,400})\{")
+_FUNCTION = re.compile(r"\b(\w+)\s*\([^()]*\Z")
+_POINTED_AT = re.compile(r"\s*=\s*[&*]?\s*(\w+)(?:\s*\(\s*\))?\s*;")
+_NOT_TYPES = ("return", "else", "delete", "new", "case", "do")
+# Each name and each declaration is a search of its own. They are charged in characters read.
+_MOST_READ, _STEP_COST, _CALL_COST = 1 << 26, 16, 4096
+
+
+class Resolver(Record):
+    """`capacity` is None where the source does not give it. `helper` is a function elsewhere that is handed it."""
+
+    name: str
+    line: int
+    calls: list[Call]
+    capacity: int | None = None
+    helper: str | None = None
+
+
+class _Variable(Record):
+    """`function` is set for a parameter. `text` is all that says something about its type."""
+
+    name: str
+    position: int
+    scope_end: int
+    text: str
+    function: str | None = None
+    points_at: str | None = None
+
+
+class _Effort:
+    def __init__(self) -> None:
+        self._left = _MOST_READ
+
+    def spend(self, cost: int) -> None:
+        self._left -= cost
+        if self._left < 0:
+            raise GateError("it has too many declarations and calls to follow; move the resolver to a file of its own")
+
+
+def find_resolvers(code: str, source: Source) -> list[Resolver]:
+    """`code` has its macros expanded."""
+    bare = _STRING.sub(lambda match: re.sub(r"[^\n]", " ", match[0]), code)
+    return list(_Reading(bare, source).resolvers(list(find_calls(code, bare, source))))
+
+
+def find_empty_resolvers(code: str, source: Source) -> list[Resolver]:
+    """Those that go to an interpreter and nowhere else, so that no other file can fill them."""
+    resolvers, effort = [], _Effort()
+    for match in re.finditer(rf"{_SIZED_CLASS.pattern}\s*(\w+)\s*;", code):
+        effort.spend(_STEP_COST * (len(code) - match.end()))
+        uses = list(filter(re.compile(rf"\b{match[2]}\b").search, code[match.end() :].split(";")))
+        if uses and all("interpreter" in use.lower() for use in uses):
+            resolvers.append(Resolver(match[2], line_of(code, match.start()), [], source.value(match[1])))
+    return resolvers
+
+
+class _Reading:
+    def __init__(self, code: str, source: Source) -> None:
+        self._code = code
+        self._source = source
+        self._spend = _Effort().spend
+        self._foreign_types: dict[str, str] = {}
+        self._variables: dict[str, list[_Variable]] = {}
+        self._aliases = {
+            match["a"] or match["b"] or match["c"]: match[2] or match[3] or match[6]
+            for match in _ALIAS.finditer(source.headers + code)
+        }
+
+    def resolvers(self, calls: list[Call]) -> Iterator[Resolver]:
+        events: dict[_Variable, list[tuple[int, list[Call]]]] = {}
+        for call in calls:
+            events.setdefault(self._variable(call.receiver, call.position), []).append((call.position, [call]))
+        parameters = [variable for variable in events if variable.function]
+        passed_on = set()
+        for parameter in parameters:
+            for position, owner in self._handed_to(parameter):
+                passed_on.add(parameter)
+                handed = _in_order(events[parameter])
+                self._spend(_CALL_COST * len(handed))
+                events.setdefault(owner, []).append((position, handed))
+                if owner.function and owner not in parameters:
+                    parameters.append(owner)
+        for variable, own in events.items():
+            if variable not in passed_on and (self._is_resolver(variable) or variable.function):
+                yield self._resolver(variable, _in_order(own), {it.function for it in parameters})
+
+    def _resolver(self, variable: _Variable, calls: list[Call], known: set[str | None]) -> Resolver:
+        self._spend(len(self._code))
+        uses = re.findall(rf"\b(\w+)\s*\(\s*[&*]?\s*{variable.name}\s*\)", self._code)
+        helpers = [name for name in uses if name not in known and re.search("regist|add|op|init|setup", name.lower())]
+        return Resolver(
+            variable.name,
+            line_of(self._code, variable.position) if variable.position >= 0 else calls[0].line,
+            calls,
+            self._capacity(variable),
+            helpers[0] if helpers else None,
+        )
+
+    def _with_aliases(self, text: str) -> str:
+        texts, seen = [text], set()
+        for part in texts:
+            self._spend(_STEP_COST * len(part))
+            for name in re.findall(r"\w+", part):
+                if name in self._aliases and name not in seen:
+                    seen.add(name)
+                    texts.append(self._aliases[name])
+        return " ".join(texts)
+
+    def _handed_to(self, parameter: _Variable) -> Iterator[tuple[int, _Variable]]:
+        """Each resolver that the parameter's function is called with, at its first such call."""
+        owners = {parameter}
+        self._spend(len(self._code))
+        for match in re.finditer(rf"\b{parameter.function}\s*\(", self._code):
+            values, end = arguments(self._code, match.end() - 1)
+            self._spend(_STEP_COST * (end - match.start()))
+            names = [it.lstrip("&* ").removesuffix(".get()") for it in values]
+            variables = [self._variable(name, match.start()) for name in names if name.isidentifier()]
+            likely = list(filter(self._is_resolver, variables))
+            if likely and likely[0] not in owners and self._may_bind(parameter, likely[0]):
+                owners.add(likely[0])
+                yield match.start(), likely[0]
+
+    def _may_bind(self, parameter: _Variable, argument: _Variable) -> bool:
+        """Overloads of one helper differ in their parameter's type."""
+        capacities = [self._capacity(it) for it in (parameter, argument)]
+        return None in capacities or capacities[0] == capacities[1]
+
+    def _capacity(self, variable: _Variable) -> int | None:
+        sized = _SIZED_CLASS.search(self._with_aliases(variable.text))
+        return self._source.value(sized[1]) if sized else None
+
+    def _is_resolver(self, variable: _Variable) -> bool:
+        return "resolver" in (self._with_aliases(variable.text) + variable.name).lower()
+
+    def _variable(self, name: str, position: int, depth: int = 0) -> _Variable:
+        """The declaration that is in scope, or failing that any; and then what it points at."""
+        if name not in self._variables:
+            self._variables[name] = list(self._declarations(name))
+        declared = self._variables[name]
+        self._spend(_STEP_COST * len(declared))
+        in_scope = [it for it in declared if it.position <= position < it.scope_end]
+        variable = in_scope[-1] if in_scope else next((it for it in declared if not it.function), None)
+        if variable is None:
+            if name not in self._foreign_types:
+                self._foreign_types[name] = self._type_from_elsewhere(name)
+            return _Variable(name, -1, 0, self._foreign_types[name])
+        if variable.points_at and variable.points_at != name and depth < 8:
+            return self._variable(variable.points_at, variable.position, depth + 1)
+        return variable
+
+    def _type_from_elsewhere(self, name: str) -> str:
+        """That of a member which a header declares, or of the class that makes the calls on itself."""
+        code = self._source.headers + self._code
+        self._spend(len(code))
+        if name == "this":
+            return " ".join(bases for bases in _BASES.findall(code) if "Resolver" in bases)
+        uses = re.finditer(rf"\b{name}\s*(?:;|=\s*new\b[^;]*)", code)
+        return " ".join(code[max(statement_start(code, it.start()), it.start() - 200) : it.end()] for it in uses)
+
+    def _declarations(self, name: str) -> Iterator[_Variable]:
+        code = self._code
+        self._spend(len(code))
+        for match in re.finditer(rf"\b{name}\b(?=\s*[;,)=({{])", code):
+            self._spend(_CALL_COST)
+            start = statement_start(code, match.start())
+            before = code[start : match.start()]
+            kind = re.search(r"(\w+|(?<!-)>)[\s&*]*\Z", before[-200:])
+            if kind is None or kind[1] in _NOT_TYPES:
+                continue
+            if function := _FUNCTION.search(before[-400:]):
+                end = arguments(code, code.rindex("(", 0, match.start()))[1]
+                self._spend(_STEP_COST * (end - match.start()))
+                if body := re.match(r"[\s\w]*\{", code[end : end + 100]):
+                    scope_end = arguments(code, end + body.end() - 1)[1]
+                    self._spend(_STEP_COST * (scope_end - end))
+                    yield _Variable(name, match.start(), scope_end, before.rpartition(",")[2], function[1])
+                continue
+            scope_end = _scope_end(code, match.end())
+            self._spend(_STEP_COST * (scope_end - match.start()))
+            values = re.compile(rf"\b{name}(?:\s*=|\.reset\b)[^;]*;").findall(code, match.start(), scope_end)
+            targets = [it[1] for value in values if (it := _POINTED_AT.match(value, len(name)))]
+            target = next((it for it in targets if it not in ("nullptr", "NULL", "0", *self._aliases)), None)
+            yield _Variable(name, match.start(), scope_end, " ".join([before, *values]), None, target)
+
+
+def _in_order(events: list[tuple[int, list[Call]]]) -> list[Call]:
+    return [call for _, calls in sorted(events, key=lambda event: event[0]) for call in calls]
+
+
+def _scope_end(code: str, position: int) -> int:
+    depth = 0
+    for match in re.compile("[{}]").finditer(code, position):
+        depth += 1 if match[0] == "{" else -1
+        if depth < 0:
+            return match.start()
+    return len(code)

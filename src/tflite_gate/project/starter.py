@@ -1,0 +1,225 @@
+"""The first config and pre-commit entry of a repository."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Iterator, Sequence
+from importlib import metadata
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from tflite_gate.core.errors import GateError
+from tflite_gate.core.paths import relative_path
+from tflite_gate.core.records import Record
+from tflite_gate.core.units import format_shape, some
+from tflite_gate.core.version import __version__
+from tflite_gate.model.arithmetic import quantization_mode
+from tflite_gate.model.faults import ModelError
+from tflite_gate.model.files import is_c_source, required_models
+from tflite_gate.model.graph import Model
+from tflite_gate.model.ports import entries
+from tflite_gate.project.config import CONFIG_NAMES, Project, find_config, find_root
+from tflite_gate.project.discovery import find_c_arrays, find_models
+from tflite_gate.targets import DEFAULT_TARGET, find_target
+from tflite_gate.targets.runtimes import PACKAGES, runtime_of
+from tflite_gate.targets.target import Target
+
+PRE_COMMIT_CONFIG = ".pre-commit-config.yaml"
+
+_REMOTE_HOOKS = """\
+- repo: {url}
+  rev: {revision}
+  hooks:
+    - id: tflite-gate
+    - id: tflite-gate-simulate
+"""
+# With no repository to point to, the hooks run the tflite-gate that is installed.
+_LOCAL_HOOKS = """\
+- repo: local
+  hooks:
+    - id: tflite-gate
+      name: tflite-gate
+      entry: tflite-gate check
+      language: system
+      files: '{files}'
+      require_serial: true
+      verbose: true
+      stages: [pre-commit]
+    - id: tflite-gate-simulate
+      name: tflite-gate simulate
+      entry: tflite-gate simulate
+      language: system
+      always_run: true
+      pass_filenames: false
+      stages: [pre-push]
+"""
+HOOK_FILES = r"(?i)\.(tflite|c|cc|cpp|cxx|h|hh|hpp|ino|inc)$|(^|/)\.tflite-gate\.ya?ml$"
+
+_CONFIG = """\
+# tflite-gate: what each model must meet. Paths are relative to this file.
+
+defaults:                       # for every model; a model's own keys win
+  targets: [{targets}]
+  # `tflite-gate targets` lists the runtimes and boards; litert@2.14 pins a release.
+{runtime}\
+  # tolerance: {{atol: 1e-4, rtol: 1e-3, mismatch_ratio: 2%}}
+  # rules: {{no-real-inputs: error}}    # ignore, note, warning or error; see `tflite-gate rules`
+
+models:
+{models}"""
+_RUNTIME = """\
+  runtime: [{runtimes}]
+  # `check` judges by the pinned release. To run it too, install tflite-runtime and numpy<2
+  # in an environment of their own, and put this in place of `runtime`:
+  # runtime_python: .venv-tflite/bin/python
+"""
+_INPUTS = "inputs: samples/          # 50 to 100 real samples; their outputs become the golden"
+_IMAGE = "image: {resize: crop, range: [0, 1]}    # how the app prepares a photo"
+_ARENA = "arena: 80KiB              # the tensor arena that the firmware gives it"
+_RESOLVER = "resolver: src/main.cc     # the file with the resolver's Add calls"
+_SOURCE = "source: model.tflite      # the file that the array must equal"
+
+
+class Step(Record):
+    """What became of one file. `to_add` is text that the user must put into it."""
+
+    path: str
+    outcome: str
+    to_add: str = ""
+
+
+def start_project(models: Sequence[str], targets: Sequence[str], config: str | None) -> list[Step]:
+    """Never overwrites: a file that exists is kept, or at most added to."""
+    root = find_root(os.curdir)
+    config = config or find_config(os.curdir) or os.path.join(root, CONFIG_NAMES[0])
+    try:
+        return [_write_config(Path(config), models, targets), _add_hooks(Path(root, PRE_COMMIT_CONFIG))]
+    except OSError as error:
+        raise GateError(f"cannot write {error.filename}: {error.strerror}") from None
+
+
+def _write_config(config: Path, given: Sequence[str], targets: Sequence[str]) -> Step:
+    if config.exists():
+        unused = f"; add {some([*given, *targets])} to it yourself" if given or targets else ""
+        return Step(relative_path(str(config)), f"exists, and was left as it is{unused}")
+    project = Project(str(config.absolute().parent))
+    chosen = [find_target(name, {}) for name in targets or [DEFAULT_TARGET]]
+    models = [model for path in given or [project.root] for model in _models_at(path, chosen)]
+    if not models:
+        raise GateError(
+            f"found no .tflite file or C array in {project.root}; name the models: tflite-gate init MODEL..."
+        )
+    text = first_config(project, models, chosen)
+    with config.open("x", encoding="utf-8") as file:
+        file.write(text)
+    outcome = f"written, with {some(map(project.relative, models))}"
+    if lacks_old_runtime(chosen):
+        outcome += "; it simulates on LiteRT, because tflite-runtime is not installed"
+    return Step(relative_path(str(config)), outcome)
+
+
+def _models_at(path: str, targets: Sequence[Target]) -> list[str]:
+    if not os.path.isdir(path):
+        return [path]
+    files = find_models(path)
+    is_firmware = any(target.runtime == "tflm" for target in targets)
+    return files + find_c_arrays(path) if is_firmware or not files else files
+
+
+def _add_hooks(path: Path) -> Step:
+    name, entry = relative_path(str(path)), _hook_entry()
+    if not path.exists() or not path.read_bytes().strip():
+        with path.open("a", encoding="utf-8") as file:
+            file.write(f"default_install_hook_types: [pre-commit, pre-push]\nrepos:\n{_indented(entry, '  ')}")
+        return Step(name, "written")
+    before = path.read_bytes()
+    if re.search(rb"^[^#\n]*id: *['\"]?tflite-gate\b", before, re.MULTILINE):
+        return Step(name, "already has the hook")
+    first_item = re.search(rb"^( *)- +(repo|rev|hooks):", before, re.MULTILINE)
+    addition = ("" if before.endswith(b"\n") else "\n") + _indented(entry, first_item[1].decode() if first_item else "")
+    appended = addition.replace("\n", "\r\n" if b"\r\n" in before else "\n").encode()
+    if not _adds_only(before, appended, entry):
+        return Step(name, "was left as it is; add this under `repos:`", entry)
+    with path.open("ab") as binary:
+        binary.write(appended)
+    return Step(name, "now has the hooks at its end")
+
+
+def _adds_only(before: bytes, appended: bytes, entry: str) -> bool:
+    """Appending keeps the user's comments, but is right only if `repos:` is a block list and comes last."""
+    try:
+        old = yaml.safe_load(before)
+        return bool(yaml.safe_load(before + appended) == {**old, "repos": (old["repos"] or []) + yaml.safe_load(entry)})
+    except (yaml.YAMLError, KeyError, TypeError):
+        return False
+
+
+def installed_from() -> dict[str, Any]:
+    """What pip noted of this package's source: its direct_url.json."""
+    try:
+        return dict(json.loads(metadata.distribution("tflite-gate").read_text("direct_url.json") or "{}"))
+    except metadata.PackageNotFoundError:
+        return {}
+
+
+def _hook_entry() -> str:
+    """Points to the Git repository that this package was installed from, if it was."""
+    origin = installed_from()
+    if origin.get("vcs_info", {}).get("vcs") != "git":
+        return _LOCAL_HOOKS.format(files=HOOK_FILES)
+    return _REMOTE_HOOKS.format(url=origin["url"], revision=f"{origin['vcs_info']['commit_id']}  # {__version__}")
+
+
+def _indented(text: str, indent: str) -> str:
+    return "".join(indent + line for line in text.splitlines(keepends=True))
+
+
+def first_config(project: Project, paths: Sequence[str], targets: Sequence[Target]) -> str:
+    """Each commented key appears once, under the first model that it suits."""
+    lines: list[str] = []
+    for path in paths:
+        try:
+            model = required_models(path)[0].parse()
+            summary, hints = _summary(model), [f"    # {hint}" for hint in _hints(path, model, targets)]
+        except ModelError as error:
+            summary, hints = f"not a model yet: {error.finding.details['cause']}", []
+        lines += [f"  # {summary}", f"  - path: {_quoted(project.relative(path))}"]
+        lines += [hint for hint in hints if hint not in lines]
+    runtimes = ", ".join(dict.fromkeys(target.runtime for target in targets))
+    return _CONFIG.format(
+        targets=", ".join(target.name for target in targets),
+        runtime=_RUNTIME.format(runtimes=runtimes) if lacks_old_runtime(targets) else "",
+        models="".join(f"{line}\n" for line in lines),
+    )
+
+
+def lacks_old_runtime(targets: Sequence[Target]) -> bool:
+    return "tflite-runtime" in map(runtime_of, targets) and not find_spec(PACKAGES["tflite-runtime"].module)
+
+
+def _summary(model: Model) -> str:
+    entry = entries(model)[0]
+    sides = (
+        some((f"{port.type} {format_shape(port.shape)}" for port in ports), 3)
+        for ports in (entry.inputs, entry.outputs)
+    )
+    return f"{quantization_mode(model) or 'model'}: {' -> '.join(sides)}"
+
+
+def _hints(path: str, model: Model, targets: Sequence[Target]) -> Iterator[str]:
+    yield _INPUTS
+    if any(len(port.shape) == 4 and port.shape[-1] == 3 for port in entries(model)[0].inputs):
+        yield _IMAGE
+    if any(target.runtime == "tflm" for target in targets):
+        yield from (_ARENA, _RESOLVER)
+    if is_c_source(path):
+        yield _SOURCE
+
+
+def _quoted(path: str) -> str:
+    return path if re.fullmatch(r"\w[\w./-]*", path) else json.dumps(path, ensure_ascii=False)

@@ -1,0 +1,271 @@
+"""A model's measurements in words: accuracy, layers, devices, score, and the change against its old version."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from tflite_gate.core.measurements import (
+    AccuracyReport,
+    DeviceReport,
+    LayerAnalysis,
+    LayerReport,
+    MetricReport,
+    Percentiles,
+    Prediction,
+    Score,
+    ScorePart,
+    Series,
+    Timing,
+)
+from tflite_gate.core.report import ModelReport
+from tflite_gate.core.units import count, format_size, some
+from tflite_gate.reports.terminal import table
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from tflite_gate.core.measurements import Figures
+    from tflite_gate.core.report import Report
+
+_MOST_PREDICTIONS = 10
+_MOST_MISTAKES = 5
+
+_MOST_PER_KIND = 12
+
+_MOST_LAYER_ROWS = 40
+_EXACT_DB = 150
+_HEADINGS = (
+    ("", "", "accumulated", "", "", "local", "", "", "", "range", "", ""),
+    ("op", "", "SQNR dB", "steps", "cosine", "SQNR dB", "steps", "cosine", "saturated", "use", "rank", ""),
+)
+
+_MOST_ROWS = 20
+
+
+def describe_accuracy(model: ModelReport) -> list[str]:
+    return [line for accuracy in model.accuracy for line in _accuracy(accuracy)]
+
+
+def _accuracy(accuracy: AccuracyReport) -> Iterator[str]:
+    yield f"accuracy on {accuracy.environment}: {count(accuracy.samples, 'sample')} of the {accuracy.source}"
+    yield from (f"  {line}" for line in table([metric_cells(metric) for metric in accuracy.metrics], right=[1]))
+    heading, listed, total = listing(accuracy)
+    if listed:
+        yield f"  {heading}:"
+        yield from (f"    {line}" for line in table([prediction_cells(prediction) for prediction in listed]))
+    if accuracy.predictions_file:
+        yield f"  every prediction: {accuracy.predictions_file}"
+    elif listed and total > len(listed):
+        yield f"    and {total - len(listed):,} more; --artifacts FOLDER writes every prediction"
+
+
+def metric_cells(metric: MetricReport) -> list[str]:
+    noise = "" if metric.snr_db is None else f" at {metric.snr_db:g} dB"
+    name = "top-1 agreement with the reference" if metric.metric == "agreement" else metric.metric
+    notes = [] if metric.correct is None else [f"{metric.correct:,} of {metric.samples:,}"]
+    if metric.reference is not None:
+        notes.append(f"reference {metric.format(metric.reference)}")
+    return [name + noise, metric.format(metric.value), ", ".join(notes)]
+
+
+def listing(accuracy: AccuracyReport) -> tuple[str, list[Prediction], int]:
+    """A few samples are shown in full, and of many only those that need a look."""
+    if accuracy.samples <= _MOST_PREDICTIONS or accuracy.judged_by is None:
+        has_words = any(prediction.predicted is not None for prediction in accuracy.predictions)
+        heading = "predicted" if has_words else f"{accuracy.judged_by} of each"
+        return heading, accuracy.predictions[:_MOST_PREDICTIONS], accuracy.samples
+    if accuracy.wrong is None:
+        return f"worst by {accuracy.judged_by}", accuracy.mistakes[:_MOST_MISTAKES], accuracy.samples
+    heading = "unlike the reference" if accuracy.judged_by == "agreement" else "wrong"
+    return heading, accuracy.mistakes[:_MOST_MISTAKES], accuracy.wrong
+
+
+def prediction_cells(prediction: Prediction) -> list[str]:
+    score = "" if prediction.score is None else f"{prediction.score:.3g}"
+    predicted = f"{prediction.predicted} ({score})" if prediction.predicted is not None and score else None
+    is_missed = prediction.expected is not None and not prediction.is_right
+    return [
+        prediction.sample,
+        predicted or prediction.predicted or score,
+        f"expected {prediction.expected}" if is_missed else "",
+    ]
+
+
+def describe_change(model: ModelReport) -> Iterator[str]:
+    change = model.change
+    if change is None:
+        return
+    if change.state != "changed" or change.old is None:
+        yield {"added": "a new model", "unchanged": "the model is unchanged"}.get(change.state, "the model changed")
+        return
+    yield from _figures(change.old, change.new)
+    for kind in dict.fromkeys(difference.kind for difference in change.differences):
+        messages = [difference.message for difference in change.differences if difference.kind == kind]
+        shown = messages if len(messages) <= _MOST_PER_KIND + 1 else messages[:_MOST_PER_KIND]
+        yield f"{kind}:"
+        yield from (f"  {message}" for message in shown)
+        if len(shown) < len(messages):
+            yield f"  and {len(messages) - len(shown):,} more; --format json lists all"
+
+
+def describe_relaxations(report: Report) -> Iterator[str]:
+    if report.relaxations:
+        yield f"Against {report.base}, this change makes the gate easier to pass:"
+    for relaxation in report.relaxations:
+        yield f"  {relaxation.model or 'all models'}: {relaxation.message}"
+
+
+def _figures(old: Figures, new: Figures) -> Iterator[str]:
+    rows = {
+        "mode": _names(old.mode, new.mode),
+        "flash": _amounts(old.flash_bytes, new.flash_bytes, format_size),
+        "arena": _amounts(old.arena_bytes, new.arena_bytes, format_size),
+        "MACs": _amounts(old.macs, new.macs, "{:,}".format),
+        "operators": _amounts(old.operators, new.operators, "{:,}".format),
+        "runtime": _names(old.minimum_runtime, new.minimum_runtime),
+    }
+    return (f"{name:<11}{text}" for name, text in rows.items() if text)
+
+
+def _names(old: str | None, new: str | None) -> str | None:
+    return old if old == new else f"{old or 'unknown'} -> {new or 'unknown'}"
+
+
+def _amounts(old: int | None, new: int | None, show: Callable[[int], str]) -> str | None:
+    if old is None or new is None or old == new:
+        return _names(*(None if it is None else show(it) for it in (old, new)))
+    share = f", {(new - old) / old:+.1%}" if old else ""
+    return f"{show(old)} -> {show(new)} ({'+' if new > old else '-'}{show(abs(new - old))}{share})"
+
+
+def describe_device(device: DeviceReport) -> str:
+    facts = device.fingerprint
+    android = facts.get("android_version")
+    known = ", ".join(filter(None, (facts.get("model"), facts.get("chip"), android and f"Android {android}")))
+    return f"{device.id} with {device.delegate}" + (f" ({known})" if known else "")
+
+
+def describe_figures(device: DeviceReport) -> Iterator[str]:
+    if device.partitions:
+        left = some(device.fallback_ops) or "nothing"
+        yield f"delegated in {count(device.partitions, 'partition')}; on the CPU: {left}"
+    start_up = (("load", device.load_ms), ("delegate prepare", device.prepare_ms), ("first run", device.first_run_ms))
+    if times := ", ".join(f"{name} {_milliseconds(ms)}" for name, ms in start_up if ms is not None):
+        yield times
+    if device.timing:
+        yield from _timing(device.latency_ms, device.timing)
+    if device.artifacts:
+        yield f"saved {', '.join(device.artifacts)}"
+
+
+def _timing(latency: Percentiles, timing: Timing) -> Iterator[str]:
+    percentiles = ", ".join(f"{name.upper()} {_milliseconds(ms)}" for name, ms in latency.as_dict().items())
+    cycles = f", {timing.cycles:,} cycles" if timing.cycles else ""
+    yield f"{percentiles}{cycles}, measured on '{timing.case}' in {timing.runs:,} runs of {timing.rounds} rounds"
+    ratios = (("the baseline's P95", timing.baseline_ratio), ("the base model's time", timing.base_ratio))
+    if compared := ", ".join(f"{ratio:.2f} times {what}" for what, ratio in ratios if ratio):
+        yield compared
+    if timing.conditions_text:
+        yield timing.conditions_text
+    if timing.trace_p50_ms is not None:
+        yield f"the trace has {count(timing.trace_slices or 0, 'slice')}, P50 {_milliseconds(timing.trace_p50_ms)}"
+
+
+def _milliseconds(ms: float) -> str:
+    return f"{ms:.3g} ms" if ms < 100 else f"{ms:,.0f} ms"
+
+
+def describe_layers(model: ModelReport) -> list[str]:
+    analysis = model.layer_analysis
+    assert analysis
+    setting, extent = describe_analysis(analysis)
+    rows = model.layers
+    if len(rows) > _MOST_LAYER_ROWS:
+        worst = sorted(range(len(rows)), key=lambda n: rows[n].rank or len(rows) + 1)[: _MOST_LAYER_ROWS - 1]
+        rows = [rows[n] for n in sorted({*worst, len(rows) - 1})]
+    has_subgraphs = any(row.subgraph for row in model.layers)
+    cells = table([*_HEADINGS, *(layer_cells(row, has_subgraphs) for row in rows)], right=(0, *range(2, 11)))
+    lines = [setting, *(f"  {line}" for line in (extent, *cells))]
+    if len(rows) < len(model.layers):
+        lines.append(f"  and {len(model.layers) - len(rows):,} layers that lose less; --format json lists all")
+    return [*lines, f"  heat map: {analysis.heat_map}"] if analysis.heat_map else lines
+
+
+def describe_analysis(analysis: LayerAnalysis) -> tuple[str, str]:
+    against = analysis.reference or "a float twin, which shows activation error only"
+    source = f"{analysis.real_cases:,} real" if analysis.real_cases else "smooth noise"
+    return (
+        f"layers on {analysis.environment}, against {against}",
+        f"{analysis.matched_layers:,} of {count(analysis.compute_layers, 'compute layer')} matched, "
+        f"measured on {count(analysis.cases, 'case')} ({source})",
+    )
+
+
+def layer_cells(row: LayerReport, has_subgraphs: bool) -> tuple[str, ...]:
+    return (
+        f"{row.subgraph}:{row.operator}" if has_subgraphs else str(row.operator),
+        row.op,
+        *_error(row.sqnr_db, row.max_error_steps, row.cosine),
+        *_error(row.local_sqnr_db, row.local_max_error_steps, row.local_cosine),
+        _figure(row.saturated_share, ".1%"),
+        _figure(row.range_use, "+.1f"),
+        _figure(row.rank, "d"),
+        "outlier" if row.is_outlier else "",
+    )
+
+
+def _error(sqnr_db: float | None, steps: float | None, cosine: float | None) -> tuple[str, str, str]:
+    sqnr = "exact" if sqnr_db is not None and sqnr_db >= _EXACT_DB else _figure(sqnr_db, ".1f")
+    return sqnr, _figure(steps, ",.1f"), _figure(cosine, ".4f")
+
+
+def _figure(value: float | None, style: str) -> str:
+    return "-" if value is None else format(value, style)
+
+
+def describe_score(model: ModelReport) -> Iterator[str]:
+    if not (score := model.score):
+        return
+    notes = [f"minimum {score.minimum:g}"] if score.minimum else []
+    notes += ["embedded"] if score.is_embedded else []
+    yield ", ".join([f"health score: {headline(score)}{'' if score.value is None else ' of 100'}", *notes])
+    yield from (f"  {line}" for line in table([_part(part) for part in score.parts], right=[1, 2]))
+    yield from (f"  {describe_series(series)}" for series in score.series)
+
+
+def headline(score: Score) -> str:
+    if score.value is None:
+        return "not measured"
+    return f"at least {score.value:.1f}" if score.unmeasured else f"{score.value:.1f}"
+
+
+def describe_series(series: Series) -> str:
+    faults = (f"{number:,} {cause}" for cause, number in series.faults.items())
+    facts = [", ".join([f"{series.good:,} of {count(series.runs, 'result')} good", *faults])]
+    facts.append("{:g} to {:g} C".format(*series.celsius) if series.celsius else "temperature not measured")
+    facts += [f"held to {series.held_to}"] if series.held_to else []
+    return f"{series.source}{' (imported)' if series.is_imported else ''}: {'; '.join(facts)}"
+
+
+def _part(part: ScorePart) -> list[str]:
+    value = "not measured" if part.value is None else f"{part.value:.1f}"
+    return [part.name, value, f"x {part.weight:.0%}", part.detail]
+
+
+def describe_divergence(model: ModelReport) -> list[str]:
+    differing = [layer for layer in model.layers if layer.sqnr_db is not None or layer.is_outlier]
+    rows = [
+        [
+            f"{layer.subgraph}/{layer.operator}" if layer.subgraph else str(layer.operator),
+            layer.op,
+            "" if layer.max_error_steps is None else f"{layer.max_error_steps:g}",
+            "" if layer.sqnr_db is None else f"{layer.sqnr_db:.1f}",
+            "beyond the tolerance" if layer.is_outlier else "",
+        ]
+        for layer in differing[:_MOST_ROWS]
+    ]
+    if not rows:
+        return []
+    rest = [f"and {len(differing) - len(rows):,} more; --format json lists all"] if len(differing) > len(rows) else []
+    return [*table([["#", "operator", "steps", "SQNR dB", ""], *rows], right=(0, 2, 3)), *rest, ""]

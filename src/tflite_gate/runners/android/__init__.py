@@ -1,0 +1,153 @@
+"""Phones over ADB. Importing this needs no extra; reaching a phone needs adbutils."""
+
+from __future__ import annotations
+
+import posixpath
+import shlex
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from pathlib import Path
+from shlex import quote
+from threading import Event
+
+from tflite_gate.core.locks import device_lock, pause, wait_for_turn
+from tflite_gate.core.progress import say
+from tflite_gate.runners.android.client import find_address
+from tflite_gate.runners.android.evidence import recording, save_evidence
+from tflite_gate.runners.android.link import Link
+from tflite_gate.runners.android.status import Conditions, read_conditions, read_fingerprint
+from tflite_gate.runners.android.storage import Storage, UndoNotes, find_home
+from tflite_gate.runners.place import Completed, DeviceLost, Fingerprint
+
+_COOLING_POLL_SECONDS = 5.0
+_LONGEST_COMMAND = 4000  # what every adbd takes in one request
+_FIXED_CLOCKS = "cmd power set-fixed-performance-mode-enabled"
+
+# `cat` holds the lock until its connection closes, however that happens. The lock is on standard error because
+# Android's shell passes no higher descriptor on. With no flock, or no lock file, the host's lock has to do.
+_HOLD = """
+mkdir -p {home} 2>/dev/null
+{{ flock -n 2; [ $? = 1 ] && echo busy && exit; echo ours; exec cat; }} 2>>{home}/lock
+"""
+
+
+@contextmanager
+def open_phone(
+    serial: str, *, server: str | None = None, seconds: float = 30.0, interrupted: Event | None = None
+) -> Iterator[Phone]:
+    """Wait for the phone's lock, and clear away what a lost run left.
+
+    `seconds` is the deadline of each step. Setting `interrupted` ends a wait, for the lock or for cooling.
+    """
+    address = find_address(server)
+    link = Link(serial, address, seconds)
+    with device_lock(serial if address.is_local else f"{serial} at {address}", interrupted=interrupted):
+        home = find_home(link)
+        with claim(link, home, interrupted=interrupted):
+            storage = Storage(link, home)
+            notes = UndoNotes(link, storage, home)
+            notes.undo_leftovers()
+            try:
+                storage.prepare()
+                yield Phone(link, storage, notes, interrupted)
+            finally:
+                # A phone that goes now takes no result with it, and the next run cleans up.
+                with suppress(DeviceLost):
+                    storage.clean_up()
+
+
+def identify_phone(serial: str, *, server: str | None = None, seconds: float = 30.0) -> Fingerprint:
+    """This changes nothing, so it does not wait for the phone's lock."""
+    return read_fingerprint(Link(serial, find_address(server), seconds))
+
+
+class Phone:
+    """A Place, for one thread at a time."""
+
+    def __init__(self, link: Link, storage: Storage, notes: UndoNotes, interrupted: Event | None) -> None:
+        self._link = link
+        self._storage = storage
+        self._notes = notes
+        self._interrupted = interrupted
+        self.id = link.serial
+        self.folder = storage.folder
+        self.fingerprint = read_fingerprint(link)
+
+    def install(self, path: Path, executable: bool = False) -> str:
+        return self._storage.install(path, executable)
+
+    def write(self, path: str, content: bytes) -> None:
+        self._storage.write(posixpath.join(self.folder, path), content)
+
+    def read(self, path: str) -> bytes:
+        return self._link.pull(posixpath.join(self.folder, path))
+
+    def run(self, command: Sequence[str], seconds: float) -> Completed:
+        """In this run's folder."""
+        script = f"cd {shlex.quote(self.folder)} && exec {shlex.join(command)}"
+        if len(script.encode()) > _LONGEST_COMMAND:
+            self.write(".command", script.encode())
+            script = f". {shlex.quote(self.folder)}/.command"
+        try:
+            done = self._link.shell(script, f"finish {posixpath.basename(command[0])}", seconds)
+        except BaseException:
+            # Hanging up sends SIGHUP, which a stuck process may never act on.
+            with suppress(DeviceLost):
+                self._storage.stop_processes()
+            raise
+        if done.exit_code:
+            self._storage.raise_if_full(done.stderr)
+        return done
+
+    def conditions(self) -> Conditions:
+        return read_conditions(self._link)
+
+    def watcher(self) -> Callable[[], Conditions]:
+        """`conditions` for another thread, to read while a command runs."""
+        link = self._link.twin()
+        return lambda: read_conditions(link)
+
+    def wait_until_cool(self, seconds: float) -> Conditions:
+        """The last reading, which is still hot if the time ran out."""
+        end, conditions = time.monotonic() + seconds, self.conditions()
+        if conditions.is_hot and seconds > 0:
+            say(f"waiting up to {seconds:.0f} s for {self.id} to cool down ({conditions})")
+        while conditions.is_hot and (left := end - time.monotonic()) > 0:
+            pause(min(left, seconds / 10, _COOLING_POLL_SECONDS), self._interrupted)
+            conditions = self.conditions()
+        return conditions
+
+    @contextmanager
+    def steady(self) -> Iterator[None]:
+        """Fixed clocks and cycle counters, as far as the phone allows them."""
+        with (
+            # Where this is unset, Android does not guard the counters.
+            self._notes.setting_property("security.perf_harden", "0", default="0"),
+            # Android has no way to read this mode, which is off after each start.
+            self._notes.undoing("fixed-performance", f"{_FIXED_CLOCKS} false"),
+        ):
+            self._link.shell(f"{_FIXED_CLOCKS} true", "fix its clocks")
+            yield
+
+    def trace(self, path: str | Path) -> AbstractContextManager[None]:
+        """Record the block with Perfetto, into a file on this machine."""
+        return recording(self._link, self._notes, Path(path))
+
+    def save_evidence(self, folder: str | Path) -> list[Path]:
+        """Logcat and a screenshot, as far as the phone still gives them. Returns the files written."""
+        return save_evidence(self._link, Path(folder))
+
+
+@contextmanager
+def claim(link: Link, home: str, seconds: float | None = None, interrupted: Event | None = None) -> Iterator[None]:
+    with ExitStack() as held:
+
+        def take() -> bool:
+            held.close()
+            answer, connection = link.start(_HOLD.format(home=quote(home)), "take its lock")
+            held.callback(connection.close)
+            return answer != "busy"
+
+        wait_for_turn(take, link.serial, lambda: "a run from another machine or connection", seconds, interrupted)
+        yield

@@ -1,0 +1,92 @@
+"""The ways in which a runtime fails on a model, and the finding that says what to do about each."""
+
+from __future__ import annotations
+
+import re
+
+from tflite_gate.core.findings import Finding, Location, Rule
+from tflite_gate.core.units import format_size, some
+from tflite_gate.model.graph import Model
+from tflite_gate.project.settings import Settings
+
+RUNTIME_REFUSED = Rule(
+    "runtime-refused",
+    "error",
+    "The runtime refuses the model, or a real input",
+    """The runtime could not load or prepare the model, rejected one of your samples, or gave outputs for no
+    case at all. The finding quotes the runtime. A generated case may be rejected, since random values can
+    be invalid indices or sizes: the golden records that, and a change in it fails as `case-outcome`.""",
+    "simulation",
+)
+RUNTIME_CRASH = Rule(
+    "runtime-crash",
+    "error",
+    "The runtime crashes or hangs on the model",
+    """The process that ran the model was aborted, or gave no answer within `timeout` (60 seconds for the load
+    and for each case). On a device this would take the app or the firmware down. Kernels abort, with no
+    message, on quantization parameters whose multipliers they cannot represent.""",
+    "simulation",
+)
+
+_CHATTER = ("INFO:", "WARNING:", "[RecordingMicroAllocator]")
+_MOST_CHARACTERS = 600
+# LiteRT joins its messages with nothing between them.
+_RUN_TOGETHER = re.compile(r"(?<=[^\s.])\.?(?=Node number|failed to |unsupported )")
+_NODE = re.compile(r"Node number (\d+)|Node \S+ \(number (\d+)\)")
+_UNRESOLVED = re.compile(r"unresolved custom op|op code CUSTOM|Select TensorFlow op")
+_ARENA = re.compile(r"Failed to (resize buffer|allocate (tail|temp)? ?memory)|[Aa]rena size is too small")
+
+DELEGATE_FAILED = Rule(
+    "delegate-failed",
+    "error",
+    "The delegate failed to load, or took no operator",
+    """An app would stop, or run the whole model on the CPU without a word: NNAPI with no driver reports success and
+    takes nothing. Such a run is never compared or recorded under the delegate's name.""",
+    "device",
+)
+RUNTIME_VERSION = Rule(
+    "runtime-version",
+    "warning",
+    "The runtime that ran is not the target's release",
+    """Kernels change between releases, so the outputs may not be those of the version that you ship. Install
+    that version in an environment of its own and name its Python in `runtime_python:`.""",
+    "simulation",
+)
+
+
+def runtime_words(error: str, log: str) -> str:
+    """The exception's text on one line, after whatever more the runtime printed."""
+    lines = (line.removeprefix("ERROR: ").strip() for line in log.splitlines() if not line.startswith(_CHATTER))
+    text = " ".join(" ".join([*(line for line in lines if line not in error), error]).split())
+    text = _RUN_TOGETHER.sub(". ", text)
+    return text if len(text) <= _MOST_CHARACTERS else text[:_MOST_CHARACTERS] + "..."
+
+
+def refusal(what: str, words: str, model: Model, settings: Settings, case: str | None = None) -> Finding:
+    node = _NODE.search(words)
+    operator = int(node[1] or node[2]) if node and len(model.subgraphs) == 1 else None
+    # A delegate's nodes are numbered after the model's own.
+    is_known = operator is not None and operator < len(model.subgraphs[0].operators)
+    location = Location(0, operator, case=case) if is_known else Location(case=case)
+    return RUNTIME_REFUSED.finding(f"{what}: {words}", _fix(words, model, settings), location)
+
+
+def _fix(words: str, model: Model, settings: Settings) -> str:
+    if _UNRESOLVED.search(words):
+        custom = sorted({operator.name for _, operator in model.operators() if operator.code.is_custom})
+        missing = [name for name in custom if name in words] or custom
+        if "Select TensorFlow op" in words or all(name.startswith("Flex") for name in missing):
+            return (
+                f"{some(missing)} needs the Flex delegate: convert without SELECT_TF_OPS, or see `delegate_libraries:`."
+            )
+        return (
+            f"The runtime has no kernel for {some(missing)}: name the library that has it "
+            "under `operator_libraries:` or `delegate_libraries:`."
+        )
+    if settings.arena and _ARENA.search(words):
+        return f"The model does not fit `arena: {format_size(settings.arena)}`: raise it, or shrink the model."
+    if settings.memory_limit:
+        return f"The model may not fit `memory_limit: {format_size(settings.memory_limit)}`: raise it or shrink it."
+    if any(-1 in graph.tensors[n].shape_signature[1:] for graph in model.subgraphs for n in graph.inputs):
+        return "The model's inputs have open dimensions: give it samples with `inputs:`, and set `input_shapes:`."
+    return "Run `tflite-gate check` for the operator and its fix; if the values are the cause, set `input_range:`."

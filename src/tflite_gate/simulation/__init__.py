@@ -1,1 +1,0 @@
-"""The simulation tier: does the model still compute the same thing?"""

@@ -1,1 +1,0 @@
-"""Intermediate tensors that have a golden of their own, beside the outputs'."""

@@ -1,1 +1,0 @@
-"""The firmware's own MicroMutableOpResolver, read from its source."""

@@ -1,0 +1,177 @@
+"""Why a target lacks an operator or its version, and what to do about it."""
+
+from __future__ import annotations
+
+from tflite_gate.model.schema import OPERATORS
+from tflite_gate.targets.operators import MICRO_CUSTOMS, first_release, registered_versions, release_of, runtime_has
+from tflite_gate.targets.releases import current_release
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from tflite_gate.model.graph import Operator, OperatorCode, Subgraph
+    from tflite_gate.targets.releases import Release
+    from tflite_gate.targets.target import Target
+
+    Places = list[tuple[Subgraph, Operator]]
+
+_REWRITES = {
+    "CONV_3D": "Use 2D convolutions over folded frames",
+    "DENSIFY": "Convert without Optimize.EXPERIMENTAL_SPARSITY",
+    "GELU": "Write GELU out with tanh, or use ReLU or hard swish",
+    "ONE_HOT": "Gather rows from a constant identity matrix",
+    "POW": "Write a small power as products, or as square or sqrt",
+    "RANGE": "Give the model fixed input shapes, batch included, so that the converter folds it",
+    "REDUCE_PROD": "Give the model fixed input shapes, batch included, so that the converter folds it",
+    "STABLEHLO_COMPOSITE": "Export without composites, so that their decompositions are inlined",
+    "TILE": "Broadcast or concatenate instead; if it builds a recurrent state, fix the batch size",
+    "TOPK_V2": "Output the scores, and rank them in the app",
+}
+_FLEX_REWRITES = {
+    "FlexTensorList": "Give the recurrent layer a fixed batch size and length, or unroll=True, and convert",
+    "FlexTensorArray": "Export with TensorFlow 2 control flow and fixed lengths, and convert",
+    "FlexErf": "Use gelu(approximate=True), and convert",
+}
+_MEDIAPIPE = ("Convolution2DTransposeBias", "MaxPoolingWithArgmax2D", "MaxUnpooling2D")
+_LIST_IT = "under `{}` of a target in the config."
+
+_BIAS_TYPE = "It is 16x8 with a stated bias type: quantize with OpsSet.TFLITE_BUILTINS_INT8 in place of that mode"
+_PER_CHANNEL = "Its weights are quantized per channel: set converter._experimental_disable_per_channel = True"
+_SYMMETRIC = "It quantizes its input asymmetrically at run time: quantize fully, with a representative dataset"
+
+# Versions that an option calls for, from the converter's op_version.cc. Ranks and types cause the others.
+_CAUSES = {
+    ("FULLY_CONNECTED", 12): "Its dynamic-range weights are quantized per channel: set "
+    "converter._experimental_disable_per_channel_quantization_for_dense_layers = True",
+    ("FULLY_CONNECTED", 11): _BIAS_TYPE,
+    ("FULLY_CONNECTED", 9): _SYMMETRIC,
+    ("FULLY_CONNECTED", 8): "Its weights are sparse: convert without Optimize.EXPERIMENTAL_SPARSITY",
+    ("FULLY_CONNECTED", 6): "It has no bias operand: give the dense layer a bias",
+    ("FULLY_CONNECTED", 5): "It keeps its input's rank: flatten the input to two dimensions first",
+    ("CONV_2D", 8): _BIAS_TYPE,
+    ("CONV_2D", 6): "It is a grouped convolution: split the channels and convolve each group by itself",
+    ("CONV_2D", 5): _PER_CHANNEL,
+    ("DEPTHWISE_CONV_2D", 6): _PER_CHANNEL,
+    ("DEQUANTIZE", 5): _PER_CHANNEL,
+    ("QUANTIZE", 3): _PER_CHANNEL,
+    ("EMBEDDING_LOOKUP", 4): "Its table is 4-bit or quantized per channel: quantize it per tensor, to 8 bits",
+    ("TRANSPOSE_CONV", 5): _BIAS_TYPE,
+    ("TRANSPOSE_CONV", 4): "Its activation is fused: use one that the converter cannot fuse, such as leaky ReLU",
+    ("TRANSPOSE_CONV", 3): "It has a bias operand: build the layer with use_bias=False",
+    ("BATCH_MATMUL", 4): _SYMMETRIC,
+    ("LSTM", 4): _SYMMETRIC,
+    ("SVDF", 4): _SYMMETRIC,
+    ("UNIDIRECTIONAL_SEQUENCE_LSTM", 3): _SYMMETRIC,
+    ("UNIDIRECTIONAL_SEQUENCE_LSTM", 4): "Its recurrent weights are diagonal: use a plain LSTM",
+    ("GATHER", 5): "It has batch dimensions: gather with batch_dims=0",
+    ("STRIDED_SLICE", 8): "Its end is an offset from its start: slice with constant bounds",
+    ("STRIDED_SLICE", 6): "It has an ellipsis or a new axis: spell out each axis, and reshape apart",
+    ("RESIZE_BILINEAR", 3): "It has half-pixel centres: resize with tf.compat.v1.image.resize_bilinear",
+    ("RESIZE_NEAREST_NEIGHBOR", 3): "It has half-pixel centres or aligned corners: resize without them",
+    ("WHERE", 2): "Its condition is not bool: compare with zero first",
+}
+_RAISED_BY_RANK = {
+    ("DIV", 2), ("MAXIMUM", 3), ("MINIMUM", 3), ("PAD", 4), ("PADV2", 4), ("SELECT", 3), ("SLICE", 5),
+    ("STRIDED_SLICE", 4), ("SUB", 3), ("TRANSPOSE", 4), ("TRANSPOSE", 6),
+}  # fmt: skip
+# Version 2 usually brought int8. These came later, so int8 in place of int16 would not help.
+_RAISED_BY_INT8 = {("BROADCAST_TO", 3), ("CAST", 3), ("FILL", 3), ("FLOOR_DIV", 3), ("REVERSE_V2", 3), ("TILE", 3)}
+
+
+def explain_builtin(code: OperatorCode, target: Target) -> tuple[str, str]:
+    if code.name not in OPERATORS:
+        return (
+            f"code {code.builtin} is no builtin operator; the known ones are 0 to {len(OPERATORS) - 1}",
+            "Convert the model with a released converter; if that wrote this code, upgrade tflite-gate.",
+        )
+    rewrite = _REWRITES.get(code.name, f"Build the model without {code.name}")
+    if runtime_has(target, code):
+        return (
+            f"{code.name} is not among the operators that the config lists for {target.name}",
+            f"Register it in your build and add it to the target's `operators`. Or {_lowered(rewrite)}.",
+        )
+    if target.runtime == "litert" and (needed := needed_release(code, target)):
+        return f"{code.name} needs {needed}; your target is {release_of(target)}", f"{rewrite}. {upgrade(code)}"
+    runtime = "TFLite Micro" if target.runtime == "tflm" else release_of(target).label
+    return (
+        f"{runtime} has no kernel for {code.name}",
+        f"{rewrite}. If your build has a kernel for it, list it {_LIST_IT.format('extra_operators')}",
+    )
+
+
+def explain_flex(code: OperatorCode, target: Target) -> tuple[str, str]:
+    operation = code.name.removeprefix("Flex")
+    rewrites = (rewrite for prefix, rewrite in _FLEX_REWRITES.items() if code.name.startswith(prefix))
+    fix = next(rewrites, f"Replace {operation} or move it into the app, and convert") + " without SELECT_TF_OPS."
+    if target.runtime == "tflm":
+        return f"TensorFlow's {operation} needs the Flex delegate, which TFLite Micro does not have", fix
+    return (
+        f"TensorFlow's {operation} needs the Flex delegate, which {target.name} does not link",
+        f"{fix} If your app links the delegate, set `flex: true` on a target in the config.",
+    )
+
+
+def explain_custom(code: OperatorCode, target: Target) -> tuple[str, str]:
+    if not code.name:
+        return "a custom operator without a name cannot be registered", "Convert the model again."
+    fix = f"Register its kernel with AddCustom, and list '{code.name}' {_LIST_IT.format('custom_operators')}"
+    problem = f"{target.name} does not register the custom operator '{code.name}'"
+    if target.runtime == "litert":
+        if needed := needed_release(code, target):
+            return f"{code.name} needs {needed}; your target is {release_of(target)}", f"{fix} {upgrade(code)}"
+        if code.name in MICRO_CUSTOMS:
+            problem += ", which is TFLite Micro's"
+            fix = f"If the model is for a microcontroller, use --target tflm or a board. Otherwise {_lowered(fix)}"
+        elif code.name in _MEDIAPIPE:
+            fix += " MediaPipe and the XNNPACK and GPU delegates bring one: if your app relies on them, just list it."
+    return problem, fix
+
+
+def needed_release(code: OperatorCode, target: Target) -> Release | None:
+    """The first release with this operator version, of the target's own product where that has one."""
+    return first_release([code], release_of(target).product) or first_release([code], "LiteRT")
+
+
+def upgrade(code: OperatorCode) -> str:
+    firsts = (first_release([code], product) for product in ("TFLite", "LiteRT"))
+    return f"Or upgrade the runtime to {' or '.join(first.label for first in firsts if first)}."
+
+
+def _lowered(sentence: str) -> str:
+    return sentence[0].lower() + sentence[1:]
+
+
+def explain_version(code: OperatorCode, target: Target, places: Places) -> tuple[str, str]:
+    """The problem and the fix."""
+    release, operator = release_of(target), f"{code.name} v{code.version}"
+    if needed := needed_release(code, target):
+        fix = remedy(code, places) if places else "Remove the unused code, which the runtime looks up all the same"
+        return f"{operator} needs {needed}; your target is {release}", f"{fix}. {upgrade(code)}"
+    newest = current_release()
+    versions = registered_versions(newest, code)
+    held = f"v{versions[0]}" + (f" to v{versions[-1]}" if len(versions) > 1 else "")
+    return (
+        f"no release has {operator}; {newest.label} has {held}",
+        "Convert the model with a released converter; if that wrote this version, upgrade tflite-gate.",
+    )
+
+
+def remedy(code: OperatorCode, places: Places) -> str:
+    """How to do without this version. Operators share a code, with the highest version that any of them needs."""
+    if cause := _CAUSES.get((code.name, code.version)):
+        return cause
+    if (code.name, code.version) in _RAISED_BY_RANK:
+        return "An operand has more than four dimensions: reshape to four around it"
+    tensors = [graph.tensors[n] for graph, operator in places for n in operator.inputs + operator.outputs if n >= 0]
+    quantized = {tensor.type for tensor in tensors if tensor.quantization}
+    if narrow := sorted(quantized & {"int2", "int4", "uint4"}):
+        return f"It has {narrow[0]} operands: quantize to 8 bits"
+    if "int16" in quantized and code.version > 2 and (code.name, code.version) not in _RAISED_BY_INT8:
+        return "It has int16 operands: quantize with OpsSet.TFLITE_BUILTINS_INT8 in place of the 16x8 mode"
+    if quantized & {"int8", "uint8", "int16"}:
+        return (
+            f"It is quantized: keep it in float, with denylisted_ops=['{code.name}'] in the options of "
+            "tf.lite.experimental.QuantizationDebugger"
+        )
+    if unusual := sorted({tensor.type for tensor in tensors} - {"float32", "int32"}):
+        return f"It has {' and '.join(unusual)} operands: compute it in float32 or int32"
+    return "Convert the model with the TensorFlow release that matches the runtime"

@@ -1,0 +1,203 @@
+"""TFLite Micro's `AllocateTensors`, replayed on sizes alone."""
+
+from __future__ import annotations
+
+from struct import unpack_from
+
+from tflite_gate.core.units import aligned
+from tflite_gate.model.graph import OMITTED
+from tflite_gate.targets.arena import reference, structs
+from tflite_gate.targets.arena.plan import UNPLACED, Buffer, Lifetimes, Plan, place
+from tflite_gate.targets.arena.requests import Requests, Tail, tensor_bytes
+from tflite_gate.targets.operators import MICRO_BUILTINS, MICRO_CUSTOMS
+from tflite_gate.targets.target import BUFFER_ALIGNMENT
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from tflite_gate.model.graph import Model, Operator, Subgraph
+    from tflite_gate.targets.arena.requests import Scratch
+    from tflite_gate.targets.target import Target
+
+# A kernel has each operand described to it once, and these positions a second time. -1 is the output.
+_DESCRIBED_AGAIN = {
+    "CONCATENATION": (0,), "CONV_2D": (0, 1, -1), "DEPTHWISE_CONV_2D": (0, 1, -1), "MEAN": (0, 1, -1),
+    "REDUCE_ALL": (0, 1), "REDUCE_MAX": (0, 1, -1), "REDUCE_MIN": (0, 1, -1), "SUM": (0, 1, -1), "TANH": (0,),
+    "TRANSPOSE_CONV": (1, 2, -1),
+}  # fmt: skip
+
+METADATA = "OfflineMemoryAllocation"
+_HEADER = 12  # a version, a subgraph and the number of offsets
+
+
+class MicroPlanner:
+    """Plans one model for several builds of the runtime, and does once what they share."""
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._lives = Lifetimes(model)
+        self._lives.run_nested()
+        self._loading = Loading(model)
+        self._heads: dict[tuple[Scratch, ...], tuple[list[Buffer], int]] = {}
+        self._kernels = reference.KERNELS
+        self._faults: list[str] = []
+        if any(code.is_custom for code in model.operator_codes):
+            from tflite_gate.targets.arena.reference import CUSTOM_KERNELS
+
+            self._kernels = self._kernels | CUSTOM_KERNELS
+        self._find_resources()
+        self._find_tensors()
+
+    def plan_for_wheel(self) -> Plan:
+        return self._plan(8, "reference", None)
+
+    def plan_for(self, target: Target) -> Plan:
+        return self._plan(target.pointer_bytes, target.kernels, target.simd)
+
+    def _plan(self, pointer: int, library: str, simd: str | None) -> Plan:
+        data, kernels = structs.KERNEL_DATA, self._kernels
+        if library == "cmsis-nn":
+            from tflite_gate.targets.arena import cmsis_nn
+
+            data, kernels = data | cmsis_nn.KERNEL_DATA, kernels | cmsis_nn.KERNELS
+        model, tail = self._model, Tail(pointer)
+        tail.add_interpreter(len(self._resource_names))
+        tail.add_graphs(model)
+        tail.add_kernel_data(model, data)
+        requests = Requests(pointer, simd, tail)
+        malformed = requests.collect(model, kernels)
+        tail.add_scratch_handles(len(requests.scratches))
+        for size in self._variables:
+            tail.add(size)
+        buffers, head = self._head(requests.scratches)
+        to_plan = tail.size + self._loading.planner_bytes(requests, len(buffers))
+        tail.add_ports(model.subgraphs[0])
+        arena = self._loading.smallest_arena(requests, max(to_plan, head + tail.size))
+
+        estimated = requests.kept_estimate
+        if requests.firm_scratches != requests.scratches:
+            _, firm_head = self._head(requests.firm_scratches)
+            estimated += max(0, arena - self._loading.smallest_arena(requests, max(to_plan, firm_head + tail.size)))
+        left_out = omissions(model, library) + self._faults + [f"what a malformed {it} needs" for it in malformed]
+        return Plan(buffers, self._lives.schedule, head, tail.size, arena, estimated, left_out)
+
+    def _head(self, scratches: list[Scratch]) -> tuple[list[Buffer], int]:
+        key = tuple(scratches)
+        if key not in self._heads:
+            began, ended = self._lives.began, self._lives.ended
+            buffers = [Buffer(*fields) for fields in self._tensors] + [
+                Buffer(graph, None, operator, size, began[graph][operator], ended[graph][operator], UNPLACED)
+                for graph, operator, size in key
+            ]
+            self._heads[key] = buffers, place(buffers, len(self._lives.schedule))
+        return self._heads[key]
+
+    def _find_resources(self) -> None:
+        self._resource_names: set[str] = set()
+        self._handles: set[tuple[int, int]] = set()
+        if any(code.name == "VAR_HANDLE" for code in self._model.operator_codes):
+            for graph, operator in self._model.operators():
+                if operator.name == "VAR_HANDLE":
+                    self._resource_names.add(operator.options.get("shared_name", ""))
+                    self._handles.update((graph.index, index) for index in operator.outputs[:1])
+
+    def _find_tensors(self) -> None:
+        """Sort the tensors into those of the head and the variables of the tail. The rest take no space."""
+        try:
+            offsets = iter(offline_offsets(self._model) or ())
+        except ValueError:
+            offsets = iter(())
+            self._faults.append("the offline plan, which does not suit the model")
+        # The runtime does not see data that is stored after the flatbuffer, and makes room for it.
+        unseen = self._model.outside_buffers
+        self._tensors: list[tuple[int, int, None, int, int, int, int]] = []
+        self._variables: list[int] = []
+        for graph in self._model.subgraphs:
+            first, last = self._lives.first[graph.index], self._lives.last[graph.index]
+            for index, tensor in enumerate(graph.tensors):
+                offset = next(offsets, UNPLACED)
+                if tensor.data and not tensor.is_variable and tensor.buffer not in unseen:
+                    continue
+                size = tensor_bytes(tensor)
+                if tensor.is_variable and offset < 0:
+                    self._variables.append(size)
+                elif size and (graph.index, index) not in self._handles:
+                    size = aligned(size, BUFFER_ALIGNMENT)
+                    life = first[index], last[index]
+                    self._tensors.append((graph.index, index, None, size, *life, max(offset, UNPLACED)))
+
+
+class Loading:
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._tensors = sum(len(graph.tensors) for graph in model.subgraphs)
+        operands = [len(it.inputs) + len(it.outputs) for graph in model.subgraphs for it in graph.operators]
+        scales = [len(it.quantization.scales) for graph in model.subgraphs for it in graph.tensors if it.quantization]
+        self._most_described = max(operands, default=0) + max(map(len, _DESCRIBED_AGAIN.values()))
+        self._most_channels = max(scales, default=0)
+
+    def planner_bytes(self, requests: Requests, buffers: int) -> int:
+        """The planner's own tables."""
+        scratches = len(requests.scratches)
+        tables = _request_bytes(requests, scratches) + requests.pointer * len(self._model.subgraphs)
+        tables += requests.sizeof(structs.LIFETIME) * (self._tensors + scratches)
+        return aligned(tables, BUFFER_ALIGNMENT) + aligned(structs.PLANNER_ENTRY * buffers, BUFFER_ALIGNMENT)
+
+    def smallest_arena(self, requests: Requests, at_least: int) -> int:
+        """The one in which each kernel can also look at its operands, beside the tail as it then is."""
+        tail, scratches = requests.marks[-1] if requests.marks else (0, 0)
+        descriptions = self._most_described * _description_bytes(requests, self._most_channels)
+        # Most models are far above this bound, and need no look at each operator.
+        if tail + _request_bytes(requests, scratches) + descriptions > at_least:
+            for (graph, operator), (tail, scratches) in zip(self._model.operators(), requests.marks, strict=True):
+                need = tail + _request_bytes(requests, scratches) + _operand_bytes(requests, graph, operator)
+                at_least = max(at_least, need)
+        return aligned(at_least, BUFFER_ALIGNMENT)
+
+
+def _request_bytes(requests: Requests, scratches: int) -> int:
+    return requests.sizeof(structs.SCRATCH_REQUEST) * (scratches + structs.SPARE_SCRATCH_REQUESTS)
+
+
+def _operand_bytes(requests: Requests, graph: Subgraph, operator: Operator) -> int:
+    operands = operator.inputs + operator.outputs
+    again = [operands[at] for at in _DESCRIBED_AGAIN.get(operator.name, ()) if max(at, 0) < len(operands)]
+    quantizations = [graph.tensors[index].quantization for index in (*operands, *again) if index != OMITTED]
+    return sum(_description_bytes(requests, len(it.scales) if it else 0) for it in quantizations)
+
+
+def _description_bytes(requests: Requests, channels: int) -> int:
+    quantization = requests.sizeof(structs.QUANTIZATION) + aligned(4 + 4 * channels, requests.pointer)
+    return requests.sizeof(structs.TENSOR) + (quantization if channels else 0)
+
+
+def offline_offsets(model: Model) -> tuple[int, ...] | None:
+    """One for each tensor of each subgraph, with -1 for those left to the runtime. None if there is no plan.
+
+    Raises ValueError for a plan that does not suit the model.
+    """
+    stored = model.metadata.get(METADATA)
+    if stored is None:
+        return None
+    tensors = sum(len(graph.tensors) for graph in model.subgraphs)
+    if len(stored) >= _HEADER and (planned := unpack_from("<I", stored, _HEADER - 4)[0]) != tensors:
+        raise ValueError(f"is for {planned:,} tensors, and the model has {tensors:,}")
+    if len(stored) < _HEADER + 4 * tensors:
+        raise ValueError(f"is {len(stored):,} bytes long, where {tensors:,} tensors need {_HEADER + 4 * tensors:,}")
+    return unpack_from(f"<{tensors}i", stored, _HEADER)
+
+
+def omissions(model: Model, kernels: str) -> list[str]:
+    """Each completes the sentence "the figure leaves out ..."."""
+    foreign = {
+        code.name
+        for code in model.operator_codes
+        if code.name not in (MICRO_CUSTOMS if code.is_custom else MICRO_BUILTINS) and code.name != "ethos-u"
+    }
+    if foreign:
+        foreign &= {operator.name for _, operator in model.operators()}
+    found = [f"what a kernel for {', '.join(sorted(foreign))} would allocate"] if foreign else []
+    if "COMPRESSION_METADATA" in model.metadata:
+        found.append("the space in which compressed weights are unpacked")
+    if kernels == "esp-nn":
+        found.append("ESP-NN's scratch buffers")
+    return found
