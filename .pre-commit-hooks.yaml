@@ -1,10 +1,10 @@
 - id: tflite-gate
   name: tflite-gate
   description: Check that changed models load and fit on their targets.
-  entry: tflite-gate check
+  entry: tflite-gate check --affected
   language: python
-  # By name: .tflite has no file type, and `types: [binary]` would let Git LFS pointers through.
-  files: '(?i)\.(tflite|c|cc|cpp|cxx|h|hh|hpp|ino|inc)$|(^|/)\.tflite-gate\.ya?ml$'
+  # Any file can be a header or a table that a model rests on, so the gate itself chooses among them.
+  files: ''
   require_serial: true
   verbose: true  # or a passing model's warnings would be hidden
   stages: [pre-commit, pre-merge-commit, manual]

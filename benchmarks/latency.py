@@ -19,11 +19,9 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from support.native import stack
 from support.repository import commit_all, git
-from tflite_gate import try_on_device
-from tflite_gate.api import select_jobs
-from tflite_gate.flows import update_jobs
-from tflite_gate.project.selection import Scope
-from tflite_gate.project.settings import DeviceChoice
+from tflite_gate import gate, try_on_device
+from tflite_gate.project.job import Options
+from tflite_gate.project.selection import Request
 
 MODEL = Path("model.tflite")
 MODELS = {name: stack(layers, width=256, rows=64).build() for name, layers in (("unchanged", 10), ("slower", 13))}
@@ -34,7 +32,8 @@ def record_baseline(device: str) -> None:
     MODEL.write_bytes(MODELS["unchanged"])
     for old in Path().rglob("latency.json"):
         old.unlink()
-    report = update_jobs(Scope.of(select_jobs(MODEL, None)), False, DeviceChoice((device,)), force=False, prune=False)
+    request = Request([str(MODEL)], options=Options(devices=(device,)))
+    report = gate.run(request, gate.update_plan(on_devices=True, prune=False))
     assert report.status == "pass", report
 
 

@@ -19,14 +19,11 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from timing import alternate, run_measured
 
 from support.builder import ModelBuilder, dense, options, with_fields
+from support.jobs import job_holding
 from tflite_gate.checks.static import check_model
 from tflite_gate.core.files import map_file
-from tflite_gate.core.report import ModelReport
-from tflite_gate.model.files import StoredModel
+from tflite_gate.core.findings import Finding
 from tflite_gate.model.reader import parse
-from tflite_gate.project.config import Project
-from tflite_gate.project.job import Candidate
-from tflite_gate.project.settings import Settings
 
 HOOK = shutil.which("tflite-gate", path=os.path.dirname(sys.executable))
 CONFIG = "models:\n  - path: model.tflite\n    targets: [{target}]\n    arena: 128KiB\n"
@@ -110,13 +107,10 @@ def residual_network(operators: int, type: str, channels: int) -> ModelBuilder:
 
 def all_rules(path: Path, target: str):
     """A function that runs every rule on a model that is already read."""
-    stored, project = StoredModel(map_file(str(path)), str(path)), Project(str(path.parent))
-    candidate = Candidate(project, Settings(targets=(target,)), stored, ModelReport(str(path)))
+    job = job_holding(map_file(str(path)), path.parent, targets=(target,))
 
     def run() -> None:
-        candidate.report = ModelReport(str(path))
-        check_model(candidate)
-        assert not [finding for finding in candidate.report.findings if finding.severity == "error"]
+        assert not [it for it in check_model(job) if isinstance(it, Finding) and it.severity == "error"]
 
     return run
 

@@ -12,19 +12,16 @@ from types import SimpleNamespace
 import numpy as np
 
 from support.builder import dense
+from support.jobs import job_holding
 from tflite_gate.checks.device.coverage import require_delegation
 from tflite_gate.checks.latency.timer import Timed, Timer
 from tflite_gate.checks.static import check_model
-from tflite_gate.checks.static.resolver import review
-from tflite_gate.checks.static.subject import Subject
 from tflite_gate.core.errors import GateError
 from tflite_gate.core.report import ModelReport, Report
 from tflite_gate.model.faults import ModelError
-from tflite_gate.model.files import StoredModel, stored_models
+from tflite_gate.model.files import stored_models
 from tflite_gate.model.flexbuffer import NotAFlexBuffer, decode_map
 from tflite_gate.model.ports import entries
-from tflite_gate.project.config import Project
-from tflite_gate.project.job import Candidate
 from tflite_gate.project.settings import DeviceSettings, Settings
 from tflite_gate.reports import render
 from tflite_gate.runners.native import NativeRuntime
@@ -39,12 +36,13 @@ END_OF_EVENTS = b"\n--\n"
 
 def model(content):
     """The reader, every static rule and the report."""
-    candidate = _candidate(content, targets=TARGETS)
+    report = ModelReport("model.tflite")
     try:
-        check_model(candidate)
+        for result in check_model(job_holding(content, targets=TARGETS)):
+            report.add(result)
     except ModelError:
         return False
-    render(Report([candidate.report]), "text")
+    render(Report([report]), "text")
     return True
 
 
@@ -66,9 +64,8 @@ def c_array(content):
 
 def resolver(content):
     with _source(content) as path:
-        candidate = _candidate(_dense(), targets=("gd32f407",))
         try:
-            list(review(Subject(candidate, candidate.model, candidate.targets[0], None), path))
+            list(check_model(job_holding(_dense(), targets=("gd32f407",), resolver=path)))
         except GateError:
             return False
     return True
@@ -79,7 +76,7 @@ def runner(content):
     events, _, replies = content[1:].partition(END_OF_EVENTS)
     output = events.decode(errors="replace")
     device = _replaying(Completed(sum(content[:1]), output, output), replies)
-    loaded = _candidate(_dense()).model
+    loaded = job_holding(_dense()).model
     (entry,) = entries(loaded)
     entry.outputs.append(entry.outputs[0].replace(type="string"))
     calls = [Call(name, entry, [np.zeros((1, 8), np.float32)]) for name in ("first", "second")]
@@ -103,12 +100,6 @@ def _replaying(completed, replies):
         send=lambda content, path=None: "sent",
         start=lambda mode, options, extra_seconds: Events(completed),
     )
-
-
-def _candidate(content, **settings):
-    project = Project(str(Path(__file__).parent))
-    report = ModelReport(project.absolute("model.tflite"))
-    return Candidate(project, Settings(**settings), StoredModel(memoryview(content)), report)
 
 
 @cache

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from support.data import echo, running_sum, write
-from tflite_gate.api import select_jobs
+from support.jobs import job_of
 from tflite_gate.checks.accuracy.answers import Answer
 from tflite_gate.checks.accuracy.choice import MetricChoice
 from tflite_gate.checks.accuracy.dataset import Dataset
@@ -26,7 +26,7 @@ def expected(configure):
     def classes(*lines):
         model = parse(memoryview(echo(x=[1, 3]).read_bytes()))
         configure("\n  ".join(["defaults:", "dataset: data", *lines]))
-        settings, (entry,) = select_jobs("model.tflite", None)[0].settings, entries(model)
+        settings, (entry,) = job_of("model.tflite").settings, entries(model)
         dataset = Dataset(model, entry, settings)
         answers = (Answer(case.name, case.file, case.inputs, case.label, False) for case in dataset.cases(None))
         labelled = list(dataset.labelled(answers))

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from tflite_gate.api import select_jobs
+from support.jobs import job_of
 from tflite_gate.core.errors import GateError
 from tflite_gate.data import all_cases
 from tflite_gate.model.ports import entries
@@ -15,7 +15,7 @@ def stream(configure):
 
     def cases(*lines, model="model.tflite", inputs="data"):
         configure("\n  ".join(["defaults:", f"inputs: {inputs}", *lines]))
-        (job,) = select_jobs(model, ".tflite-gate.yaml")
+        job = job_of(model)
         parsed = parse(memoryview(Path(model).read_bytes()))
         return all_cases(parsed, entries(parsed), job.settings)
 

@@ -12,7 +12,7 @@ from probe_kernels.recipes import RECIPES
 from probe_kernels.runtimes import Bench, Runtime
 from support import needs
 from tflite_gate.targets import find_target
-from tflite_gate.targets.kernels.table import columns_for, kernel_table, matches, releases
+from tflite_gate.targets.kernels.table import kernel_table, matches, releases, tables_for
 from tflite_gate.targets.operators import builtins_of, customs_of
 
 TARGETS = ("tflm", "litert", "litert@2.14")
@@ -43,7 +43,7 @@ def operators_of(name):
 
 @pytest.mark.parametrize("name", ["tflm", *(f"litert@{it}".removesuffix("@current") for it in releases("litert"))])
 def test_every_operator_has_a_recipe_and_data(name):
-    (measured,) = columns_for(find_target(name, {}))
+    (measured,) = tables_for(find_target(name, {}))
     assert [it for it in operators_of(name) if it not in RECIPES or not measured.kernel(it)] == []
 
 
@@ -56,7 +56,7 @@ def test_the_tables_were_made_from_todays_recipes():
 
 
 def test_every_operator_runs_in_a_kind_that_the_table_lists(bench, runtime):
-    (measured,) = columns_for(find_target(runtime.target, {}))
+    (measured,) = tables_for(find_target(runtime.target, {}))
     cases = []
     for name in operators_of(runtime.target):
         kinds = [kind for kind in RECIPES[name].all_kinds() if matches(measured.kernel(name).kinds, kind)]

@@ -9,8 +9,6 @@ import yaml
 from support.builder import dense
 from support.needs import REPOSITORY
 from support.repository import git
-from tflite_gate.model.files import C_SUFFIXES
-from tflite_gate.project.starter import HOOK_FILES
 
 OTHER_HOOK = "# ours\nrepos:\n-   repo: meta\n    hooks:\n    -   id: identity  # keep\n"
 
@@ -97,11 +95,6 @@ def test_prints_the_entry_where_appending_would_be_wrong(text, project, cli):
 def test_a_mistake_writes_nothing(arguments, project, cli):
     assert cli("init", *arguments).code == 2
     assert not list(project.glob(".*.yaml"))
-
-
-def test_both_kinds_of_entry_match_the_files_that_check_reads():
-    assert yaml.safe_load((REPOSITORY / ".pre-commit-hooks.yaml").read_text())[0]["files"] == HOOK_FILES
-    assert "|".join(suffix[1:] for suffix in C_SUFFIXES) in HOOK_FILES
 
 
 def test_fills_an_empty_pre_commit_config_and_says_what_it_did_not_use(project, cli, configure):

@@ -1,30 +1,106 @@
-"""Every rule of every tier."""
+"""Every check, with its tier and its rules. A check's code is imported only when it runs, so this needs no numpy."""
 
 from __future__ import annotations
 
 from tflite_gate.core.findings import Rule
+from tflite_gate.core.records import Record
+from tflite_gate.targets.runtimes import MICRO
 
-# Beside the static families. None of these may need more than the base install.
-_OTHER_MODULES = (
-    "model.faults",
-    "model.c.rules",
-    "project.discovery",
-    "runners.failures",
-    "goldens.rules",
-    "checks.outputs",
-    "checks.layers",
-    "checks.accuracy",
-    "checks.device",
-    "checks.change",
-    "checks.score",
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable, Iterator
+    from typing import Any
+
+    from tflite_gate.core.findings import Result, Tier
+    from tflite_gate.core.report import Report
+    from tflite_gate.project.job import Job
+    from tflite_gate.project.selection import Selection
+    from tflite_gate.targets.target import Target
+
+
+class Check(Record):
+    """One step that judges one model. `run` returns findings, skips and measurements, and changes no report.
+
+    It may raise GateError if it cannot run, and what it gave until then still counts. `rules` names the modules that
+    define its rules. With `needs_key` it is only for models whose config sets that key, and `exemption` may give
+    another reason to skip a model. Models take a check in parallel, unless it `runs_alone` for one of them.
+    """
+
+    tier: Tier
+    run: Callable[[Job], Iterable[Result]]
+    rules: tuple[str, ...] = ()
+    needs_key: str | None = None
+    exemption: Callable[[Job], str | None] = lambda job: None
+    runs_alone: Callable[[Job], bool] = lambda job: False
+
+
+class Survey(Record):
+    """One step that looks at the whole selection, once its models have been judged."""
+
+    run: Callable[[Selection, Report], Iterable[Result]]
+    rules: tuple[str, ...] = ()
+
+
+def _import(module: str) -> Any:
+    return __import__(f"tflite_gate.{module}", fromlist=["_"])
+
+
+def _lazy(module: str, function: str) -> Callable[..., Any]:
+    return lambda *arguments: getattr(_import(f"checks.{module}"), function)(*arguments)
+
+
+def _always(job: Job) -> bool:
+    return True
+
+
+# Each family of static rules, with the jobs and targets that it is for. The commit hook imports only those.
+STATIC_FAMILIES: dict[str, Callable[[Job, Target], object]] = {
+    "operators": lambda job, target: True,
+    "resolver": lambda job, target: job.settings.resolver and target.runtime.has_resolver,
+    "quantization": lambda job, target: True,
+    "kernels": lambda job, target: True,
+    "weights": lambda job, target: True,
+    "shapes": lambda job, target: True,
+    "precision": lambda job, target: True,
+    "speed": lambda job, target: target.runtime is MICRO,
+    "contract": lambda job, target: True,
+    "metadata": lambda job, target: True,
+    "custom_options": lambda job, target: True,
+    "memory": lambda job, target: True,
+    "gpu": lambda job, target: target.accelerator == "gpu",
+    "accelerators": lambda job, target: True,
+    "c_array": lambda job, target: job.stored.array,
+}
+_STATIC_RULES = ("model.faults", *(f"checks.static.{family}" for family in STATIC_FAMILIES), "model.c.rules")
+_RUN_RULES = ("runners.failures", "goldens.rules", "checks.outputs")
+
+# The static tier is pure Python, which threads cannot speed up. A device must not be timed while other models run.
+STATIC = Check("static", _lazy("static", "check_model"), _STATIC_RULES, runs_alone=_always)
+GROWTH = Check("static", _lazy("change", "compare_within_budgets"), ("checks.change",))
+DIFF = Check("static", _lazy("change.check", "diff"), runs_alone=_always)
+SIMULATION = Check("simulation", _lazy("simulation", "simulate"), (*_RUN_RULES, "checks.layers", "checks.accuracy"))
+HOST_GOLDENS = Check("simulation", _lazy("simulation", "update_goldens"))
+DEVICE = Check("device", _lazy("device.check", "try_on_devices"), ("checks.device",), runs_alone=_always)
+DEVICE_GOLDENS = Check("device", _lazy("device.check", "update_goldens"), runs_alone=_always)
+SCORE = Check("score", _lazy("score.check", "score_model"), ("checks.score",), runs_alone=lambda job: job.uses_devices)
+# Only the static tier holds a model to its growth budgets. The others just say how it changed.
+CHANGE = Check("simulation", _lazy("change", "compare"))
+HOST_SCORE = SCORE.replace(
+    needs_key="score", exemption=_lazy("score.check", "why_it_needs_a_device"), runs_alone=lambda job: False
 )
 
+RELAXATIONS = Survey(_lazy("change", "list_relaxations"), ("project.selection",))
+PRUNING = Survey(_lazy("strays", "prune_orphans"))
+STRAYS = Survey(_lazy("strays", "find_strays"), ("checks.strays",))
 
-def all_rules() -> dict[str, Rule]:
-    from importlib import import_module
+CHECKS: tuple[Check | Survey, ...] = (STATIC, GROWTH, RELAXATIONS, SIMULATION, STRAYS, DEVICE, SCORE)
 
-    from tflite_gate.checks.static import FAMILIES
 
-    modules = (*_OTHER_MODULES, *(f"checks.static.{family}" for family in FAMILIES))
-    members = (member for name in modules for member in vars(import_module(f"tflite_gate.{name}")).values())
-    return {member.id: member for member in members if isinstance(member, Rule)}
+def all_rules() -> Iterator[Rule]:
+    """Yields each rule once. A caller that stops early spares the import of the later checks."""
+    seen = set()
+    for module in (module for check in CHECKS for module in check.rules):
+        for member in vars(_import(module)).values():
+            if isinstance(member, Rule) and member.id not in seen:
+                seen.add(member.id)
+                yield member

@@ -2,34 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator
 
 from tflite_gate.checks.trial import Trial, check_port_names, note_generated_inputs, without_checkpoint_operators
 from tflite_gate.core.errors import GateError
-from tflite_gate.core.findings import Finding
+from tflite_gate.core.findings import Finding, Result
 from tflite_gate.model.graph import Model
 from tflite_gate.model.ports import Entry, entries
-from tflite_gate.project.job import Candidate
+from tflite_gate.project.job import Job
 from tflite_gate.project.settings import Settings
-from tflite_gate.runners.host import Host, HostRuntime, choose_hosts, machine, version_findings
+from tflite_gate.runners.host import HostRuntime, choose_hosts, machine, version_findings
 from tflite_gate.runners.runner import RuntimeFailure
 from tflite_gate.targets import find_target
 from tflite_gate.targets.arena import plan_memory
-from tflite_gate.targets.runtimes import runtime_of
 
 
 class Session(Trial):
     runtime: HostRuntime
 
-    def __init__(self, candidate: Candidate, runtime: HostRuntime) -> None:
+    def __init__(self, job: Job, runtime: HostRuntime) -> None:
         self.host = host = runtime.host
-        super().__init__(candidate, runnable(candidate.model, candidate.settings), runtime, host.environment)
-        self._target = next((target for target in candidate.targets if runtime_of(target) == host.runtime), None)
+        super().__init__(job, runnable(job.model, job.settings), runtime, host.environment)
+        self._target = next((target for target in job.targets if target.package.name == host.runtime), None)
 
-    def report(self, findings: Iterable[Finding]) -> None:
-        for finding in findings:
-            target = finding.target or (self._target.name if self._target else None)
-            self.candidate.report.findings.append(finding.replace(target=target, environment=self.host.environment))
+    def _marked(self, finding: Finding) -> Finding:
+        target = finding.target or (self._target.name if self._target else None)
+        return finding.replace(target=target, environment=self.host.environment)
 
     def entries_of(self, model: Model) -> list[Entry]:
         return self.host.entries(model)
@@ -56,17 +54,16 @@ class Session(Trial):
 
     def prepare(self) -> None:
         """Say what this run cannot show, and size the arena."""
-        report = self.candidate.report
-        self.report(version_findings(self.host, self.runtime.version, self.candidate.targets))
+        self.report(version_findings(self.host, self.runtime.version, self.job.targets))
         for setting, reason in self.runtime.unapplied_limits.items():
-            report.skip(setting, reason)
-        if len(self.entries) < len(entries(self.candidate.model)):
-            report.skip("signatures", "TFLite Micro runs the main graph alone")
+            self.skip(setting, reason)
+        if len(self.entries) < len(entries(self.job.model)):
+            self.skip("signatures", "TFLite Micro runs the main graph alone")
         if self.host.runtime == "tflm":
             self._size_arena()
 
     def _size_arena(self) -> None:
-        memory = plan_memory(self.candidate.model, self._target or find_target("tflm", {}))
+        memory = plan_memory(self.job.model, self._target or find_target("tflm", {}))
         self.run.arena_predicted_bytes = memory.arena_host_bytes
         if self.settings.arena:
             # The host's pointers are wider than the target's, and that alone must not fail a model.
@@ -79,27 +76,30 @@ def runnable(model: Model, settings: Settings) -> Model:
     return model if settings.operator_libraries else without_checkpoint_operators(model)
 
 
-def on_each_host(candidate: Candidate, work: Callable[[Session], None]) -> None:
+def on_each_host(job: Job, work: Callable[[Session], None]) -> Iterator[Result]:
     """A runtime that fails the model, or is not installed, does not keep the others from running."""
-    check_port_names(candidate.settings, entries(candidate.model))
-    errors = []
-    for host in choose_hosts(candidate.settings, candidate.targets):
+    check_port_names(job.settings, entries(job.model))
+    errors, runs = [], []
+    for host in choose_hosts(job.settings, job.targets):
+        session = None
         try:
-            _on_host(candidate, host, work)
+            with HostRuntime(host, job.settings) as runtime:
+                session = Session(job, runtime)
+                _work_on(session, work)
+            runs.append(session.run)
         except GateError as error:
             errors.append(str(error))
+        yield from session.reported if session else ()
     if errors:
         raise GateError("; ".join(dict.fromkeys(errors)))
-    note_generated_inputs(candidate, candidate.report.runs)
+    yield from note_generated_inputs(job, runs)
 
 
-def _on_host(candidate: Candidate, host: Host, work: Callable[[Session], None]) -> None:
-    with HostRuntime(host, candidate.settings) as runtime:
-        session = Session(candidate, runtime)
-        session.prepare()
-        try:
-            session.load()
-            work(session)
-        except RuntimeFailure as failure:
-            session.report([failure.finding])
-        candidate.report.runs.append(session.run)
+def _work_on(session: Session, work: Callable[[Session], None]) -> None:
+    session.prepare()
+    try:
+        session.load()
+        work(session)
+    except RuntimeFailure as failure:
+        session.report([failure.finding])
+    session.report([session.run])

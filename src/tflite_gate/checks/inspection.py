@@ -11,7 +11,7 @@ from tflite_gate.model.arithmetic import macs, quantization_mode
 from tflite_gate.model.graph import Model, Operator, Subgraph
 from tflite_gate.model.metadata import attachments
 from tflite_gate.model.ports import Entry, entries
-from tflite_gate.project.job import Candidate
+from tflite_gate.project.job import Job
 from tflite_gate.targets.arena import plan_arena, plan_memory
 from tflite_gate.targets.operators import minimum_release
 
@@ -49,17 +49,17 @@ class Inspection(Record):
     attachments: list[str]
 
 
-def inspect_model(candidate: Candidate) -> Inspection:
+def inspect_model(job: Job) -> Inspection:
     """Memory is for the first target."""
-    model, target = candidate.model, candidate.targets[0]
+    model, target = job.model, job.targets[0]
     live = plan_arena(model, target).live_bytes(model)
     operators = [
-        _summary(candidate, graph, operator, live[graph.index][operator.index]) for graph, operator in model.operators()
+        _summary(job, graph, operator, live[graph.index][operator.index]) for graph, operator in model.operators()
     ]
     archive = attachments(model)
     return Inspection(
-        path=candidate.report.path,
-        member=candidate.report.member,
+        path=job.name,
+        member=job.member,
         mode=quantization_mode(model),
         description=model.description,
         minimum_release=_minimum_release(model),
@@ -78,7 +78,7 @@ def _minimum_release(model: Model) -> str | None:
     return release.label if release else None
 
 
-def _summary(candidate: Candidate, graph: Subgraph, operator: Operator, live_bytes: int | None) -> OperatorSummary:
+def _summary(job: Job, graph: Subgraph, operator: Operator, live_bytes: int | None) -> OperatorSummary:
     inputs, outputs = ([graph.tensors[n] for n in side if n >= 0] for side in (operator.inputs, operator.outputs))
     return OperatorSummary(
         subgraph=graph.index,
@@ -91,14 +91,14 @@ def _summary(candidate: Candidate, graph: Subgraph, operator: Operator, live_byt
         macs=macs(graph, operator),
         weights_bytes=sum(len(tensor.data) for tensor in inputs),
         live_bytes=live_bytes,
-        attributes=_attributes(candidate, operator) if operator.code.is_custom else None,
+        attributes=_attributes(job, operator) if operator.code.is_custom else None,
     )
 
 
-def _attributes(candidate: Candidate, operator: Operator) -> dict[str, Any]:
+def _attributes(job: Job, operator: Operator) -> dict[str, Any]:
     data = operator.custom_options
     try:
-        decoded = decode_options(data, candidate.settings.custom_operators.get(operator.name))
+        decoded = decode_options(data, job.settings.custom_operators.get(operator.name))
     except UnreadableOptions:
         decoded = {"bytes": bytes(data)}
     return {name: _readable(value) for name, value in decoded.items()}

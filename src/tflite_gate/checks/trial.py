@@ -11,9 +11,9 @@ from typing import Protocol, TypeVar
 
 from tflite_gate.checks.outputs import NO_REAL_INPUTS
 from tflite_gate.core.errors import GateError, suggestion
-from tflite_gate.core.findings import Finding
+from tflite_gate.core.findings import Finding, Result, Skipped
 from tflite_gate.core.measurements import RunReport
-from tflite_gate.core.paths import relative_path
+from tflite_gate.core.paths import display_path
 from tflite_gate.core.progress import tracked
 from tflite_gate.core.units import count, format_shape
 from tflite_gate.data import all_cases
@@ -23,7 +23,7 @@ from tflite_gate.model.files import read_model
 from tflite_gate.model.graph import Model
 from tflite_gate.model.ports import Entry, entries, fits, setting_for
 from tflite_gate.project.config import find_config
-from tflite_gate.project.job import Candidate
+from tflite_gate.project.job import Job
 from tflite_gate.project.layout import golden_folder
 from tflite_gate.project.settings import Settings
 from tflite_gate.rewrite.checkpoints import is_marker
@@ -34,18 +34,25 @@ from tflite_gate.runners.runner import CaseResult, LoadingRuntime, RuntimeFailur
 class Trial(ABC):
     """`model` is the one that runs. `environment` names the golden's folder."""
 
-    def __init__(self, candidate: Candidate, model: Model, runtime: LoadingRuntime, environment: str) -> None:
-        self.candidate = candidate
-        self.settings = candidate.settings
+    def __init__(self, job: Job, model: Model, runtime: LoadingRuntime, environment: str) -> None:
+        self.job = job
+        self.reported: list[Result] = []
+        self.settings = job.settings
         self.model = model
         self.runtime = runtime
         self.entries = self.entries_of(model)
-        self.folder = golden_folder(candidate.project, candidate.report.path, candidate.report.member, environment)
-        self.run = RunReport(environment, runtime.version, relative_path(self.folder))
+        self.folder = golden_folder(job.project, job.path, job.member, environment)
+        self.run = RunReport(environment, runtime.version, display_path(self.folder))
+
+    def report(self, results: Iterable[Result]) -> None:
+        self.reported += [self._marked(it) if isinstance(it, Finding) else it for it in results]
+
+    def skip(self, check: str, reason: str) -> None:
+        self.reported.append(Skipped(check, reason))
 
     @abstractmethod
-    def report(self, findings: Iterable[Finding]) -> None:
-        """Add findings to the model's, marked with where they arose."""
+    def _marked(self, finding: Finding) -> Finding:
+        """Returns the finding with where it arose."""
 
     @abstractmethod
     def _facts(self) -> dict[str, str]:
@@ -58,7 +65,7 @@ class Trial(ABC):
     @property
     def model_file(self) -> str | None:
         """A file with the bytes of `model`, if there is one."""
-        return self.candidate.stored.path if self.model is self.candidate.model else None
+        return self.job.stored.path if self.model is self.job.model else None
 
     def entries_of(self, model: Model) -> list[Entry]:
         return entries(model)
@@ -68,10 +75,10 @@ class Trial(ABC):
 
     def results(self, made_for: Sequence[Entry]) -> Iterator[CaseResult]:
         """Runs every case, and fails the model if it rejects a sample or gives no outputs at all."""
-        run, model = self.run, self.candidate.model
+        run, model = self.run, self.job.model
         rejected: dict[bool, list[tuple[str, str]]] = {True: [], False: []}
         cases = all_cases(model, made_for, self.settings)
-        for result in tracked(evaluate(self.runtime, cases, self.entries, made_for), self.candidate.report.path):
+        for result in tracked(evaluate(self.runtime, cases, self.entries, made_for), self.job.name):
             run.cases += 1
             run.real_cases += result.case.is_real
             if result.rejection is not None:
@@ -87,7 +94,7 @@ class Trial(ABC):
             )
 
     def new_manifest(self) -> Manifest:
-        digest = sha256(self.candidate.stored.data).hexdigest()
+        digest = sha256(self.job.stored.data).hexdigest()
         return Manifest(digest, self._facts(), self.entries, sample=self.settings.golden_sample)
 
     def changed_since(self, golden: Manifest) -> list[str]:
@@ -95,14 +102,15 @@ class Trial(ABC):
 
     def update_command(self) -> str:
         """The command that records this run, with the flags that made it differ from the config's."""
-        project, path, settings = self.candidate.project, self.candidate.report.path, self.settings
+        project, path, settings = self.job.project, self.job.path, self.settings
         configured = project.settings(path)
-        words = ["tflite-gate", "golden", "update", path]
-        if project.config != (find_config(os.path.dirname(path)) or find_config(os.curdir)) and project.config:
-            words += ["--config", relative_path(project.config)]
+        words = ["tflite-gate", "golden", "update", self.job.name]
+        nearest = find_config(os.path.dirname(path)) or find_config(self.job.tree.locate(os.curdir))
+        if project.config and project.config != nearest:
+            words += ["--config", display_path(project.config)]
         words += self._flags(configured)
         if settings.inputs != configured.inputs:
-            words += [word for source in settings.inputs for word in ("--inputs", relative_path(source))]
+            words += [word for source in settings.inputs for word in ("--inputs", display_path(source))]
         return shlex.join(words)
 
 
@@ -126,12 +134,11 @@ def without_checkpoint_operators(model: Model) -> Model:
     return without_markers(model)
 
 
-def note_generated_inputs(candidate: Candidate, runs: Iterable[RunReport]) -> None:
-    findings = candidate.report.findings
-    is_known = any(finding.rule == NO_REAL_INPUTS.id for finding in findings)
-    if not candidate.settings.inputs and any(run.cases for run in runs) and not is_known:
+def note_generated_inputs(job: Job, runs: Iterable[RunReport]) -> Iterator[Finding]:
+    is_known = any(finding.rule == NO_REAL_INPUTS.id for finding in job.so_far.findings)
+    if not job.settings.inputs and any(run.cases for run in runs) and not is_known:
         fix = "Give 50 to 100 real samples with `inputs:` or --inputs."
-        findings.append(NO_REAL_INPUTS.finding("no real inputs were given: all cases are generated", fix))
+        yield NO_REAL_INPUTS.finding("no real inputs were given: all cases are generated", fix)
 
 
 def check_port_names(settings: Settings, entries: Sequence[Entry]) -> None:
@@ -155,4 +162,4 @@ def check_port_names(settings: Settings, entries: Sequence[Entry]) -> None:
 
 
 def load_reference(path: str) -> Model:
-    return read_model(path, f"the reference {relative_path(path)}")
+    return read_model(path, f"the reference {display_path(path)}")

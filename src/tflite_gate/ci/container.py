@@ -13,13 +13,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path, PurePosixPath
-from typing import Any
 
-from tflite_gate.core.errors import GateError
-from tflite_gate.core.records import plain
+from tflite_gate import gate
+from tflite_gate.core.errors import GateError, Terminated
+from tflite_gate.core.paths import glob_base, work_tree_path
 from tflite_gate.core.version import __version__
+from tflite_gate.project.dependencies import UserModules
 from tflite_gate.project.git import git
-from tflite_gate.project.selection import Job
+from tflite_gate.project.job import Job
+from tflite_gate.project.selection import Request, Selection
+from tflite_gate.reports.delivery import deliver_failure
 
 PLATFORM = "--platform=linux/amd64"  # the only one that TFLite Micro has wheels for
 _PROGRAMS = ("docker", "podman")
@@ -70,12 +73,14 @@ class Engine:
             raise GateError(f"`{self.name} {arguments[0]}` failed; its output is above")
 
     def run(self, *arguments: str) -> int:
-        """Ctrl-C reaches the engine too, so wait while it stops the container."""
+        """Waits while an interrupted engine stops the container. Ctrl-C reaches it by itself, and SIGTERM does not."""
         sys.stdout.flush()
         with subprocess.Popen([self._path, "run", *arguments]) as process:
             try:
                 return process.wait()
-            except KeyboardInterrupt:
+            except KeyboardInterrupt as interrupt:
+                if isinstance(interrupt, Terminated):
+                    process.terminate()
                 process.wait()
                 raise
 
@@ -168,9 +173,30 @@ def _context() -> dict[str, bytes]:
     return {f"src/tflite_gate/{name}": (_PACKAGE / name).read_bytes() for name in kept}
 
 
-def run_in_container(argv: Sequence[str], jobs: Sequence[Job], outputs: Iterable[str]) -> int:
-    """`jobs` are the command's models, and `outputs` the other files that it writes."""
-    mounts = mount_options(jobs, outputs)
+def run_in_container(
+    words: Sequence[str], request: Request, format_name: str, reports: Sequence[tuple[str, str]]
+) -> int:
+    """Runs the command line that `request` came from. If it cannot start, the reports say why."""
+    try:
+        options = gate.with_selection(request, lambda selection: _prepare(selection, [path for _, path in reports]))
+        return _run(words, options)
+    except GateError as error:
+        deliver_failure(error, format_name, reports)
+
+
+def _prepare(selection: Selection, outputs: Sequence[str]) -> list[str]:
+    """Returns the engine's options that show the container each job's files, and fetches what it could not."""
+    for job in selection.jobs:
+        with suppress(GateError):  # the run reports it with the model
+            if job.old:
+                job.old.read()  # from LFS, for which the container has none of the caller's credentials
+    functions = {function for job in selection.all_jobs for function in job.settings.user_functions()}
+    found = (folder for function in functions for folder in UserModules(function, selection.tree).folders)
+    search_path = ":".join(sorted({inside(work_tree_path(folder)) for folder in found}))
+    return [*mount_options(selection.all_jobs, outputs), *([f"--env=PYTHONPATH={search_path}"] if search_path else [])]
+
+
+def _run(words: Sequence[str], options: Sequence[str]) -> int:
     engine = find_engine()
     image = provide_image(engine)
     code = engine.run(
@@ -180,11 +206,11 @@ def run_in_container(argv: Sequence[str], jobs: Sequence[Job], outputs: Iterable
         "--security-opt=label=disable",  # SELinux would keep it from the mounts, short of relabelling the user's files
         *(["--tty"] if sys.stdout.isatty() and sys.stderr.isatty() else []),
         *(f"--env={name}" for name in _PASSED_ON if name in os.environ),
-        *mounts,
+        *options,
         f"--workdir={inside(os.getcwd())}",
         "--entrypoint=tflite-gate",
         image,
-        *map(inside, argv),
+        *map(inside, words),
     )
     if code == _KILLED:
         raise GateError(f"the container was killed; if it ran out of memory, give {engine.name} more")
@@ -206,9 +232,9 @@ def mount_options(jobs: Sequence[Job], outputs: Iterable[str]) -> list[str]:
     read: list[str] = []
     for job in jobs:
         written += [job.project.root, job.project.absolute(job.project.goldens), job.settings.artifacts or os.curdir]
-        read += [job.path, *_paths_in(plain(job.settings.replace(runtime_python={}, device=None)))]
-    writable = _outermost(folder for path in written for folder in _folders(path))
-    there = (path for path in map(_before_wildcard, read) if os.path.exists(path))
+        read += job.files()
+    writable = _outermost(folder for path in map(work_tree_path, written) for folder in _folders(path))
+    there = (path for path in map(_before_wildcard, map(work_tree_path, read)) if os.path.exists(path))
     readable = _outermost([*writable, *(folder for path in there for folder in _folders(path))])
     return [_mount(folder, folder not in writable) for folder in sorted({*writable, *readable})]
 
@@ -219,18 +245,8 @@ def _repository() -> Iterator[str]:
         yield from os.fsdecode(git("rev-parse", "--show-toplevel", "--git-common-dir")).splitlines()
 
 
-def _paths_in(value: Any) -> Iterator[str]:
-    """Of all the strings in a model's settings, only paths are absolute."""
-    if isinstance(value, str) and os.path.isabs(value):
-        yield value
-    elif isinstance(value, (dict, list)):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _paths_in(item)
-
-
 def _before_wildcard(path: str) -> str:
-    start = re.split(r"[*?[]", path)[0]
-    return path if start == path or os.path.exists(path) else os.path.dirname(start)
+    return path if os.path.exists(path) else glob_base(path)
 
 
 def _folders(path: str) -> Iterator[Path]:

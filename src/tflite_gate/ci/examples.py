@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 from tflite_gate.core.errors import GateError
-from tflite_gate.core.paths import relative_path
+from tflite_gate.core.paths import display_path
 from tflite_gate.core.records import Record
 from tflite_gate.project.config import CONFIG_NAMES, Project, find_config, find_root
 from tflite_gate.project.git import git
@@ -49,7 +49,7 @@ def write_pipelines(platform: str, config: str | None) -> list[Step]:
 
 
 def _write(path: Path, text: str) -> Step:
-    name = relative_path(str(path))
+    name = display_path(str(path))
     advice = f"; in it, replace {_REPOSITORY} and the commit of zeros with your copy of tflite-gate" * (_COMMIT in text)
     try:
         if not path.exists():

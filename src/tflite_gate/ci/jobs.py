@@ -9,17 +9,27 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from tflite_gate import gate
+from tflite_gate.ci.container import run_in_container
 from tflite_gate.ci.context import COMMENT_TOKEN, FETCH_TOKEN, PUSH_TOKEN, Context, environment, git_login
+from tflite_gate.ci.forges import comment
 from tflite_gate.ci.proposal import propose
+from tflite_gate.core import progress
 from tflite_gate.core.errors import GateError
 from tflite_gate.core.records import Record
 from tflite_gate.core.report import Report
 from tflite_gate.project.git import find_commit, git
-from tflite_gate.project.selection import select
+from tflite_gate.project.job import Options
+from tflite_gate.project.scope import parse_shard
+from tflite_gate.project.selection import Request, Selection
 from tflite_gate.reports import render
+from tflite_gate.reports.delivery import deliver, deliver_failure, explain_failure
+from tflite_gate.reports.merge import merge_files
+from tflite_gate.reports.reading import read_report
 from tflite_gate.reports.terminal import printable
 
 TIERS = ("check", "simulate", "device")
+_PLANS = {"check": gate.CHECK, "simulate": gate.SIMULATE_AND_SCORE, "device": gate.DEVICE_AND_SCORE}
 JOBS = (*TIERS, "report", "golden", "device-golden")
 
 FOLDER = Path("tflite-gate-artifacts")
@@ -32,6 +42,8 @@ _JOINT_REPORTS = {
     "junit": "junit.xml",
     "codequality": "codequality.json",
 }
+
+Outputs = list[tuple[str, str]]  # the format and the path of each report to write
 
 
 class Inputs(Record):
@@ -46,13 +58,11 @@ class Inputs(Record):
     devices: list[str]
     delegates: list[str]
     expect: list[str]
+    workers: int | None = None
 
 
 class Pipeline:
-    """`gate` runs a command line of the gate, and returns its exit code."""
-
-    def __init__(self, gate: Callable[[list[str]], int], context: Context, inputs: Inputs) -> None:
-        self._gate = gate
+    def __init__(self, context: Context, inputs: Inputs) -> None:
         self._context = context
         self._inputs = inputs
         self._tokens = {name: os.environ.get(name) for name in (COMMENT_TOKEN, FETCH_TOKEN, PUSH_TOKEN)}
@@ -77,16 +87,13 @@ class Pipeline:
             return max(code, self._report(tiers)) if "report" in jobs else code
 
     def _judge(self, tier: str, has_summary: bool) -> int:
-        inputs, base = self._inputs, self._context.base
-        shard = inputs.shard or self._context.shard
+        base, shard = self._context.base, self._inputs.shard or self._context.shard
         part = _PARTS / f"{tier}-{shard.partition('/')[0] or 1}"
-        command = [tier, *self._options(base), *_option("base", base), *_option("shard", shard)]
-        if tier != "check":
-            command += ["--score", *(self._device_options() if tier == "device" else self._host_options())]
+        request = self._request(base, on_devices=tier == "device").replace(base=base)
         files = {"json": part.with_suffix(".json")}
         if self._context.is_github:
             files |= {"github": part.with_suffix(".txt"), "markdown": part.with_suffix(".md")}
-        code = self._run(command, files)
+        code = self._run(_PLANS[tier], request, files, [tier, "--score"], shard)
         if self._context.is_github:
             print(_read(files["github"]), end="", flush=True)
             if has_summary:
@@ -97,7 +104,7 @@ class Pipeline:
         self._note_missing(self._inputs.expect or ran_here or ("check", "simulate"))
         parts = [str(part) for tier in TIERS for part in sorted(_PARTS.glob(f"{tier}-*.json"))]
         files = {name: FOLDER / file for name, file in _JOINT_REPORTS.items()}
-        code = self._run(["report", "merge", *parts], files)
+        code = self._publish(lambda outputs: deliver(lambda: merge_files(parts), files=outputs), files)
         _add_to_summary(_read(files["markdown"]))
         self._comment(files["json"], self._inputs.name)
         return code
@@ -121,13 +128,14 @@ class Pipeline:
             git("checkout", "--quiet", "--detach", find_commit(context.tip, os.curdir))
         is_side_branch = context.default_branch and context.branch not in (None, context.default_branch)
         base = context.base or (f"origin/{context.default_branch}" if is_side_branch else None)
-        place = ["--on-devices", *self._device_options()] if on_devices else self._host_options()
+        request, plan = self._request(base, on_devices), gate.update_plan(on_devices, prune=True)
         files = {"json": FOLDER / "goldens.json", "markdown": FOLDER / "goldens.md"}
-        code = self._run(["golden", "update", "--prune", *self._options(base), *place], files)
+        code = self._run(plan, request, files, ["golden", "update", "--prune"])
         _add_to_summary(_read(files["markdown"]))
         if code:
             return code
-        folders = {job.project.absolute(job.project.goldens) for job in select([], self._inputs.config or None)}
+        projects = gate.with_selection(Request(config=request.config), Selection.distinct_projects)
+        folders = {project.absolute(project.goldens) for project in projects}
         message = _commit_message(_read(files["json"]))
         outcome = propose(sorted(folders), message, FOLDER / "goldens.patch", context, self._tokens[PUSH_TOKEN])
         print(outcome, flush=True)
@@ -135,32 +143,61 @@ class Pipeline:
         self._comment(files["json"], f"{self._inputs.name}-{'device-' * on_devices}goldens")
         return 0
 
-    def _options(self, base: str | None) -> list[str]:
+    def _request(self, base: str | None, on_devices: bool) -> Request:
         inputs = self._inputs
+        options = Options(inputs.strict)
+        if on_devices:
+            options = options.replace(devices=tuple(inputs.devices), delegates=tuple(inputs.delegates))
         since = base if inputs.changed_only else None
-        return [*_option("config", inputs.config), *_option("changed-since", since), *["--strict"] * inputs.strict]
+        return Request(config=inputs.config or None, options=options, changed_since=since, workers=inputs.workers)
 
-    def _host_options(self) -> list[str]:
-        return ["--docker"] if self._inputs.container else []
+    def _run(
+        self, plan: gate.Plan, request: Request, files: dict[str, Path], command: list[str], shard: str = ""
+    ) -> int:
+        """`command` is what asks the container for the same plan, if this machine's runtimes would run it."""
 
-    def _device_options(self) -> list[str]:
-        return [*_option("device", *self._inputs.devices), *_option("delegate", *self._inputs.delegates)]
+        def start(outputs: Outputs) -> int:
+            try:
+                sharded = request.replace(shard=parse_shard(shard) if shard else None)
+            except GateError as error:
+                deliver_failure(GateError(f"shard: {error}"), "text", outputs)
+            if self._inputs.container and plan.steps[0].tier == "simulation":
+                words = [*command, *_flags(sharded), *(f"--report={name}={path}" for name, path in outputs)]
+                return run_in_container(words, sharded, "text", outputs)
+            with progress.shown():
+                return deliver(lambda: gate.run(sharded, plan), files=outputs)
 
-    def _run(self, command: list[str], files: dict[str, Path]) -> int:
+        return self._publish(start, files)
+
+    def _publish(self, start: Callable[[Outputs], int], files: dict[str, Path]) -> int:
+        """Returns the exit code even if the gate could not run, so that the later jobs still do."""
         for path in files.values():
             path.unlink(missing_ok=True)
         with _as_plain_text(self._context):
-            return self._gate([*command, *(f"--report={name}={path}" for name, path in files.items())])
+            try:
+                return start([(name, str(path)) for name, path in files.items()])
+            except Exception as error:
+                return explain_failure(error)
 
     def _comment(self, report: Path, name: str) -> None:
         """The verdict is the models' alone, so a comment that cannot be posted changes nothing."""
-        if self._tokens[COMMENT_TOKEN] and self._context.base and report.exists():
-            with environment({COMMENT_TOKEN: self._tokens[COMMENT_TOKEN]}):
-                self._gate(["report", "comment", str(report), f"--name={name}"])
+        if (token := self._tokens[COMMENT_TOKEN]) and self._context.base and report.exists():
+            try:
+                comment(read_report(str(report)), name, {**os.environ, COMMENT_TOKEN: token})
+            except Exception as error:
+                explain_failure(error)
 
 
-def _option(name: str, *values: str | None) -> list[str]:
-    return [f"--{name}={value}" for value in values if value]
+def _flags(request: Request) -> list[str]:
+    """Spells what a job can ask for as flags, for the gate in the container."""
+    values = {
+        "config": request.config,
+        "changed-since": request.changed_since,
+        "base": request.base,
+        "shard": request.shard and "/".join(map(str, request.shard)),
+        "jobs": request.workers,
+    }
+    return [*(f"--{name}={value}" for name, value in values.items() if value), *["--strict"] * request.options.strict]
 
 
 def _read(path: Path) -> str:

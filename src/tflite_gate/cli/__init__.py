@@ -7,15 +7,13 @@ import gc
 import os
 import sys
 
-from tflite_gate.core.errors import GateError, lack_of_space
-from tflite_gate.reports.terminal import printable
+from tflite_gate import gate
+from tflite_gate.project.selection import Request
+from tflite_gate.reports.delivery import EXIT_ERROR, EXIT_INTERRUPTED, deliver, explain_failure
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
-
-EXIT_ERROR = 2
-EXIT_INTERRUPTED = 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -24,23 +22,19 @@ def main(argv: Sequence[str] | None = None) -> int:
     atexit.register(gc.freeze)
     # numpy's idle threads would spin on the core that the runtime needs.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    for stream in (sys.stdout, sys.stderr):
-        if hasattr(stream, "reconfigure"):
+    for name in ("stdout", "stderr"):
+        if (stream := getattr(sys, name)) is None:  # the caller has closed it
+            setattr(sys, name, open(os.devnull, "w", encoding="utf-8", errors="backslashreplace"))  # noqa: SIM115
+        elif hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
     try:
         return _dispatch(list(sys.argv[1:] if argv is None else argv))
-    except GateError as error:
-        print(f"tflite-gate: error: {printable(str(error))}", file=sys.stderr)
     except KeyboardInterrupt:
         return EXIT_INTERRUPTED
     except BrokenPipeError:
         _drop_output()
     except Exception as error:
-        # Python's own exit code, 1, would read as a verdict on the model.
-        if not (cause := lack_of_space(error)):
-            sys.excepthook(*sys.exc_info())
-            cause = "this is a bug in tflite-gate; please report it"
-        print(f"tflite-gate: error: {printable(cause)}", file=sys.stderr)
+        explain_failure(error)
         try:
             sys.stdout.flush()
         except OSError:
@@ -56,11 +50,11 @@ def _drop_output() -> None:
 def _dispatch(argv: list[str]) -> int:
     # pre-commit puts no `--` before its paths.
     argv = [os.path.join(os.curdir, it) if it[:1] == "-" and "." in it and os.path.isfile(it) else it for it in argv]
-    if argv[:1] == ["check"] and not any(word.startswith("-") for word in argv):
-        # The commit hook's call. Importing argparse would take longer than checking the model.
-        from tflite_gate.cli.check import run_hook
-
-        return run_hook(argv[1:])
+    are_changes = argv[1:2] == ["--affected"]
+    paths = argv[1 + are_changes :]
+    if argv[:1] == ["check"] and not any(path.startswith("-") for path in paths):
+        # This is the commit hook's call. Importing argparse would take longer than checking the model.
+        return deliver(lambda: gate.run(Request(paths, are_changes=are_changes), gate.CHECK), is_hook=True)
     from tflite_gate.cli.parser import parse_and_run
 
     return parse_and_run(argv)

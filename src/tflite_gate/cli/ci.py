@@ -4,7 +4,8 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 
 from tflite_gate.ci.context import find_context
 from tflite_gate.ci.jobs import JOBS, TIERS, Inputs, Pipeline
-from tflite_gate.cli import main
+from tflite_gate.cli.options import add_jobs_option
+from tflite_gate.project.settings import DELEGATES
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -19,14 +20,14 @@ def add_arguments(parser: ArgumentParser) -> None:
         parser.add_argument(f"--{name}", type=_boolean, default=default, metavar="true|false", help=summary)
     parser.add_argument("--shard", default="", metavar="I/N", help="default: GitLab's `parallel`")
     parser.add_argument("--devices", type=str.split, default=[], metavar="'A B'", help="default: the config's")
-    parser.add_argument("--delegates", type=str.split, default=[], metavar="'A B'", help="default: the config's")
+    parser.add_argument("--delegates", type=_delegates, default=[], metavar="'A B'", help="default: the config's")
     parser.add_argument("--expect", type=_tiers, default=[], metavar="'A B'", help="the jobs that `report` must find")
+    add_jobs_option(parser)
 
 
 def run(arguments: Namespace) -> int:
-    options = vars(arguments)
-    jobs = options.pop("jobs")
-    return Pipeline(main, find_context(), Inputs(**options)).run(jobs)
+    inputs = Inputs(**{name: value for name, value in vars(arguments).items() if name not in ("jobs", "words")})
+    return Pipeline(find_context(), inputs).run(arguments.jobs)
 
 
 def _boolean(text: str) -> bool:
@@ -35,7 +36,15 @@ def _boolean(text: str) -> bool:
     return text.lower() == "true"
 
 
+def _delegates(text: str) -> list[str]:
+    return _words(text, DELEGATES)
+
+
 def _tiers(text: str) -> list[str]:
-    if unknown := set(text.split()) - set(TIERS):
-        raise ArgumentTypeError(f"'{min(unknown)}' is not one of {', '.join(TIERS)}")
+    return _words(text, TIERS)
+
+
+def _words(text: str, choices: tuple[str, ...]) -> list[str]:
+    if unknown := set(text.split()) - set(choices):
+        raise ArgumentTypeError(f"'{min(unknown)}' is not one of {', '.join(choices)}")
     return text.split()

@@ -1,16 +1,12 @@
 from argparse import ArgumentParser, Namespace
 
-from tflite_gate.api import select_jobs
-from tflite_gate.cli.running import (
+from tflite_gate import gate
+from tflite_gate.cli.options import (
     add_case_options,
     add_device_options,
     add_latency_options,
-    deliver_run,
-    device_choice,
+    run_gate,
 )
-from tflite_gate.cli.scope import scope_from
-from tflite_gate.core.report import Report
-from tflite_gate.flows import device_jobs
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -21,9 +17,4 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    return deliver_run(lambda: _try_on_devices(arguments), arguments)
-
-
-def _try_on_devices(arguments: Namespace) -> Report:
-    jobs = select_jobs(arguments.models, arguments.config, inputs=arguments.inputs, artifacts=arguments.artifacts)
-    return device_jobs(scope_from(jobs, arguments), arguments.strict, device_choice(arguments), score=arguments.score)
+    return run_gate(gate.DEVICE_AND_SCORE if arguments.score else gate.DEVICE, arguments)

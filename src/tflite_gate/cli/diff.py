@@ -2,12 +2,15 @@ import os
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 
-from tflite_gate.checks.change import MODELS_LEFT_OUT
-from tflite_gate.checks.change.check import diff_report
-from tflite_gate.cli.output import add_common_options, add_target_option, deliver
+from tflite_gate import gate
+from tflite_gate.checks import all_rules
+from tflite_gate.cli.options import add_common_options, add_target_option, request_from
 from tflite_gate.core.errors import GateError
 from tflite_gate.core.report import Report
-from tflite_gate.project.versions import Side, pair_sides, parse_side
+from tflite_gate.project.projects import Projects
+from tflite_gate.project.selection import MODELS_LEFT_OUT
+from tflite_gate.project.versions import Version, parse_version, select_pairs, select_versions
+from tflite_gate.reports.delivery import deliver
 from tflite_gate.reports.sections import describe_change
 from tflite_gate.reports.terminal import printable
 
@@ -35,11 +38,13 @@ def run(arguments: Namespace) -> int:
 def _diff(arguments: Namespace) -> Report:
     if len(arguments.sides) > 2:
         raise GateError(f"diff takes OLD and NEW, and was given {len(arguments.sides)} arguments")
-    old, new = map(parse_side, [*arguments.sides, os.curdir][:2])
+    old, new = map(parse_version, [*arguments.sides, os.curdir][:2])
     if len(arguments.sides) == 1 and not old.commit:
         raise GateError(f"name what to compare {old.label} with: another model, or a revision before it")
-    report = diff_report(pair_sides(old, new), old.label, arguments.config, arguments.target, arguments.strict)
-    if (old.path or new.path) and (not report.models or all(it.change and not it.change.old for it in report.models)):
+    report = gate.judge(select_versions(request_from(arguments), all_rules, old, new), gate.DIFF)
+    if (old.path or new.path) and (
+        not report.models or all(it.change and it.change.state == "added" for it in report.models)
+    ):
         raise GateError(f"{old.label} and {new.label} hold no model in common; several arrays pair up by name")
     if not (report.models or report.relaxations):
         message = f"no model differs from {old.label}"
@@ -56,11 +61,12 @@ def _for_git(words: Sequence[str], arguments: Namespace) -> list[str]:
     before, after = words[0], words[7] if len(words) > 7 else words[0]
     lines = [f"diff --tflite-gate a/{before} b/{after}"]
     old, new = (
-        None if mode == "." else Side(name, name, copy=file)
+        None if mode == "." else Version(name, name, copy=file)
         for name, file, mode in ((before, words[1], words[3]), (after, words[4], words[6]))
     )
     try:
-        report = diff_report([(old, new)], before, arguments.config, arguments.target, strict=False)
+        selection = select_pairs(request_from(arguments), Projects(all_rules, arguments.config), [(old, new)], before)
+        report = gate.judge(selection, gate.DIFF)
     except GateError as error:
         return [*lines, f"  {error}"]
     for model in report.models:

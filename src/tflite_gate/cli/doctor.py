@@ -7,15 +7,18 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from dataclasses import asdict
 
-from tflite_gate.cli import EXIT_ERROR
-from tflite_gate.cli.output import add_config_option
+from tflite_gate.checks import all_rules
+from tflite_gate.cli.options import add_config_option
 from tflite_gate.core.errors import GateError
-from tflite_gate.core.paths import relative_path
+from tflite_gate.core.paths import display_path
 from tflite_gate.core.units import count
+from tflite_gate.model.files import is_tflite
 from tflite_gate.project.config import Project, find_root
-from tflite_gate.project.discovery import find_models
-from tflite_gate.project.selection import Projects, select
+from tflite_gate.project.projects import Projects
+from tflite_gate.project.selection import Request, select
 from tflite_gate.project.settings import Settings
+from tflite_gate.project.tree import WORK_TREE
+from tflite_gate.reports.delivery import EXIT_ERROR
 from tflite_gate.reports.terminal import printable, styled, wants_colour
 from tflite_gate.runners.doctor import Examination, examine
 from tflite_gate.runners.doctor.host import Diagnosis, failure, lack, ok
@@ -47,16 +50,16 @@ def run(arguments: Namespace) -> int:
 def _read_project(config: str | None) -> tuple[Project, dict[str, Settings], Diagnosis]:
     """A config that cannot be read is one more thing to report."""
     try:
-        project = Projects(config).current()
+        project = Projects(all_rules, config).current()
         if project.config is None:
             # Outside a repository this may be the home folder, which is too large to search.
-            paths = find_models(project.root) if os.path.exists(project.absolute(".git")) else []
+            paths = WORK_TREE.listing(project.root).files if os.path.exists(project.absolute(".git")) else []
             advice = lack("config", "none, so the defaults apply", "run `tflite-gate init`")
-            return project, {relative_path(path): Settings() for path in paths}, advice
-        models = {job.path: job.settings for job in select([], config)}
+            return project, {display_path(path): Settings() for path in filter(is_tflite, paths)}, advice
+        models = {job.path: job.settings for job in select(Request(config=config), all_rules).jobs}
     except GateError as error:
         return Project(find_root(os.curdir)), {}, failure("config", error)
-    return project, models, ok("config", f"{relative_path(project.config)}, with {count(len(models), 'model')}")
+    return project, models, ok("config", f"{display_path(project.config)}, with {count(len(models), 'model')}")
 
 
 def _as_json(found: Examination) -> dict[str, object]:

@@ -4,10 +4,16 @@ import os
 import sys
 from argparse import ArgumentParser, Namespace
 
-from tflite_gate import api
-from tflite_gate.cli.output import add_config_option
+import tflite_gate
+from tflite_gate.checks import all_rules
+from tflite_gate.cli.options import (
+    add_config_option,
+    request_from,
+)
 from tflite_gate.core.errors import GateError
 from tflite_gate.model.files import C_SUFFIXES, is_c_source
+from tflite_gate.project.job import Job
+from tflite_gate.project.selection import select
 from tflite_gate.reports.terminal import printable
 from tflite_gate.rewrite import firmware
 from tflite_gate.rewrite.firmware import Export, UnfitModel, checked_name, choose, write_all
@@ -46,7 +52,7 @@ def run(arguments: Namespace) -> int:
     if output is not None and not is_c_source(output):
         raise GateError(f"--output {output} must end in one of {', '.join(C_SUFFIXES)}")
     try:
-        exports = _named(choose(arguments.paths, arguments.config, arguments.target, arguments.member), arguments.name)
+        exports = _named(choose(_jobs(arguments), arguments.member, bool(arguments.target)), arguments.name)
         texts = (
             _array_texts(exports, output)
             if arguments.kind == "c-array"
@@ -69,10 +75,17 @@ def run(arguments: Namespace) -> int:
     return 0
 
 
+def _jobs(arguments: Namespace) -> list[Job]:
+    jobs, paths = select(request_from(arguments), all_rules).jobs, arguments.paths
+    if paths and not any(os.path.isdir(path) or path.endswith((".yaml", ".yml")) for path in paths):
+        return [job for job in jobs if job.name in paths]  # not the models that rest on these
+    return jobs
+
+
 def _warn_of_failures(exports: list[Export], config: str | None) -> None:
     """The header is written anyway, since the firmware may bring kernels of its own."""
     for export in exports:
-        report = api.check(export.path, targets=[target.name for target in export.targets], config=config)
+        report = tflite_gate.check(export.path, targets=[target.name for target in export.targets], config=config)
         faults = (it for model in report.models for it in model.findings if it.rule.startswith("kernel-"))
         if fault := next((it for it in faults if it.severity == "error"), None):
             print(printable(f"tflite-gate: warning: {export.path}: {fault.message}"), file=sys.stderr)

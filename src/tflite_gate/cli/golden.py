@@ -1,10 +1,9 @@
 from argparse import ArgumentParser, Namespace
 
-from tflite_gate.cli.running import add_device_options, add_run_options, deliver_run, jobs_from
+from tflite_gate import gate
+from tflite_gate.cli.options import add_device_options, add_docker_option, add_run_options, run_gate
 from tflite_gate.core.errors import GateError
-from tflite_gate.core.report import Report
-from tflite_gate.flows import update_jobs
-from tflite_gate.project.settings import DeviceChoice
+from tflite_gate.reports.delivery import deliver_failure
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -16,22 +15,20 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--force", action="store_true", help="store outputs even if they hold NaN or differ from the CPU's"
     )
     parser.add_argument("--prune", action="store_true", help="remove the goldens of models that are gone")
+    add_docker_option(parser)
 
 
 def run(arguments: Namespace) -> int:
-    return deliver_run(lambda: _update(arguments), arguments)
+    on_devices = bool(arguments.on_devices or arguments.device or arguments.delegate)
+    if on_devices and (conflict := _conflict(arguments)):
+        return deliver_failure(GateError(conflict), arguments.format, arguments.report)
+    return run_gate(gate.update_plan(on_devices, arguments.prune), arguments)
 
 
-def _update(arguments: Namespace) -> Report:
-    choice = DeviceChoice(tuple(arguments.device), tuple(arguments.delegate))
-    on_devices = bool(arguments.on_devices or choice.devices or choice.delegates)
-    if on_devices and (arguments.runtime or arguments.kernels or arguments.layers):
-        raise GateError("--runtime, --kernels and --layers are for this machine's goldens; record a device's apart")
-    return update_jobs(
-        jobs_from(arguments),
-        arguments.strict,
-        choice,
-        force=arguments.force,
-        prune=arguments.prune,
-        on_devices=on_devices,
-    )
+def _conflict(arguments: Namespace) -> str | None:
+    """Returns why the arguments cannot record a device's goldens, if they cannot."""
+    if arguments.docker:
+        return "--docker is for this machine's goldens; the container reaches no device"
+    if arguments.runtime or arguments.kernels or arguments.layers:
+        return "--runtime, --kernels and --layers are for this machine's goldens; record a device's apart"
+    return None

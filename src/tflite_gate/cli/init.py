@@ -2,7 +2,7 @@ from argparse import ArgumentParser, Namespace
 from shutil import which
 
 from tflite_gate.ci.examples import PLATFORMS, write_pipelines
-from tflite_gate.cli.output import add_target_option
+from tflite_gate.cli.options import add_target_option
 from tflite_gate.project.starter import start_project
 from tflite_gate.reports.terminal import printable
 
@@ -10,7 +10,8 @@ _NEXT = """
 Next:
   tflite-gate check                                 check the models
   tflite-gate golden update                         record their outputs, then commit tflite-goldens/
-  pre-commit install -t pre-commit -t pre-push      switch the hooks on"""
+  pre-commit install -t pre-commit -t pre-merge-commit -t pre-push
+                                                    switch the hooks on"""
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -1,19 +1,22 @@
 import json
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterable
 
-from tflite_gate.api import select_jobs
+from tflite_gate import gate
+from tflite_gate.checks import Check
 from tflite_gate.checks.inspection import Inspection, inspect_model
-from tflite_gate.cli.output import add_config_option, add_target_option, deliver
+from tflite_gate.cli.options import add_config_option, add_target_option, request_from
 from tflite_gate.core.errors import GateError
+from tflite_gate.core.findings import Result
 from tflite_gate.core.records import plain
-from tflite_gate.funnel import run_tiers
-from tflite_gate.project.job import Candidate
+from tflite_gate.project.job import Job
+from tflite_gate.reports.delivery import deliver
 from tflite_gate.reports.inspection import describe_inspection
 from tflite_gate.reports.json import SCHEMA
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("models", nargs="*", metavar="MODEL", help="a model, a folder or a config; default: all models")
+    parser.add_argument("paths", nargs="*", metavar="MODEL", help="a model, a folder or a config; default: all models")
     add_target_option(parser)
     add_config_option(parser)
     parser.add_argument("--format", choices=("text", "json"), default="text")
@@ -22,10 +25,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> int:
     inspections: list[Inspection] = []
 
-    def inspect(candidate: Candidate) -> None:
-        inspections.append(inspect_model(candidate))
+    def inspect(job: Job) -> Iterable[Result]:
+        inspections.append(inspect_model(job))
+        return ()
 
-    report = run_tiers(select_jobs(arguments.models, arguments.config, targets=arguments.target), {"static": inspect})
+    report = gate.run(request_from(arguments).replace(workers=1), gate.Plan((Check("static", inspect),), ()))
     if not report.models:
         raise GateError("there is no model in these files")
     report.models = [model for model in report.models if model.status != "pass"]

@@ -1,12 +1,12 @@
 from argparse import ArgumentParser, Namespace
 
-from tflite_gate.api import select_jobs
-from tflite_gate.cli.output import add_common_options
-from tflite_gate.cli.running import deliver_run
+from tflite_gate import gate
+from tflite_gate.checks import Check
+from tflite_gate.cli.options import add_common_options, deliver_run
 from tflite_gate.core.errors import GateError, needs_extra
 from tflite_gate.core.report import Report
-from tflite_gate.funnel import run_tiers
-from tflite_gate.project.job import Candidate
+from tflite_gate.project.job import Options
+from tflite_gate.project.selection import Request
 from tflite_gate.project.settings import DELEGATES
 from tflite_gate.reports.sections import describe_divergence
 from tflite_gate.targets.runtimes import KERNELS, RUNTIMES
@@ -42,16 +42,13 @@ def _locate(arguments: Namespace) -> Report:
         raise GateError("locate takes one --device; compare each with the host in turn")
     if arguments.delegate and not arguments.device:
         raise GateError("--delegate needs --device; on the host, use --kernels")
-    jobs = select_jobs(arguments.model, arguments.config, inputs=arguments.inputs)
     sides = Sides(arguments.other, arguments.runtime, arguments.kernels)
-
-    def compare(candidate: Candidate) -> None:
-        if arguments.device:
-            locate_on_device(candidate, sides, arguments.device[0], arguments.delegate)
-        else:
-            locate(candidate, sides)
-
-    report = run_tiers(jobs, {"device" if arguments.device else "simulation": compare}, arguments.strict)
+    if arguments.device:
+        check = Check("device", lambda job: locate_on_device(job, sides, arguments.device[0], arguments.delegate))
+    else:
+        check = Check("simulation", lambda job: locate(job, sides))
+    request = Request([arguments.model], arguments.config, {"inputs": arguments.inputs}, Options(arguments.strict))
+    report = gate.run(request.replace(workers=1), gate.Plan((check,), ()))
     if not report.models:
         raise GateError(f"{arguments.model} holds no model")
     if arguments.format == "text":

@@ -3,8 +3,13 @@
 from __future__ import annotations
 
 import argparse
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
+from threading import current_thread, main_thread
 
+from tflite_gate.core.errors import Terminated
 from tflite_gate.core.version import __version__
 
 COMMANDS = {
@@ -19,14 +24,13 @@ COMMANDS = {
     "score": "rate a model's health from 0 to 100, and embed the score",
     "report": "merge the reports of shards, convert one, or post it on a merge request",
     "export": "write a model as firmware source: a C array, or its operator resolver",
-    "locate": "find the first operator at which two runtimes, or two versions of a model, part",
+    "locate": "find the first operator at which two runtimes, or two versions of a model, diverge",
     "ci": "run a job of a GitHub or GitLab pipeline",
     "image": "build the image that --docker runs in, and print its name",
     "targets": "list the targets, or describe one",
     "rules": "list the rules, or explain one",
     "doctor": "say what is missing on this machine and on the phones",
 }
-_WITH_DOCKER = ("simulate", "golden")
 
 
 def parse_and_run(argv: list[str]) -> int:
@@ -46,12 +50,25 @@ def parse_and_run(argv: list[str]) -> int:
         parser.parse_args(argv)  # prints the help, the version or the mistake, and exits
     command, subparser = import_module(f"tflite_gate.cli.{argv[0]}"), subparsers.choices[argv[0]]
     command.add_arguments(subparser)
-    if argv[0] in _WITH_DOCKER:
-        subparser.add_argument("--docker", action="store_true", help="run in the gate's image, with Docker or Podman")
-    arguments = subparser.parse_intermixed_args(argv[1:])
-    if getattr(arguments, "docker", False):
-        from tflite_gate.cli import docker
-
-        return docker.run(argv, arguments)
-    exit_code: int = command.run(arguments)
+    arguments = subparser.parse_intermixed_args(argv[1:], argparse.Namespace(words=argv))
+    with _sigterm_as_interrupt():
+        exit_code: int = command.run(arguments)
     return exit_code
+
+
+@contextmanager
+def _sigterm_as_interrupt() -> Iterator[None]:
+    """A cancelled CI job then cleans up and writes its reports, as after Ctrl-C."""
+
+    def interrupt(*_: object) -> None:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a second one must not cut the clean-up short
+        raise Terminated
+
+    if current_thread() is not main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, interrupt)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)

@@ -1,13 +1,12 @@
 import os
-import sys
 from argparse import ArgumentParser, Namespace
 
-from tflite_gate.cli.output import add_report_options, deliver
+from tflite_gate.cli.options import add_report_options
 from tflite_gate.core.errors import GateError
 from tflite_gate.core.report import Report
+from tflite_gate.reports.delivery import deliver
 from tflite_gate.reports.merge import merge_files
 from tflite_gate.reports.reading import read_report
-from tflite_gate.reports.terminal import printable
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -26,7 +25,9 @@ def run(arguments: Namespace) -> int:
         return deliver(lambda: _merge(arguments), arguments.format, arguments.report)
     if len(arguments.files) > 1 or arguments.report or arguments.strict or arguments.format != "text":
         raise GateError("`report comment` takes one file and --name; `report merge` joins, converts and judges")
-    _comment(read_report(arguments.files[0]), arguments.name)
+    from tflite_gate.ci.forges import comment
+
+    comment(read_report(arguments.files[0]), arguments.name, os.environ)
     return 0
 
 
@@ -34,13 +35,3 @@ def _merge(arguments: Namespace) -> Report:
     if arguments.name:
         raise GateError("--name is for `report comment`")
     return merge_files(arguments.files, arguments.strict)
-
-
-def _comment(report: Report, name: str | None) -> None:
-    from tflite_gate.ci.forges import post_comment
-    from tflite_gate.ci.forges.client import NowhereToPost
-
-    try:
-        print(printable(post_comment(report, name, os.environ)))
-    except NowhereToPost as reason:
-        print(f"tflite-gate: warning: no comment was posted: {printable(str(reason))}", file=sys.stderr)

@@ -14,7 +14,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    known, name = all_rules(), arguments.name
+    known, name = {rule.id: rule for rule in all_rules()}, arguments.name
     if name and name not in known:
         raise GateError(f"unknown rule '{name}'; {suggestion(name, list(known))}")
     rules = [known[name]] if name else sorted(known.values(), key=lambda rule: rule.tier != "static")

@@ -1,14 +1,16 @@
 from argparse import ArgumentParser, Namespace
 
-from tflite_gate.cli.running import (
+from tflite_gate import gate
+from tflite_gate.cli.options import (
     add_device_options,
     add_latency_options,
     add_run_options,
     deliver_run,
-    device_choice,
-    jobs_from,
+    request_from,
 )
-from tflite_gate.flows import run_funnel
+from tflite_gate.core.errors import GateError
+from tflite_gate.core.report import Report
+from tflite_gate.project.selection import Selection
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -18,4 +20,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    return deliver_run(lambda: run_funnel(jobs_from(arguments), arguments.strict, device_choice(arguments)), arguments)
+    return deliver_run(lambda: gate.with_selection(request_from(arguments), _run_tiers), arguments)
+
+
+def _run_tiers(selection: Selection) -> Report:
+    options = selection.request.options
+    if (options.devices or options.delegates) and all(job.settings.device is None for job in selection.all_jobs):
+        raise GateError("`run` takes a model to a device only if its config has `device:`, and none has")
+    return gate.judge(selection, gate.RUN)

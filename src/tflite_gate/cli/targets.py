@@ -4,13 +4,14 @@ import json
 import textwrap
 from typing import TYPE_CHECKING, Any
 
-from tflite_gate.cli.output import add_config_option
+from tflite_gate.checks import all_rules
+from tflite_gate.cli.options import add_config_option
 from tflite_gate.core.units import format_size
-from tflite_gate.project.selection import Projects
+from tflite_gate.project.projects import Projects
 from tflite_gate.reports.terminal import printable, table
 from tflite_gate.targets import all_targets, find_target
 from tflite_gate.targets.boards import SHORT_NAMES
-from tflite_gate.targets.operators import builtins_of, customs_of, release_of
+from tflite_gate.targets.operators import builtins_of, customs_of, release_of, runtime_label
 
 if TYPE_CHECKING:
     from argparse import ArgumentParser, Namespace
@@ -26,7 +27,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    custom = Projects(arguments.config).current().targets
+    custom = Projects(all_rules, arguments.config).current().targets
     targets = [find_target(arguments.name, custom)] if arguments.name else list(all_targets(custom).values())
     if arguments.format == "json":
         print(json.dumps({"schema": 1, "targets": [_as_json(target, custom) for target in targets]}, indent=2))
@@ -43,7 +44,8 @@ def _part(target: Target, custom: Mapping[str, Target]) -> str | None:
 def _as_json(target: Target, custom: Mapping[str, Target]) -> dict[str, Any]:
     fields = {name: value for name, value in target.as_dict().items() if name != "extra_operators"}
     return fields | {
-        "release": release_of(target).label if target.runtime == "litert" else None,
+        "runtime": target.runtime.name,
+        "release": release_of(target).label if target.runtime.has_releases else None,
         "stands_for": _part(target, custom),
         "operators": builtins_of(target),
         "custom_operators": customs_of(target),
@@ -56,16 +58,16 @@ def _listing(targets: list[Target], custom: Mapping[str, Target]) -> list[str]:
     for it in targets:
         if not _part(it, custom):
             short_name = "" if it.name in custom else short_names.get(it.name, "")
-            rows.append((it.name, short_name, it.runtime, _size(it.ram), _size(it.flash), it.description))
+            rows.append((it.name, short_name, it.runtime.name, _size(it.ram), _size(it.flash), it.description))
     return [*table(rows, right=(3, 4)), "", "Pin a LiteRT target to a release with @, as in litert@2.14."]
 
 
 def _description(target: Target) -> Iterator[str]:
     yield printable(f"{target.name}: {target.description}")
-    is_micro = target.runtime == "tflm"
+    kernels = "" if target.runtime.has_releases else f" with {target.kernels} kernels"
     builtins, customs = builtins_of(target), customs_of(target)
     facts = {
-        "Runtime": f"TFLite Micro with {target.kernels} kernels" if is_micro else release_of(target).label,
+        "Runtime": runtime_label(target) + kernels,
         "RAM": _budget(target.ram, target.ram_reserve),
         "Flash": _budget(target.flash, target.flash_reserve),
         "Note": target.memory_note,

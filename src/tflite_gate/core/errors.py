@@ -1,4 +1,4 @@
-"""The one exception that callers handle."""
+"""The exception that callers handle, and the words for its common causes."""
 
 from __future__ import annotations
 
@@ -7,6 +7,10 @@ _MOST_CHOICES = 40
 
 class GateError(Exception):
     """The gate could not run: bad usage, a bad config or a missing tool. Exit code 2."""
+
+
+class Terminated(KeyboardInterrupt):
+    """SIGTERM, with which CI cancels a job. Unlike Ctrl-C, it reaches this process alone."""
 
 
 def suggestion(word: str, choices: list[str]) -> str:

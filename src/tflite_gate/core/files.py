@@ -6,10 +6,6 @@ import mmap
 
 from tflite_gate.core.errors import GateError
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    pass
-
 
 def map_file(path: str) -> memoryview:
     """The file, memory-mapped for as long as any view of it lives."""

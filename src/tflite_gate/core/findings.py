@@ -1,4 +1,4 @@
-"""What a check can say about a model: a finding under a rule, or that it was skipped."""
+"""What a check can say: a finding under a rule, or that something was skipped."""
 
 from __future__ import annotations
 
@@ -6,11 +6,14 @@ from tflite_gate.core.records import Record
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator
     from typing import Any, Literal
 
     Severity = Literal["error", "warning", "note"]
     Status = Literal["pass", "fail", "error"]
     Tier = Literal["static", "simulation", "device", "score"]
+    # Yields every rule, importing the checks one by one.
+    Rules = Callable[[], Iterator["Rule"]]
 
 
 class Location(Record):
@@ -32,8 +35,16 @@ class Location(Record):
 NOWHERE = Location()
 
 
-class Finding(Record):
+class Result(Record):
+    """What a check returns: a finding, a skip or a measurement. `kept_in` is the report's field that holds it."""
+
+    kept_in = ""
+
+
+class Finding(Result):
     """`target` is None where the target makes no difference. `environment` and `device` are the run's, if any."""
+
+    kept_in = "findings"
 
     rule: str
     severity: Severity
@@ -71,6 +82,16 @@ class Rule(Record):
         return Finding(self.id, severity or self.severity, self.tier, message, fix, location, None, details or {})
 
 
-class Skipped(Record):
+class Skipped(Result):
+    """A check that did not run, or that saw only part of the model."""
+
+    kept_in = "skipped"
+
     check: str
     reason: str
+
+
+class Completed(Result):
+    """A check that an earlier tier skipped in part, and that has now seen the whole model."""
+
+    check: str

@@ -14,13 +14,12 @@ from threading import Event
 
 from tflite_gate.core.errors import GateError
 from tflite_gate.core.progress import say
-from tflite_gate.runners.place import DeviceLost
 
 _WAIT_SECONDS = 900.0
 _POLL_SECONDS = 0.2
 
 
-class DeviceBusy(DeviceLost):
+class DeviceBusy(GateError):
     """Another run kept the device for longer than we wait."""
 
 

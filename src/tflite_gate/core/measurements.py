@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from tflite_gate.core.findings import Result
 from tflite_gate.core.records import Record
 
 TYPE_CHECKING = False
@@ -31,8 +32,10 @@ class OutputReport(Record):
     worst: Excerpt | None = None
 
 
-class RunReport(Record):
+class RunReport(Result):
     """One pass over a model's cases in one environment. The arena figures are those of the 64-bit host."""
+
+    kept_in = "runs"
 
     environment: str
     runtime_version: str
@@ -50,11 +53,13 @@ class RunReport(Record):
     outputs: list[OutputReport] = []
 
 
-class LayerReport(Record):
+class LayerReport(Result):
     """One operator's error. Plain figures are accumulated from the input on; local ones are the operator's own.
 
     `rank` 1 is the layer most to blame. `range_use` is log2(peak float output / representable range).
     """
+
+    kept_in = "layers"
 
     operator: int
     op: str
@@ -73,11 +78,13 @@ class LayerReport(Record):
     is_outlier: bool = False
 
 
-class LayerAnalysis(Record):
+class LayerAnalysis(Result):
     """How the layers were measured. With no `reference`, a float twin stood in: activation error only.
 
     `heat_map` is the picture's file, and `heat_map_png` its bytes in Base64, for a report that leaves the machine.
     """
+
+    kept_in = "layer_analysis"
 
     environment: str
     reference: str | None
@@ -124,8 +131,10 @@ class Timing(Record):
     budget_ms: float | None = None
 
 
-class DeviceReport(Record):
+class DeviceReport(Result):
     """One delegate on one device. `partitions` are the stretches of the graph that it took. Times are measured."""
+
+    kept_in = "devices"
 
     id: str
     delegate: str
@@ -173,12 +182,14 @@ class Prediction(Record):
     is_right: bool | None = None
 
 
-class AccuracyReport(Record):
+class AccuracyReport(Result):
     """One environment's pass over the `source`: the dataset, or with none the inputs.
 
     `predictions` are the first samples', and `mistakes` the first wrong ones or the worst, both by the metric
     `judged_by`. `predictions_file` lists every sample's.
     """
+
+    kept_in = "accuracy"
 
     environment: str
     source: str
@@ -216,8 +227,10 @@ class Series(Record):
     is_imported: bool = False
 
 
-class Score(Record):
+class Score(Result):
     """A part that was not measured earns nothing, so `value` is then a lower bound. None if no part was."""
+
+    kept_in = "score"
 
     value: float | None
     parts: list[ScorePart] = []
@@ -248,17 +261,21 @@ class Difference(Record):
     message: str
 
 
-class ModelChange(Record):
-    """`old` is None for a model that is new, or that could not be read at the base."""
+class ModelChange(Result):
+    """`old` is None for a model that is new, or that could not be read at the base or that Git never held."""
 
-    state: Literal["added", "changed", "unchanged"]
+    kept_in = "change"
+
+    state: Literal["added", "changed", "unchanged", "unknown"]
     old: Figures | None
     new: Figures
     differences: list[Difference] = []
 
 
-class Relaxation(Record):
+class Relaxation(Result):
     """A way in which a change makes the gate easier to pass. `model` is None where it holds for all."""
+
+    kept_in = "relaxations"
 
     kind: Literal["tolerance", "limit", "rule", "golden", "coverage"]
     model: str | None

@@ -1,13 +1,95 @@
-"""Paths as people see them."""
+"""Paths as people see them, and as the globs of a config match them."""
 
 from __future__ import annotations
 
 import os
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
 
-def relative_path(path: str, start: str = os.curdir) -> str:
-    """`path` from `start`; absolute where there is no way, as between two drives."""
+# The temporary folders that hold a copy of the index or of a commit, each with the repository that it stands for.
+COPIES: dict[str, str] = {}
+_WILDCARDS = "*?["
+
+
+def relative_path(path: str, start: str) -> str:
+    """Returns `path` as seen from `start`, or absolute where there is no way, as between two drives."""
     try:
         return os.path.relpath(path, start)
     except ValueError:
         return os.path.abspath(path)
+
+
+def git_name(path: str, root: str) -> str:
+    """Returns a path as Git and the config spell it: from the root, with forward slashes."""
+    return relative_path(path, root).replace(os.sep, "/")
+
+
+def work_tree_path(path: str) -> str:
+    """Returns the work tree's path for one in a temporary copy. Any other path comes back as it is."""
+    for copy, repository in COPIES.items():
+        if is_within(path, copy):
+            return repository + path[len(copy) :]
+    return path
+
+
+def display_path(path: str) -> str:
+    """Returns a path for a message: from the current folder, and never into a temporary copy."""
+    return relative_path(work_tree_path(path), os.curdir)
+
+
+def is_within(path: str, folder: str) -> bool:
+    """Tells whether a path is the folder or lies below it. Both must be absolute and normalized."""
+    return path == folder or path.startswith(os.path.join(folder, ""))
+
+
+def is_glob(pattern: str) -> bool:
+    return any(character in pattern for character in _WILDCARDS)
+
+
+def escape_glob(path: str) -> str:
+    """Does what `glob.escape` does, without the import of `re` that would slow the commit hook."""
+    return "".join(f"[{character}]" if character in _WILDCARDS else character for character in path)
+
+
+def glob_base(pattern: str) -> str:
+    """Returns the folder that holds everything that a glob can match."""
+    while is_glob(pattern):
+        pattern = os.path.dirname(pattern)
+    return pattern
+
+
+def glob_matches(pattern: str, path: str) -> bool:
+    return _matches(_parts(pattern), _parts(path), is_folder=False)
+
+
+def glob_may_match_below(pattern: str, folder: str) -> bool:
+    """Tells whether a glob can match a file in a folder whose contents are unknown."""
+    return _matches(_parts(pattern), _parts(folder), is_folder=True)
+
+
+def covers(source: str, path: str) -> bool:
+    """Tells whether a file, a folder or a glob includes a path. A glob includes what lies in the folders it matches."""
+    if is_within(path, source):
+        return True
+    if not is_glob(source) or not path.startswith(glob_base(source)):
+        return False
+    return glob_matches(source, path) or glob_matches(f"{source}/**", path)
+
+
+def _parts(path: str) -> list[str]:
+    return path.replace(os.sep, "/").split("/")
+
+
+def _matches(pattern: Sequence[str], path: Sequence[str], is_folder: bool) -> bool:
+    if not pattern or not path:
+        return not path and bool(pattern) == is_folder
+    if pattern[0] == "**":
+        return is_folder or len(pattern) == 1 or any(_matches(pattern[1:], path[n:], False) for n in range(len(path)))
+    if pattern[0] != path[0]:
+        from fnmatch import fnmatch
+
+        if not fnmatch(path[0], pattern[0]):
+            return False
+    return _matches(pattern[1:], path[1:], is_folder)

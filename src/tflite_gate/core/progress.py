@@ -1,21 +1,61 @@
-"""Progress of long runs. Tiers do not print, so nothing is shown unless the command line asks."""
+"""Progress of long runs. Checks do not print, so nothing is shown unless the command line asks."""
 
 from __future__ import annotations
 
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
+from threading import Lock
 from time import monotonic
-from typing import TypeVar
+from typing import Any, TypeVar
 
+from tflite_gate.core.parallel import pause
 from tflite_gate.core.units import count
 
 T = TypeVar("T")
 
 QUIET_SECONDS = 2.0
 _LOG_SECONDS = 10.0
-_is_shown = ContextVar("progress", default=False)
+_is_shown = ContextVar("is_shown", default=False)
+_shared_meter: ContextVar[Meter | None] = ContextVar("shared_meter", default=None)
+
+
+class Meter:
+    """A count on standard error, shown once it has run for a while: a bar on a terminal, or lines for a log."""
+
+    def __init__(self, label: str, unit: str) -> None:
+        self.label = label
+        self._unit = unit
+        self._done = 0
+        self._due = monotonic() + QUIET_SECONDS
+        self._bar: Any = None
+        self._lock = Lock()
+
+    def __enter__(self) -> Meter:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._bar is not None:
+            self._bar.close()
+
+    def advance(self) -> None:
+        with self._lock:
+            self._done += 1
+            if self._bar is not None:
+                self._bar.set_description(self.label, refresh=False)
+                self._bar.update()
+            elif _is_shown.get() and monotonic() >= self._due:
+                self._show()
+
+    def _show(self) -> None:
+        if sys.stderr.isatty():
+            from tqdm import tqdm
+
+            self._bar = tqdm(desc=self.label, initial=self._done, unit=f" {self._unit}s", leave=False)
+        else:
+            say(f"{self.label}: {count(self._done, self._unit)}")
+            self._due = monotonic() + _LOG_SECONDS
 
 
 @contextmanager
@@ -27,23 +67,28 @@ def shown() -> Iterator[None]:
         _is_shown.reset(token)
 
 
+@contextmanager
+def one_meter(label: str) -> Iterator[Meter]:
+    """Counts the cases of all threads on one meter, since several would overwrite each other."""
+    with Meter(label, "case") as meter:
+        token = _shared_meter.set(meter)
+        try:
+            yield meter
+        finally:
+            _shared_meter.reset(token)
+
+
 def say(line: str) -> None:
-    """Why the run is taking longer than usual."""
+    """Tells the user why the run is taking longer than usual."""
     if _is_shown.get():
-        sys.stderr.write(f"{line}\n")  # in one piece, since devices run in threads
+        sys.stderr.write(f"{line}\n")  # in one piece, since other threads write too
 
 
 def tracked(items: Iterable[T], label: str, unit: str = "case") -> Iterator[T]:
-    """The same items, counted on standard error once they have taken a while: a meter, or lines for a log."""
-    remaining, due = iter(items), monotonic() + QUIET_SECONDS
-    for done, item in enumerate(remaining, 1):
-        yield item
-        if not _is_shown.get() or monotonic() < due:
-            continue
-        if sys.stderr.isatty():
-            from tqdm import tqdm
-
-            yield from tqdm(remaining, label, initial=done, unit=f" {unit}s", leave=False)
-        else:
-            print(f"{label}: {count(done, unit)}", file=sys.stderr, flush=True)
-            due = monotonic() + _LOG_SECONDS
+    """Yields the same items and counts them. An interrupted thread stops here."""
+    shared = _shared_meter.get()
+    with nullcontext(shared) if shared else Meter(label, unit) as meter:
+        for item in items:
+            yield item
+            pause()
+            meter.advance()

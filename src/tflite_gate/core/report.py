@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tflite_gate.core.findings import Finding, Location, Skipped
+from tflite_gate.core.findings import Completed, Finding, Location, Result, Skipped
 from tflite_gate.core.measurements import DeviceReport, LayerAnalysis, LayerReport, RunReport
 from tflite_gate.core.records import Record
 
@@ -49,14 +49,31 @@ class Memory(Record):
     timeline: Timeline | None = None
 
 
-class TargetReport(Record):
+class TargetReport(Result):
+    kept_in = "targets"
+
     name: str
     memory: Memory
     status: Status = "pass"
 
 
+class Mode(Result):
+    """How a model is quantized."""
+
+    name: str | None
+
+
+class Pruned(Result):
+    """A golden that was removed because its model is gone."""
+
+    folder: str
+
+
 class ModelReport(Record):
-    """`path` is as the user gave it, and `file` is relative to the repository. `member` names one of several arrays."""
+    """`path` is as the user gave it, and `file` is relative to the repository. `member` names one of several arrays.
+
+    `config` is set only for a model that several configs list, each of which judges it.
+    """
 
     path: str
     member: str | None = None
@@ -75,25 +92,33 @@ class ModelReport(Record):
     change: ModelChange | None = None
     score: Score | None = None
     file: str | None = None
+    config: str | None = None
 
     @property
     def name(self) -> str:
-        return f"{self.path}:{self.member}" if self.member else self.path
+        name = f"{self.path}:{self.member}" if self.member else self.path
+        return f"{name} under {self.config}" if self.config else name
 
     @property
     def memory(self) -> Memory:
         """The first target's."""
         return self.targets[0].memory if self.targets else Memory()
 
-    def skip(self, check: str, reason: str) -> None:
-        if Skipped(check, reason) not in self.skipped:
-            self.skipped.append(Skipped(check, reason))
+    def add(self, result: Result) -> None:
+        if isinstance(result, Mode):
+            self.mode = result.name
+        elif isinstance(result, Completed):
+            self.skipped = [skipped for skipped in self.skipped if skipped.check != result.check]
+        elif not isinstance(held := getattr(self, result.kept_in), list):
+            setattr(self, result.kept_in, result)
+        elif not (isinstance(result, Skipped) and result in held):
+            held.append(result)
 
     def judge(self, ranks: Mapping[str, str], strict: bool) -> None:
         """Apply the config's `rules:` to the findings, then set the statuses."""
         for finding in self.findings:
             if ranks.get(finding.rule) == "ignore":
-                self.skip(finding.rule, "it has findings, which the config ignores")
+                self.add(Skipped(finding.rule, "it has findings, which the config ignores"))
         self.findings = rerank(self.findings, ranks)
         static = [finding for finding in self.findings if finding.tier == "static"]
         for target in self.targets:
@@ -119,6 +144,12 @@ class Report(Record):
     shard: Shard | None = None
     strict: bool = False
     error: str | None = None
+
+    def add(self, result: Result) -> None:
+        if isinstance(result, Pruned):
+            self.pruned.append(result.folder)
+        else:
+            getattr(self, result.kept_in).append(result)
 
     @property
     def status(self) -> Status:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from unicodedata import normalize
 
 from tflite_gate.core.errors import GateError
-from tflite_gate.core.paths import relative_path
+from tflite_gate.core.paths import display_path
 from tflite_gate.model.ports import Port
 from tflite_gate.project.settings import Settings
 
@@ -43,7 +43,7 @@ def sample_files(sources: Sequence[str], settings: Settings) -> list[File]:
             found = [file for file in found if file.path not in others and _could_be_sample(file.name)]
         if not found:
             is_there = os.path.exists(source) or any(character in source for character in "*?[")
-            raise GateError(f"{relative_path(source)} {'holds no sample file' if is_there else 'does not exist'}")
+            raise GateError(f"{display_path(source)} {'holds no sample file' if is_there else 'does not exist'}")
         files += [File(prefix + file.name, file.path) for file in found] if prefix else found
     return files
 
@@ -82,7 +82,7 @@ def _walk(folder: str, above: set[str]) -> Iterator[str]:
     try:
         entries = list(os.scandir(folder))
     except OSError as error:
-        raise GateError(f"cannot read the folder {relative_path(folder)}: {error.strerror}") from None
+        raise GateError(f"cannot read the folder {display_path(folder)}: {error.strerror}") from None
     for entry in entries:
         if not entry.is_dir():
             yield entry.path
@@ -109,7 +109,7 @@ def _prefixes(sources: Sequence[str]) -> list[str]:
         if len(set(tails)) == len(sources):
             folders = (tail[:-1] if os.path.isfile(it) else tail for tail, it in zip(tails, sources, strict=True))
             return ["".join(f"{part}/" for part in folder) for folder in folders]
-    raise GateError(f"{relative_path(max(sources, key=sources.count))} is given twice")
+    raise GateError(f"{display_path(max(sources, key=sources.count))} is given twice")
 
 
 class Group(NamedTuple):

@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import chain, islice, zip_longest
 
 from tflite_gate.core.errors import GateError
-from tflite_gate.core.paths import relative_path
+from tflite_gate.core.paths import display_path
 from tflite_gate.core.units import some
 from tflite_gate.data.case import Case, Misfit, Reading, Sample, pin_of
 from tflite_gate.data.files import Group, group_files, sample_files
@@ -50,7 +50,7 @@ def group_cases(group: Group, sequences: Sequences, reading: Reading) -> Iterato
 
 def _error(group: Group, reasons: list[str]) -> GateError:
     return GateError(
-        f"{some(relative_path(file.path) for file in group.files if file)}: {'; '.join(dict.fromkeys(reasons))}"
+        f"{some(display_path(file.path) for file in group.files if file)}: {'; '.join(dict.fromkeys(reasons))}"
     )
 
 

@@ -12,7 +12,7 @@ from functools import cache
 from typing import Any
 
 from tflite_gate.core.errors import GateError, suggestion
-from tflite_gate.core.paths import relative_path
+from tflite_gate.core.paths import display_path
 from tflite_gate.project.settings import UserFunction
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
@@ -50,7 +50,7 @@ def running(named: UserFunction, when: str) -> Iterator[None]:
     except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)
         own = [it for it in frames if it.filename.startswith(folder) and not it.filename.startswith(_PACKAGE)]
-        where = f" at {relative_path(own[0].filename)}:{own[0].lineno}" if own else ""
+        where = f" at {display_path(own[0].filename)}:{own[0].lineno}" if own else ""
         raise GateError(f"{named} failed{where} {when}: {type(error).__name__}: {error}") from None
     finally:
         sys.path.remove(folder)

@@ -7,29 +7,32 @@ from contextlib import suppress
 
 from tflite_gate.core.errors import GateError
 from tflite_gate.core.findings import Finding
-from tflite_gate.core.paths import relative_path
+from tflite_gate.core.paths import display_path
 from tflite_gate.goldens.manifest import DamagedGolden, Manifest, read_manifest
 from tflite_gate.goldens.rules import GOLDEN_ORPHAN
 from tflite_gate.model.faults import is_lfs_pointer
 from tflite_gate.model.files import stored_models
-from tflite_gate.project.config import Project
+from tflite_gate.project.config import Project, find_root
 from tflite_gate.project.layout import MANIFEST, member_of, model_of
+from tflite_gate.project.tree import Listing, Tree
 
 
-def find_orphans(project: Project) -> dict[str, Manifest]:
-    """By folder. What cannot be read as a golden is never called an orphan, so it is never pruned."""
+def find_orphans(project: Project, tree: Tree) -> dict[str, Manifest]:
+    """Returns them by folder. They may be pruned, so one that is unreadable, or whose model is absent, is none."""
     orphans = {}
     for folder, _, names in sorted(os.walk(project.absolute(project.goldens))):
-        if MANIFEST in names and not _holds(model_of(project, folder), member_of(folder)):
+        if MANIFEST in names and not _holds(model_of(project, folder), member_of(folder), tree):
             with suppress(DamagedGolden, GateError):
                 if manifest := read_manifest(folder):
                     orphans[folder] = manifest
-    return orphans
+    listing = tree.listing(find_root(project.root)) if orphans else Listing()
+    return {folder: it for folder, it in orphans.items() if not listing.is_absent(model_of(project, folder))}
 
 
-def _holds(path: str, member: str | None) -> bool:
-    if not os.path.isfile(path):
+def _holds(path: str, member: str | None, tree: Tree) -> bool:
+    if not tree.is_file(path):
         return False
+    tree.fetch([path] if member else [])
     # An LFS pointer does not tell which arrays the source holds.
     return member is None or any(
         stored.member == member or is_lfs_pointer(bytes(stored.data[:64])) for stored in stored_models(path)
@@ -38,6 +41,6 @@ def _holds(path: str, member: str | None) -> bool:
 
 def orphan_finding(project: Project, folder: str) -> Finding:
     return GOLDEN_ORPHAN.finding(
-        f"the golden {relative_path(folder)} has no model at {relative_path(model_of(project, folder))}",
+        f"the golden {display_path(folder)} has no model at {display_path(model_of(project, folder))}",
         "Remove it with `tflite-gate golden update --prune`.",
     )

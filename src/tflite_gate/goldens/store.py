@@ -19,7 +19,7 @@ import numpy as np
 from tflite_gate.core.archives import check_unpacking
 from tflite_gate.core.decoding import Misfit, parse_json
 from tflite_gate.core.errors import GateError
-from tflite_gate.core.paths import relative_path
+from tflite_gate.core.paths import display_path
 from tflite_gate.data.arrays import Array
 from tflite_gate.goldens.golden import MOST_BYTES, Golden, arrays_name
 from tflite_gate.goldens.manifest import DamagedGolden, dump_manifest, read_file, read_manifest
@@ -47,7 +47,7 @@ def load_golden(folder: str) -> Golden | None:
                 return None
             golden = Golden(manifest, _read_arrays(Path(folder, manifest.arrays)))
     except OSError as error:
-        raise GateError(f"cannot read the golden {relative_path(folder)}: {error.strerror}") from None
+        raise GateError(f"cannot read the golden {display_path(folder)}: {error.strerror}") from None
     golden.check_whole()
     return golden
 
@@ -69,7 +69,7 @@ def save_golden(folder: str, golden: Golden) -> bool:
                 _remove_leftovers(folder)
     except OSError as error:
         raise GateError(
-            f"cannot write the golden {relative_path(folder)}: {error.strerror}; the old one is kept"
+            f"cannot write the golden {display_path(folder)}: {error.strerror}; the old one is kept"
         ) from None
     return arrays_are_new or manifest_is_new
 
@@ -81,7 +81,7 @@ def load_attachment(folder: str, name: str, parse: Callable[[Any], T]) -> T:
     except FileNotFoundError:
         raise DamagedGolden(f"lacks its file {name}") from None
     except OSError as error:
-        raise GateError(f"cannot read {relative_path(os.path.join(folder, name))}: {error.strerror}") from None
+        raise GateError(f"cannot read {display_path(os.path.join(folder, name))}: {error.strerror}") from None
     except Misfit as misfit:
         raise DamagedGolden(f"has a damaged {name} ({misfit})") from None
 
@@ -92,7 +92,7 @@ def save_attachment(folder: str, name: str, value: object) -> bool:
         with _locked(folder):
             return _replace_text(Path(folder, name), json.dumps(value, indent=2).encode() + b"\n")
     except OSError as error:
-        raise GateError(f"cannot write {relative_path(os.path.join(folder, name))}: {error.strerror}") from None
+        raise GateError(f"cannot write {display_path(os.path.join(folder, name))}: {error.strerror}") from None
 
 
 def remove_golden(folder: str) -> None:
@@ -103,9 +103,9 @@ def remove_golden(folder: str) -> None:
                 Path(folder, name).unlink(missing_ok=True)
             _remove_leftovers(folder)
     except OSError as error:
-        raise GateError(f"cannot remove the golden {relative_path(folder)}: {error.strerror}") from None
+        raise GateError(f"cannot remove the golden {display_path(folder)}: {error.strerror}") from None
     with suppress(OSError):
-        os.removedirs(relative_path(folder))
+        os.removedirs(display_path(folder))
 
 
 def stored_bytes(folder: str) -> int:

@@ -32,12 +32,33 @@ class StoredModel(Record):
     array: CArray | None = None
 
     def parse(self) -> Model:
-        """Raises ModelError."""
-        return self.array.parse() if self.array else parse(self.data)
+        """Parses the bytes on the first call. Raises ModelError."""
+        if not hasattr(self, "_model"):
+            self._model = self.array.parse() if self.array else parse(self.data)
+        return self._model
+
+
+def is_tflite(path: str) -> bool:
+    return path.lower().endswith(".tflite")
+
+
+def may_be_model(path: str) -> bool:
+    return is_tflite(path) or is_c_source(path)
 
 
 def is_c_source(path: str) -> bool:
     return path.lower().endswith(C_SUFFIXES)
+
+
+def may_hold_models(path: str) -> bool:
+    """Tells cheaply whether a C source can hold a model. One that cannot be read may."""
+    from tflite_gate.model.c.sniff import decode, may_hold_model
+
+    try:
+        data = map_file(path)
+    except GateError:
+        return True
+    return is_lfs_pointer(bytes(data[:64])) or may_hold_model(decode(data))
 
 
 def stored_models(path: str) -> list[StoredModel]:

@@ -4,23 +4,21 @@ from __future__ import annotations
 
 import os
 from functools import cached_property
-from pathlib import Path
 
-from tflite_gate.checks import all_rules
 from tflite_gate.core.errors import GateError
-from tflite_gate.core.paths import relative_path
-from tflite_gate.project.config import CONFIG_NAMES, Project
-from tflite_gate.project.discovery import is_tflite
-from tflite_gate.project.git import find_commit, git, merge_base, repository_root, split_paths
-from tflite_gate.project.loader import parse_project
-from tflite_gate.project.trees import Commit
+from tflite_gate.core.paths import display_path
+from tflite_gate.model.files import StoredModel, is_c_source, stored_models
+from tflite_gate.project.commit import Commit
+from tflite_gate.project.config import Project
+from tflite_gate.project.git import find_commit, git, merge_base, split_paths
+from tflite_gate.project.job import CannotCompare, Job, OldVersion
+from tflite_gate.project.projects import Projects
 
 
 class Base:
-    """`config` is the one that the command named, if any. `problem` is why `commit` is not the merge base."""
+    """`problem` is why `commit` is the revision itself, and not the merge base. `projects` are those at `commit`."""
 
-    def __init__(self, revision: str, config: str | None) -> None:
-        root = repository_root()
+    def __init__(self, revision: str, root: str, now: Projects) -> None:
         commit = find_commit(revision, root)
         self.problem: str | None = None
         try:
@@ -29,8 +27,7 @@ class Base:
             self.problem = str(error)
         self.revision = revision
         self.commit = Commit(commit, root)
-        self._config = config
-        self._projects: dict[str, Project] = {}
+        self.projects = _OldProjects(self, now)
 
     @cached_property
     def changes(self) -> dict[str, str]:
@@ -44,7 +41,7 @@ class Base:
 
     def is_unchanged(self, name: str) -> bool:
         """False too for what Git does not track, since nothing says what that was before."""
-        if name in self.commit.modes:
+        if name in self.commit.entries:
             return name not in self.changes
         folder = name.rpartition("/")[0]  # a submodule, or a link to a folder
         return bool(folder) and self.is_unchanged(folder)
@@ -52,36 +49,38 @@ class Base:
     def is_same_file(self, path: str) -> bool:
         """Whether Git vouches for the content, which it does not through a link."""
         name = self.commit.name_of(path)
-        return name in self.commit.modes and name not in self.changes and not os.path.islink(path)
+        return name in self.commit.entries and name not in self.changes and not os.path.islink(path)
 
     def former_path(self, path: str) -> str:
         """Where a file was before it was renamed, if it was."""
         name = self.commit.name_of(path)
-        if name in self.commit.modes or not self.deleted or name not in self._renames:
+        if name in self.commit.entries or not self.deleted or name not in self._renames:
             return path
-        return relative_path(os.path.join(self.commit.root, self._renames[name]))
+        return display_path(os.path.join(self.commit.root, self._renames[name]))
+
+    def present_path(self, path: str) -> str:
+        """Returns where a file is now, if it was renamed."""
+        name = self.commit.name_of(path)
+        renamed = (now for now, before in self._renames.items() if before == name) if name in self.deleted else ()
+        return next((os.path.join(self.commit.root, now) for now in renamed), path)
 
     def was_renamed(self, name: str) -> bool:
         return name in self._renames.values()
 
-    def project_of(self, path: str) -> Project:
-        """The project that a model was in, found as `selection` finds it now. Raises GateError on a bad config."""
-        if self._config:
-            places = [self.former_path(self._config)]
-        else:
-            starts = (Path(os.path.abspath(path)).parent, Path.cwd())
-            folders = (folder for start in starts for folder in (start, *start.parents))
-            places = [str(folder / name) for folder in folders for name in CONFIG_NAMES]
-        config = next(filter(self.commit.has, places), None)
-        if config is None and self._config and self.commit.name_of(self._config) not in self.changes:
-            raise GateError(f"Git does not track the config {self._config}")
-        return self.load(config) if config else Project(self.commit.root)
+    def project_of(self, job: Job) -> Project:
+        """Returns the project that judged a model: its present one, if that did. Raises GateError on a bad config."""
+        path = self.former_path(job.path)
+        judges = self.projects.judges(path) or [self.projects.nearest(path)]
+        return next((project for project in judges if project.root == job.project.root), judges[0])
 
-    def load(self, config: str) -> Project:
-        if (key := os.path.abspath(config)) not in self._projects:
-            content = self.commit.read(config) or b""
-            self._projects[key] = parse_project(content, config, f"{self.revision}:{relative_path(config)}", all_rules)
-        return self._projects[key]
+    def old_version(self, path: str) -> OldVersion:
+        def read() -> list[StoredModel]:
+            # A C source may include a header that has changed.
+            if not is_c_source(path) and self.is_same_file(path):
+                return stored_models(path)
+            return models_at(self.commit, self.former_path(path))
+
+        return OldVersion(self.revision, read)
 
     @cached_property
     def _renames(self) -> dict[str, str]:
@@ -93,9 +92,36 @@ class Base:
         return split_paths(git("diff", *fixed, *options, self.commit.id, "--", cwd=self.commit.root))
 
 
-def is_listed(project: Project, path: str) -> bool:
-    """Whether a command that names no model takes this one."""
-    name = project.relative(path)
-    if project.entries:
-        return any(entry.matches(name) for entry in project.entries)
-    return is_tflite(name) and not name.startswith("../")
+def models_at(commit: Commit, path: str) -> list[StoredModel]:
+    """Returns a file's models at a commit, and none if the file is new. Raises CannotCompare if Git cannot tell."""
+    if (models := commit.models(path)) or commit.has(path):
+        return models
+    name = commit.name_of(path)
+    if name.startswith("../"):
+        raise CannotCompare("the file lies outside the repository")
+    if name in commit.entries:
+        raise CannotCompare("the file was a link to one that Git does not track")
+    try:
+        commit.git("check-ignore", "--quiet", "--", name)
+    except GateError:  # which is Git's answer for a file that it does not ignore
+        return []
+    raise CannotCompare("Git ignores the file")
+
+
+class _OldProjects(Projects):
+    """The configs of the base commit, read as if they lay in the work tree."""
+
+    def __init__(self, base: Base, now: Projects) -> None:
+        named = now.named and base.former_path(now.named)
+        is_new = named and not base.commit.has(named) and base.commit.name_of(named) in base.changes
+        super().__init__(now.rules, None if is_new else named)
+        self._base = base
+        self._has_configs = not is_new
+
+    def _read(self, config: str) -> tuple[str, bytes]:
+        if (content := self._base.commit.read(config)) is None:
+            raise GateError(f"Git does not track the config {display_path(config)}")
+        return f"{self._base.revision}:{display_path(config)}", content
+
+    def _exists(self, path: str) -> bool:
+        return self._has_configs and self._base.commit.has(path)

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 
-from tflite_gate.core.paths import relative_path
+from tflite_gate.core.paths import covers, git_name, glob_matches, is_glob
 from tflite_gate.core.records import Record
 from tflite_gate.project.settings import Settings, Tolerance
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator, Sequence
+    from collections.abc import Callable, Iterator
     from typing import Any
 
     from tflite_gate.targets.target import Target
@@ -28,19 +28,17 @@ class ModelEntry(Record):
     values: dict[str, Any] = {}
 
     @property
-    def is_glob(self) -> bool:
-        return any(character in self.pattern for character in "*?[")
-
-    @property
     def glob(self) -> str:
         """The pattern, with its .tflite in either case."""
         stem, suffix = self.pattern[:-7], self.pattern[-7:]
-        return f"{stem}.[tT][fF][lL][iI][tT][eE]" if self.is_glob and suffix.lower() == ".tflite" else self.pattern
+        return (
+            f"{stem}.[tT][fF][lL][iI][tT][eE]"
+            if is_glob(self.pattern) and suffix.lower() == ".tflite"
+            else self.pattern
+        )
 
-    def matches(self, relative_path: str) -> bool:
-        if relative_path == self.pattern:
-            return True
-        return self.is_glob and _glob_matches(self.glob.split("/"), relative_path.split("/"))
+    def matches(self, name: str) -> bool:
+        return name == self.pattern or (is_glob(self.pattern) and glob_matches(self.glob, name))
 
 
 class Project(Record):
@@ -50,20 +48,36 @@ class Project(Record):
     targets: dict[str, Target] = {}
     defaults: dict[str, Any] = {}
     entries: list[ModelEntry] = []
+    exclude: tuple[str, ...] = ()
 
     def relative(self, path: str) -> str:
         """A path as the config and the goldens spell it: from the root, with forward slashes."""
-        return relative_path(path, self.root).replace(os.sep, "/")
+        return git_name(path, self.root)
 
-    def absolute(self, relative_path: str) -> str:
-        return os.path.normpath(os.path.join(self.root, relative_path))
+    def absolute(self, name: str) -> str:
+        return os.path.normpath(os.path.join(self.root, name))
+
+    def lists(self, path: str) -> bool:
+        """Tells whether an item of `models:` matches a file."""
+        name = self.relative(path)
+        return any(entry.matches(name) for entry in self.entries)
+
+    def excludes(self, path: str) -> bool:
+        return any(covers(pattern, self.relative(path)) for pattern in self.exclude)
+
+    def default_settings(self) -> Settings:
+        return Settings(**self.defaults)
+
+    def entry_settings(self) -> list[Settings]:
+        """Returns the settings of each item of `models:`, whether or not it matches a file."""
+        return [self.settings(self.absolute(entry.pattern)) for entry in self.entries]
 
     def settings(self, path: str) -> Settings:
         """The defaults, then each entry that matches the model, with later ones winning."""
-        relative_path = self.relative(path)
+        name = self.relative(path)
         merged = dict(self.defaults)
         for entry in self.entries:
-            if entry.matches(relative_path):
+            if entry.matches(name):
                 merged |= {key: _merge(merged.get(key), value) for key, value in entry.values.items()}
         return Settings(**merged)
 
@@ -74,25 +88,18 @@ def _merge(old: Any, new: Any) -> Any:
     return old | new if isinstance(old, dict) and isinstance(new, dict) else new
 
 
-def _glob_matches(pattern: Sequence[str], path: Sequence[str]) -> bool:
-    from fnmatch import fnmatch
-
-    if not pattern or not path:
-        return not pattern and not path
-    if pattern[0] == "**":
-        return len(pattern) == 1 or any(_glob_matches(pattern[1:], path[n:]) for n in range(len(path)))
-    return fnmatch(path[0], pattern[0]) and _glob_matches(pattern[1:], path[1:])
-
-
 def find_config(folder: str) -> str | None:
-    """The nearest config in `folder` or above it, within the same Git repository."""
+    """Returns the nearest config in `folder` or above it, within the same Git repository."""
+    return next(configs_above(folder), None)
+
+
+def configs_above(folder: str, exists: Callable[[str], bool] = os.path.isfile) -> Iterator[str]:
+    """Yields the configs in `folder` and above it, within the same Git repository, the nearest first."""
     for parent in _parents(folder):
-        for name in CONFIG_NAMES:
-            if os.path.isfile(path := os.path.join(parent, name)):
-                return path
+        if config := next(filter(exists, (os.path.join(parent, name) for name in CONFIG_NAMES)), None):
+            yield config
         if _is_repository(parent):
             break
-    return None
 
 
 def find_root(folder: str) -> str:

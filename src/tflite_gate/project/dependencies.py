@@ -1,87 +1,143 @@
-"""The files that a model's verdict rests on."""
+"""The files that a model's verdict rests on. Every way of choosing or copying models asks `Job.files()` for them."""
 
 from __future__ import annotations
 
-import ast
 import os
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
-from pathlib import Path
+import sys
 
-from tflite_gate.core.records import Record
+from tflite_gate.core.paths import escape_glob, is_within, work_tree_path
 from tflite_gate.model.files import is_c_source
-from tflite_gate.project.layout import model_folder
-from tflite_gate.project.selection import Job
-from tflite_gate.project.settings import NamedPath, Settings, UserFunction
-from tflite_gate.project.trees import included_names
+from tflite_gate.project.config import find_root
+from tflite_gate.project.layout import MANIFEST, model_folder
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable, Iterator
+
+    from tflite_gate.project.config import Project
+    from tflite_gate.project.settings import Settings, UserFunction
+    from tflite_gate.project.tree import Tree
+
+    Fetch = Callable[[Iterable[str]], None]
+
+_DYNAMIC_IMPORTS = ("import_module", "__import__")
 
 
-def needs(job: Job) -> Iterator[str]:
-    """Files, folders and globs. Some do not exist: a file that was deleted is a change too."""
-    model = os.path.abspath(job.path)
-    yield model_folder(job.project, model)
-    if is_c_source(model) and not job.settings.source:
-        yield os.path.join(os.path.dirname(model), "*.tflite")  # what the array may have been made from
-    yield from _reachable(named_paths(job), _includes)
-    for named in _named(job.settings):
-        if isinstance(named, UserFunction):
-            yield from _user_code(named)
+def files_of(path: str, project: Project, settings: Settings, tree: Tree, is_static: bool) -> set[str]:
+    path = os.path.abspath(path)
+    goldens = model_folder(project, path)
+    files = {path, *settings.named_files(is_static)}
+    files |= with_includes(filter(is_c_source, files), tree.fetch)
+    files |= {os.path.realpath(file) for file in files}  # both a link and what it leads to can change
+    files.add(os.path.join(escape_glob(goldens), "*", MANIFEST) if is_static else goldens)
+    if is_c_source(path):  # an array is compared with the file that it may have been made from
+        files.add(os.path.join(escape_glob(os.path.dirname(path)), "*.[tT][fF][lL][iI][tT][eE]"))
+    for function in () if is_static else settings.user_functions():
+        files |= UserModules(function, tree).files
+    return files
 
 
-def named_paths(job: Job) -> list[str]:
-    """Those that must exist: the model, and what its settings name."""
-    named = _named(_without_outputs(job.settings))
-    return [os.path.abspath(job.path), *(path for path in named if isinstance(path, str))]
+def with_includes(sources: Iterable[str], fetch: Fetch) -> set[str]:
+    """Returns C sources and all that they include in quotes, directly or not."""
+    return _reachable(sources, _includes, fetch)
 
 
-def _without_outputs(settings: Settings) -> Settings:
-    """Artifacts are written, not read, and another Python is part of the machine."""
-    return settings.replace(artifacts=None, runtime_python={})
+class UserModules:
+    """The Python modules that a function of the user's imports, directly or not, less those that are installed.
+
+    `folders` are those that hold them, which Python must search. The sources are parsed, and never run.
+    """
+
+    def __init__(self, function: UserFunction, tree: Tree) -> None:
+        self._tree = tree
+        self._own_folder, module = function.place
+        self._homes: dict[str, list[str]] = {}
+        self.folders: list[str] = []
+        self.files = _reachable(self._module_files(module), self._imports, tree.fetch)
+
+    def _imports(self, path: str) -> Iterator[str]:
+        import ast
+
+        with open(path, "rb") as file:
+            nodes = ast.walk(ast.parse(file.read()))
+        for node in nodes:
+            if isinstance(node, ast.Import):
+                for alias in node.names:
+                    yield from self._module_files(alias.name)
+            elif isinstance(node, ast.ImportFrom):
+                package = os.path.join(path, *[os.pardir] * node.level)
+                for alias in node.names:
+                    name = ".".join(filter(None, (node.module, alias.name.strip("*"))))
+                    yield from _candidates(package, name) if node.level else self._module_files(name)
+            elif isinstance(node, ast.Call) and node.args and isinstance(argument := node.args[0], ast.Constant):
+                is_import = ast.unparse(node.func).endswith(_DYNAMIC_IMPORTS)
+                yield from self._module_files(argument.value) if is_import and isinstance(argument.value, str) else ()
+
+    def _module_files(self, module: str) -> Iterator[str]:
+        top = module.partition(".")[0]
+        if top not in self._homes:
+            self._homes[top] = [] if top in (*sys.stdlib_module_names, "tflite_gate") else self._find_homes(top)
+        for folder in (self._own_folder, *self._homes[top]):
+            yield from _candidates(folder, module)
+
+    def _find_homes(self, top: str) -> list[str]:
+        """Returns the folders of the user's, other than the function's own, that a top-level module may be in."""
+        if any(map(self._tree.is_file, _candidates(self._own_folder, top))):
+            return []
+        if found := _import_folders(top):
+            homes = [self._tree.locate(folder) for folder in found if not is_installed(folder)]
+            self.folders += (folder for folder in homes if folder not in self.folders)
+            return homes
+        # The code may add to `sys.path` as it runs, so any module of this name in the repository counts.
+        files = self._tree.listing(find_root(self._own_folder)).files
+        marks = (f"{os.sep}{top}.py", f"{os.sep}{top}{os.sep}")
+        return sorted({it.rpartition(mark)[0] for it in files if it.endswith(".py") for mark in marks if mark in it})
 
 
-def _named(value: object) -> Iterator[str | UserFunction]:
-    if isinstance(value, (NamedPath, UserFunction)):
-        yield value
-    elif isinstance(value, (Record, dict)):
-        yield from _named(tuple((value if isinstance(value, dict) else value.as_dict()).values()))
-    elif isinstance(value, (tuple, list)):
-        for item in value:
-            yield from _named(item)
+def is_installed(folder: str) -> bool:
+    """Tells whether a folder of modules belongs to a Python installation, which may itself lie in the repository."""
+    standard_library = os.path.dirname(os.path.dirname(os.__file__))
+    return is_within(folder, standard_library) or "site-packages" in folder or "dist-packages" in folder
 
 
-def _reachable(starts: Iterable[str], neighbours: Callable[[str], Iterable[str]]) -> set[str]:
-    found, pending = set(), list(starts)
-    while pending:
-        if (path := os.path.normpath(pending.pop())) not in found:
-            found.add(path)
-            with suppress(OSError, SyntaxError, ValueError):  # the run will say what is wrong with it
-                pending += neighbours(path)
-    return found
+def _import_folders(top: str) -> list[str]:
+    """Asks Python where it would import a top-level module from, which covers PYTHONPATH and editable installs."""
+    from importlib.util import find_spec
+
+    try:
+        spec = find_spec(top)
+    except (ImportError, ValueError):
+        return []
+    places = (spec.submodule_search_locations or [spec.origin or ""]) if spec else []
+    return [os.path.dirname(work_tree_path(os.path.abspath(place))) for place in places if place]
 
 
-def _includes(path: str) -> list[str]:
-    names = included_names(Path(path).read_bytes()) if is_c_source(path) else []
-    return [os.path.join(os.path.dirname(path), name) for name in names]
-
-
-def _user_code(function: UserFunction) -> set[str]:
-    """Its module, and those of the project that it imports, directly or not."""
-    folder, module = function.place
-    return _reachable(_module_files(folder, module), lambda path: _imports(path, folder))
-
-
-def _imports(path: str, folder: str) -> Iterator[str]:
-    for node in ast.walk(ast.parse(Path(path).read_bytes())):
-        if isinstance(node, ast.Import):
-            for alias in node.names:
-                yield from _module_files(folder, alias.name)
-        elif isinstance(node, ast.ImportFrom):
-            start = os.path.join(path, *[os.pardir] * node.level) if node.level else folder
-            for alias in node.names:
-                yield from _module_files(start, ".".join(filter(None, (node.module, alias.name.strip("*")))))
-
-
-def _module_files(folder: str, module: str) -> Iterator[str]:
+def _candidates(folder: str, module: str) -> Iterator[str]:
+    """Yields each file that importing a dotted name from a folder would run, if it existed."""
     for part in filter(None, module.split(".")):
         folder = os.path.join(folder, part)
         yield from (f"{folder}.py", os.path.join(folder, "__init__.py"))
+
+
+def _includes(path: str) -> list[str]:
+    import re
+
+    from tflite_gate.model.c.sniff import decode
+
+    with open(path, "rb") as file:
+        names = re.findall(r'#\s*include\s*"([^"\n]+)"', decode(file.read()))
+    return [os.path.join(os.path.dirname(path), name) for name in names]
+
+
+def _reachable(starts: Iterable[str], neighbours: Callable[[str], Iterable[str]], fetch: Fetch) -> set[str]:
+    found: set[str] = set()
+    while new := set(map(os.path.normpath, starts)) - found:
+        fetch(new)
+        found |= new
+        starts = []
+        for path in new:
+            try:
+                starts += neighbours(path)
+            except (OSError, SyntaxError, ValueError, RecursionError):  # the run will say what is wrong with it
+                continue
+    return found

@@ -12,6 +12,8 @@ from pathlib import Path
 from tflite_gate.core.errors import GateError
 from tflite_gate.model.faults import is_lfs_pointer
 
+# The modes of the entries of a tree that are no plain files.
+LINK, SUBMODULE = "120000", "160000"
 WHOLE_HISTORY = "Clone the whole history: `fetch-depth: 0` on GitHub, `GIT_DEPTH: 0` on GitLab."
 
 _FIRST_DEPTH = 50

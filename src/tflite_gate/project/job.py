@@ -1,32 +1,131 @@
-"""A model on its way through the gate."""
+"""One model on its way through the gate, with all that a check may ask about it."""
 
 from __future__ import annotations
 
+from tflite_gate.core.errors import GateError
+from tflite_gate.core.records import Record
+from tflite_gate.core.report import ModelReport
+from tflite_gate.model.files import StoredModel, required_models, stored_models
+from tflite_gate.project.config import Project
+from tflite_gate.project.settings import Settings
+from tflite_gate.project.tree import WORK_TREE, Tree
 from tflite_gate.targets import find_target
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from tflite_gate.core.report import ModelReport
-    from tflite_gate.model.files import StoredModel
+    from collections.abc import Callable
+
     from tflite_gate.model.graph import Model
-    from tflite_gate.project.config import Project
-    from tflite_gate.project.settings import Settings
+    from tflite_gate.project.resolver import Build
+    from tflite_gate.targets.target import Target
 
 
-class Candidate:
-    """What a tier is given. It adds what it finds to `report`."""
+class Options(Record):
+    """What a command asks of the checks, beyond the models' settings. What is empty comes from the config."""
 
-    def __init__(self, project: Project, settings: Settings, stored: StoredModel, report: ModelReport) -> None:
-        self.project = project
-        self.settings = settings
-        self.stored = stored
-        self.report = report
-        self.targets = [find_target(name, project.targets) for name in dict.fromkeys(settings.targets)]
-        self._model: Model | None = None
+    strict: bool = False
+    devices: tuple[str, ...] = ()
+    delegates: tuple[str, ...] = ()
+    perfetto: bool = False
+    force: bool = False
+    embed: bool = False
+    minimum_score: float | None = None
+    chamber: tuple[str, ...] = ()
+
+
+class CannotCompare(GateError):
+    """Git never held the file, so nothing says whether the model is new, changed or the same."""
+
+
+class OldVersion(Record):
+    """The version that a model is compared with. `label` names it in messages.
+
+    `read` returns the models that the file held, and none if there was no such file. It may raise GateError.
+    """
+
+    label: str
+    read: Callable[[], list[StoredModel]]
+
+    def counterpart(self, stored: StoredModel) -> StoredModel | None:
+        """Returns the array of the same name, or else the only model, if both files hold only one."""
+        others = self.read()
+        if len(others) == 1 and stored.member is None:
+            return others[0]
+        return next((it for it in others if it.array and stored.array and it.array.name == stored.array.name), None)
+
+
+class Job(Record):
+    """`path` opens the model's file in `tree`, and `name` is what the report calls it.
+
+    `top` is the folder of the run's outermost config. `config` is set if another config lists the model too, and
+    `absence` says why a file that Git tracks is not there.
+
+    A C source may hold several models, so the gate gives each check one of `members()`. `so_far` is that model's
+    report, which checks read and only the gate adds to.
+    """
+
+    path: str
+    name: str
+    project: Project
+    settings: Settings
+    top: str
+    options: Options = Options()
+    tree: Tree = WORK_TREE
+    old: OldVersion | None = None
+    config: str | None = None
+    absence: str | None = None
+    loaded: StoredModel | None = None
+    so_far: ModelReport = ModelReport("")
+
+    @classmethod
+    def of(cls, path: str, project: Project) -> Job:
+        return cls(path, path, project, project.settings(path), project.root)
+
+    def members(self) -> list[Job]:
+        """Reads the file, and returns a job for each model in it. Raises GateError."""
+        if self.loaded:
+            return [self]
+        if self.absence:
+            raise GateError(self.absence)
+        models = stored_models(self.path)
+        if not models and any(entry.pattern == self.project.relative(self.path) for entry in self.project.entries):
+            raise GateError("the config names this file as a model, but it holds none")
+        return [self.replace(loaded=stored) for stored in models]
+
+    @property
+    def stored(self) -> StoredModel:
+        return self.loaded or required_models(self.path)[0]
+
+    @property
+    def member(self) -> str | None:
+        return self.loaded.member if self.loaded else None
 
     @property
     def model(self) -> Model:
-        """Raises ModelError, which the funnel turns into a finding."""
-        if self._model is None:
-            self._model = self.stored.parse()
-        return self._model
+        """Raises ModelError, which the gate turns into a finding."""
+        return self.stored.parse()
+
+    @property
+    def targets(self) -> list[Target]:
+        return [find_target(name, self.project.targets) for name in dict.fromkeys(self.settings.targets)]
+
+    @property
+    def uses_devices(self) -> bool:
+        return bool(self.options.devices or self.options.delegates) or self.settings.device is not None
+
+    def resolver_builds(self) -> list[Build]:
+        """Reads the firmware's resolver, in each way that its source can be built. Raises GateError."""
+        if not self.settings.resolver:
+            return []
+        from tflite_gate.project.resolver import builds_of
+
+        return builds_of(self.model, self.settings.resolver)
+
+    def files(self, is_static: bool = False) -> set[str]:
+        """Returns the files, folders and globs that the verdict rests on, or those that the static tier reads.
+
+        All are absolute. Some do not exist, because a file that was deleted is a change too.
+        """
+        from tflite_gate.project.dependencies import files_of
+
+        return files_of(self.path, self.project, self.settings, self.tree, is_static)

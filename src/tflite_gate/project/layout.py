@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
-from hashlib import sha256
 
-from tflite_gate.project.job import Candidate
+from tflite_gate.core.paths import git_name, work_tree_path
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from tflite_gate.project.config import Project
+    from tflite_gate.project.job import Job
 
 MANIFEST = "manifest.json"
 
@@ -54,10 +54,13 @@ def model_of(project: Project, folder: str) -> str:
     return project.absolute(name)
 
 
-def artifact_path(candidate: Candidate, ending: str) -> str:
-    """Mirrors the model's place in the project, so that two models never share a file."""
-    name = candidate.project.relative(candidate.report.path)
+def artifact_path(job: Job, ending: str) -> str:
+    """Mirrors the model's place below the outermost config, so that two models never share a file."""
+    name = git_name(job.path, job.top)
     if name.startswith("../") or os.path.isabs(name):
+        from hashlib import sha256
+
         name = f"{sha256(os.fsencode(os.path.dirname(name))).hexdigest()[:8]}/{os.path.basename(name)}"
-    parts = filter(None, (name, candidate.report.member, ending))
-    return os.path.join(candidate.settings.artifacts or DEFAULT_FOLDER, *".".join(parts).split("/"))
+    parts = filter(None, (name, job.member, ending))
+    # A temporary copy of a commit is gone before anyone could look into it.
+    return os.path.join(work_tree_path(job.settings.artifacts or DEFAULT_FOLDER), *".".join(parts).split("/"))

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import os
 
-from tflite_gate.core.errors import GateError
-from tflite_gate.core.paths import relative_path
 from tflite_gate.core.units import format_size, parse_number, parse_ratio, parse_size
 from tflite_gate.model.schema import OPERATORS, TENSOR_TYPES
 from tflite_gate.project import keys
@@ -40,17 +38,22 @@ from tflite_gate.project.settings import (
     YuvSettings,
 )
 from tflite_gate.targets import find_target, pin_release
-from tflite_gate.targets.runtimes import KERNELS, RUNTIMES
+from tflite_gate.targets.runtimes import (
+    KERNELS,
+    MICRO,
+    RUNTIMES,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Collection, Mapping
+    from collections.abc import Callable, Mapping
     from typing import Any
 
+    from tflite_gate.core.findings import Rules
     from tflite_gate.project.keys import Parser
     from tflite_gate.targets.target import Target
 
-_SECTIONS = ("goldens", "targets", "defaults", "models")
+_SECTIONS = ("goldens", "targets", "defaults", "models", "exclude")
 _LAYOUT_TYPES = "bool int8 uint8 int16 uint16 int32 uint32 int64 uint64 float16 float32 float64"
 
 _share = within(keys.ratio, 0, 1)
@@ -106,18 +109,7 @@ _HIGHEST_CPU = 62  # the runner takes them as the bits of a signed number
 _MULTIPLES = {"k": 10**3, "K": 10**3, "M": 10**6, "G": 10**9}
 
 
-def load_project(path: str, rule_ids: Callable[[], Collection[str]]) -> Project:
-    """`rule_ids` is a function because finding every rule takes time, and few configs name any."""
-    name = relative_path(path)
-    try:
-        with open(path, "rb") as file:
-            content = file.read()
-    except OSError as error:
-        raise GateError(f"cannot read the config {name}: {error.strerror}") from None
-    return parse_project(content, path, name, rule_ids)
-
-
-def parse_project(content: bytes, path: str, name: str, rule_ids: Callable[[], Collection[str]]) -> Project:
+def parse_project(content: bytes, path: str, name: str, rules: Rules) -> Project:
     """`content` is read as if it lay at `path`, and messages call it `name`."""
     document = compose(content, name)
     sections = {_section_name(key): value for key, value in keys.pairs(document)} if document else {}
@@ -125,9 +117,11 @@ def parse_project(content: bytes, path: str, name: str, rule_ids: Callable[[], C
     path = os.path.abspath(path)
     project = Project(os.path.dirname(path), path)
     project.goldens = _path(sections["goldens"]) if "goldens" in sections else GOLDENS_FOLDER
+    if "exclude" in sections:
+        project.exclude = tuple(project.relative(project.absolute(it)) for it in list_of(_path)(sections["exclude"]))
     if "targets" in sections:
         _add_targets(project, sections["targets"])
-    parsers = _model_keys(project, rule_ids)
+    parsers = _model_keys(project, rules)
     if "defaults" in sections:
         project.defaults = fields(parsers)(sections["defaults"])
     if "models" in sections:
@@ -161,7 +155,7 @@ def _path(node: Node) -> str:
     return os.path.expanduser(text(node).replace("\\", "/"))
 
 
-def _model_keys(project: Project, rule_ids: Callable[[], Collection[str]]) -> dict[str, Parser[Any]]:
+def _model_keys(project: Project, rules: Rules) -> dict[str, Parser[Any]]:
     def file(node: Node) -> str:
         return NamedPath(project.absolute(_path(node)))
 
@@ -185,6 +179,12 @@ def _model_keys(project: Project, rule_ids: Callable[[], Collection[str]]) -> di
 
         return growth_section(node)
 
+    def rule_id(node: Node) -> str:
+        """Stops at the first match, because importing every rule would slow the commit hook."""
+        if any(rule.id == text(node) for rule in rules()):
+            return text(node)
+        return choice("rule", [rule.id for rule in rules()])(node)
+
     def targets(node: Node) -> tuple[str, ...]:
         names = list_of(keys.scalar(lambda name: find_target(name, project.targets).name))(node)
         if not names:
@@ -195,7 +195,7 @@ def _model_keys(project: Project, rule_ids: Callable[[], Collection[str]]) -> di
         "targets": targets,
         "rules": dict_of(
             choice("severity", ("ignore", "note", "warning", "error")),
-            lambda key: choice("rule", rule_ids())(key),
+            rule_id,
         ),
         "arena": keys.size,
         "resolver": file,
@@ -534,9 +534,9 @@ def _conflict(target: Target) -> str | None:
             return f"reserves {format_size(reserve)} of {memory}, but has no '{memory}' to take it from"
         if size is not None and reserve >= size:
             return f"leaves the model no {memory}: it has {format_size(size)} and reserves {format_size(reserve)}"
-    if target.runtime == "tflm" and (target.has_flex or target.accelerator == "gpu"):
-        return f"runs TFLite Micro, which has no {'Flex' if target.has_flex else 'GPU'} delegate"
-    if target.runtime == "litert" and (target.kernels != "reference" or target.accelerator == "ethos-u"):
+    if not target.runtime.has_delegates and (target.has_flex or target.accelerator == "gpu"):
+        return f"runs {target.runtime.label}, which has no {'Flex' if target.has_flex else 'GPU'} delegate"
+    if target.runtime is not MICRO and (target.kernels != "reference" or target.accelerator == "ethos-u"):
         needy = target.kernels if target.kernels != "reference" else target.accelerator
         return f"runs LiteRT, but {needy} is for TFLite Micro; extend 'tflm' or a board"
     return None

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from math import inf
 from typing import Any
 
-from tflite_gate.checks import all_rules
+from tflite_gate.core.findings import Rule
 from tflite_gate.core.measurements import Relaxation
-from tflite_gate.core.paths import relative_path
+from tflite_gate.core.paths import display_path
 from tflite_gate.core.records import Record
 from tflite_gate.core.units import some
 from tflite_gate.project import settings as defaults
@@ -28,12 +28,14 @@ from tflite_gate.targets.target import Target
 _SEVERITIES = ("ignore", "note", "warning", "error")
 
 
-def relaxed_settings(old: Settings, new: Settings, steps: Callable[[], Sequence[float]]) -> list[Relaxation]:
+def relaxed_settings(
+    old: Settings, new: Settings, steps: Callable[[], Sequence[float]], rules: Iterable[Rule]
+) -> list[Relaxation]:
     """`steps` gives those of the model's outputs, on which the default tolerance depends."""
     return [
         *(Relaxation("tolerance", None, it) for it in _tolerances(old, new, steps)),
         *(Relaxation("limit", None, it) for it in (*_limits(old, new), *_metrics(old, new), *_growth(old, new))),
-        *(Relaxation("rule", None, it) for it in _rules(old, new)),
+        *(Relaxation("rule", None, it) for it in _rules(old, new, rules)),
         *(Relaxation("coverage", None, it) for it in _coverage(old, new)),
     ]
 
@@ -138,9 +140,10 @@ def _growth(old: Settings, new: Settings) -> Iterator[str]:
             yield f"growth.{key} {verb} from {describe_budget(key, was)} to {describe_budget(key, now)}"
 
 
-def _rules(old: Settings, new: Settings) -> Iterator[str]:
+def _rules(old: Settings, new: Settings, rules: Iterable[Rule]) -> Iterator[str]:
+    usual = {rule.id: rule.severity for rule in rules} if old.rules != new.rules else {}
     for rule in (rule for rule in old.rules | new.rules if old.rules.get(rule) != new.rules.get(rule)):
-        was, now = (it.rules.get(rule, all_rules()[rule].severity) for it in (old, new))
+        was, now = (it.rules.get(rule, usual[rule]) for it in (old, new))
         # A rule may rank some findings above its usual severity, and setting that one caps them.
         if _SEVERITIES.index(now) < _SEVERITIES.index(was) or (rule not in old.rules and now == was != "error"):
             yield f"rule {rule} is now ignored" if now == "ignore" else f"rule {rule} is now at most a {now}"
@@ -213,7 +216,7 @@ def listed(items: Collection[object]) -> str:
 
 def shown(value: object) -> str:
     if isinstance(value, NamedPath):
-        return relative_path(value)
+        return display_path(value)
     return f"{value:,.10g}" if isinstance(value, (int, float)) else str(value)
 
 

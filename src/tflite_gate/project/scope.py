@@ -1,41 +1,33 @@
-"""Narrowing a command's models to those that changed, and to one shard."""
+"""Narrowing a selection to the models that changed and to one shard, and giving each model its old version."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from functools import cache
+from glob import escape, glob
 from hashlib import sha256
 
-from tflite_gate.checks.change import MODELS_LEFT_OUT, NO_MERGE_BASE
-from tflite_gate.checks.change.check import Baseline
 from tflite_gate.core.errors import GateError
 from tflite_gate.core.measurements import Shard
-from tflite_gate.core.paths import relative_path
+from tflite_gate.core.paths import covers, git_name
 from tflite_gate.core.units import MIB, count
 from tflite_gate.project.base import Base
-from tflite_gate.project.changed import changed_jobs
-from tflite_gate.project.git import POINTER_BYTES, WHOLE_HISTORY, read_pointer
-from tflite_gate.project.selection import Job, Scope
+from tflite_gate.project.config import Project
+from tflite_gate.project.git import POINTER_BYTES, WHOLE_HISTORY, read_pointer, repository_root
+from tflite_gate.project.job import Job
+from tflite_gate.project.projects import Projects
+from tflite_gate.project.selection import MODELS_LEFT_OUT, NO_MERGE_BASE, Selection
+from tflite_gate.targets import find_target
 
 # Starting a runtime and comparing with a golden take time however small the model is.
 _FIXED_COST = MIB
 
 
-def narrow(
-    jobs: Sequence[Job],
-    config: str | None = None,
-    changed_since: str | None = None,
-    shard: tuple[int, int] | None = None,
-    base: str | None = None,
-) -> Scope:
-    """`config` is the one that the command named, if any."""
-    scope = Scope.of(jobs)
-
-    @cache
-    def find_base(revision: str) -> Base:
-        return Base(revision, config)
+def narrow(selection: Selection) -> None:
+    """Applies the request's `base`, `changed_since` and `shard`."""
+    request = selection.request
+    find_base = cache(lambda revision: Base(revision, _repository_of(selection), selection.projects))
 
     def base_for(flag: str, revision: str, instead: str) -> Base:
         try:
@@ -46,54 +38,124 @@ def narrow(
             raise GateError(f"{flag}: {error}") from None
         if found.problem:
             message = f"found no commit that HEAD shares with {revision} ({found.problem}), so {instead}"
-            scope.notes.append(NO_MERGE_BASE.finding(message, WHOLE_HISTORY))
+            selection.notes.append(NO_MERGE_BASE.finding(message, WHOLE_HISTORY))
         return found
 
-    if base is not None:
-        scope.baseline = Baseline(base_for("--base", base, f"models are compared with {base} as it is now"))
-    if changed_since is not None:
-        since = base_for("--changed-since", changed_since, "every model counts as changed")
+    if request.base is not None:
+        selection.base = base_for("--base", request.base, f"models are compared with {request.base} as it is now")
+        selection.base_label = request.base
+        for job in selection.all_jobs:
+            job.old = selection.base.old_version(job.path)
+    if request.changed_since is not None:
+        since = base_for("--changed-since", request.changed_since, "every model counts as changed")
         if not since.problem:
-            _keep_changed(scope, since)
-    if shard is not None:
-        _keep_shard(scope, *shard)
-    return scope
+            _keep_changed(selection, since)
+    if request.shard is not None:
+        _keep_shard(selection, *request.shard)
 
 
-def fetch_base(scope: Scope) -> None:
-    """Fetches the old models from LFS. With what `narrow` fetched, the same command then needs no network."""
-    if isinstance(scope.baseline, Baseline):
-        for job in scope.jobs:
-            with suppress(GateError):  # the run reports it with the model
-                scope.baseline.old_models(job.path)
+def parse_shard(text: str) -> tuple[int, int]:
+    index, _, shards = text.partition("/")
+    if not (index.isdecimal() and shards.isdecimal() and 1 <= int(index) <= int(shards)):
+        raise GateError(f"'{text}' is not I/N with I from 1 to N, such as 1/4")
+    return int(index), int(shards)
 
 
-def _keep_changed(scope: Scope, base: Base) -> None:
-    scope.jobs = changed_jobs(scope.all_jobs, base)
-    if left_out := len(scope.all_jobs) - len(scope.jobs):
+def _repository_of(selection: Selection) -> str:
+    """Returns the repository that the command runs in, or else the one that its first model lies in."""
+    try:
+        return repository_root()
+    except GateError:
+        if not selection.all_jobs:
+            raise
+        return repository_root(os.path.dirname(os.path.abspath(selection.all_jobs[0].path)))
+
+
+def _keep_changed(selection: Selection, base: Base) -> None:
+    selection.jobs = _changed_jobs(selection, base)
+    if left_out := len(selection.all_jobs) - len(selection.jobs):
         commit = base.commit.id[:8]
         since = f"since {commit}" if base.revision.startswith(commit) else f"since {base.revision} ({commit})"
-        total = count(len(scope.all_jobs), "model")
+        total = count(len(selection.all_jobs), "model")
         message = f"{left_out:,} of {total} left out as unchanged {since}"
-        if not scope.jobs:
+        if not selection.jobs:
             message = f"no model has changed {since}, so none was checked"
-        scope.notes.append(MODELS_LEFT_OUT.finding(message, "To check every model, leave out --changed-since."))
+        selection.notes.append(MODELS_LEFT_OUT.finding(message, "To check every model, leave out --changed-since."))
 
 
-def _keep_shard(scope: Scope, index: int, shards: int) -> None:
-    if not 1 <= index <= shards:
-        raise GateError(f"there is no shard {index}/{shards}: they count from 1/N to N/N")
-    total = len(scope.jobs)
-    scope.jobs, scope.shard = take_shard(scope.jobs, index, shards)
-    if total and not scope.jobs:
+def _keep_shard(selection: Selection, index: int, shards: int) -> None:
+    total = len(selection.jobs)
+    selection.jobs, selection.shard = _take_shard(selection.jobs, index, shards)
+    if total and not selection.jobs:
         message = f"shard {index}/{shards} is empty, with only {count(total, 'model')} to share"
-        scope.notes.append(MODELS_LEFT_OUT.finding(message, "Fewer shards would do."))
+        selection.notes.append(MODELS_LEFT_OUT.finding(message, "Fewer shards would do."))
 
 
-def take_shard(jobs: Sequence[Job], index: int, count: int) -> tuple[list[Job], Shard]:
+def _changed_jobs(selection: Selection, base: Base) -> list[Job]:
+    """Returns the models that a change can have affected. In doubt, a model counts."""
+    files = cache(_files)  # models share their datasets
+
+    @cache
+    def has_changed(source: str) -> bool:
+        return any(deleted_from(source, base)) or _holds_a_change(files(source), base)
+
+    def is_affected(job: Job) -> bool:
+        # A path that leads nowhere is for the run to report.
+        lacks_files = job.absence or not all(map(files, (os.path.abspath(job.path), *job.settings.named_files())))
+        return (
+            bool(lacks_files)
+            or any(map(has_changed, job.files()))
+            or _is_configured_anew(job, selection.projects, base)
+        )
+
+    return list(filter(is_affected, selection.all_jobs))
+
+
+def deleted_from(source: str, base: Base) -> Iterator[str]:
+    """Yields the names that a file, folder or glob has lost."""
+    sources = {os.path.join(base.commit.root, base.commit.name_of(it)) for it in (source, os.path.realpath(source))}
+    paths = ((name, os.path.normpath(os.path.join(base.commit.root, name))) for name in base.deleted)
+    return (name for name, path in paths if any(covers(os.path.normpath(it), path) for it in sources))
+
+
+def _holds_a_change(paths: list[str], base: Base) -> bool:
+    """Both a link and what it leads to can change."""
+
+    @cache
+    def folder_names(folder: str) -> set[str]:
+        return {base.commit.name_of(folder), base.commit.name_of(os.path.realpath(folder))}
+
+    paths = [*paths, *(os.path.realpath(path) for path in paths if os.path.islink(path))]
+    names = (f"{it}/{name}" for folder, name in map(os.path.split, paths) for it in folder_names(folder))
+    return not all(base.is_unchanged(name.removeprefix("./")) for name in names)
+
+
+def _files(source: str) -> list[str]:
+    """Less the hidden ones, which are no samples."""
+    matches = [source] if os.path.lexists(source) else glob(source, recursive=True)
+    below = (path for it in matches if os.path.isdir(it) for path in glob(f"{escape(it)}/**", recursive=True))
+    return [path for path in (*matches, *below) if not os.path.isdir(path) and "__pycache__" not in path]
+
+
+def _is_configured_anew(job: Job, now: Projects, base: Base) -> bool:
+    try:
+        return _effective(base.projects, base.project_of(job), job.path) != _effective(now, job.project, job.path)
+    except GateError:
+        return True
+
+
+def _effective(projects: Projects, project: Project, path: str) -> tuple[object, ...]:
+    """Returns all that a config says about one model."""
+    settings = project.settings(path)
+    targets = [find_target(name, project.targets).replace(source="", description="") for name in settings.targets]
+    is_judged = project in projects.judges(path)
+    return is_judged, os.path.realpath(project.absolute(project.goldens)), settings, targets
+
+
+def _take_shard(jobs: Sequence[Job], index: int, count: int) -> tuple[list[Job], Shard]:
     """The largest model first, each to the shard that has least so far."""
-    names = [relative_path(job.path).replace(os.sep, "/") for job in jobs]
-    costs = {name: _FIXED_COST + _size(name) for name in names}
+    names = [git_name(job.name, os.curdir) for job in jobs]
+    costs = {name: _FIXED_COST + _size(job.path) for name, job in zip(names, jobs, strict=True)}
     loads = [0] * min(count, len(costs))
     places = {}
     for name in sorted(costs, key=lambda name: (-costs[name], name)):

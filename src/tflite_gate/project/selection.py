@@ -1,174 +1,358 @@
-"""From a command's paths to the files to judge, each with its project and settings."""
+"""From a command's request to its jobs: the files to judge, each with its project and settings."""
 
 from __future__ import annotations
 
 import os
 
-from tflite_gate.checks import all_rules
 from tflite_gate.core.errors import GateError
-from tflite_gate.core.paths import relative_path
+from tflite_gate.core.findings import Rule
+from tflite_gate.core.paths import (
+    covers,
+    display_path,
+    glob_base,
+    glob_may_match_below,
+    is_glob,
+    is_within,
+    work_tree_path,
+)
 from tflite_gate.core.records import Record
-from tflite_gate.project.config import BACKSLASH_IN_QUOTES, CONFIG_NAMES, Project, find_config, find_root
-from tflite_gate.targets import find_target
+from tflite_gate.core.units import some
+from tflite_gate.model.files import is_tflite, may_be_model
+from tflite_gate.project.config import BACKSLASH_IN_QUOTES, CONFIG_NAMES
+from tflite_gate.project.job import Job, Options
+from tflite_gate.project.projects import Projects
+from tflite_gate.project.tree import WORK_TREE, Listing, Tree
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator, Sequence
-    from typing import Any, Protocol
+    from collections.abc import Iterable, Sequence
+    from typing import Any
 
-    from tflite_gate.core.findings import Finding
+    from tflite_gate.core.findings import Result, Rules
     from tflite_gate.core.measurements import Shard
-    from tflite_gate.core.report import Report
-    from tflite_gate.project.config import ModelEntry
-    from tflite_gate.project.job import Candidate
-    from tflite_gate.project.settings import Settings
+    from tflite_gate.project.base import Base
+    from tflite_gate.project.config import ModelEntry, Project
 
-    class Comparison(Protocol):
-        """What `--base` adds to a run."""
+MODELS_LEFT_OUT = Rule(
+    "models-left-out",
+    "note",
+    "`exclude`, `diff`, `--changed-since` or `--shard` left models out",
+    """The verdict covers only the models that the report lists. A run with no model left passes.""",
+)
+NO_MERGE_BASE = Rule(
+    "no-merge-base",
+    "note",
+    "The commit at which this branch began could not be found",
+    """The clone is shallow and could not be deepened, or the histories are unrelated. `--changed-since` then takes
+    every model, and `--base` compares with the named commit itself, which may hold changes that this branch lacks.""",
+)
 
-        def compare(self, candidate: Candidate, is_static: bool) -> None: ...
-
-        def conclude(self, report: Report, scope: Scope) -> None: ...
+_SPARSE = "Git tracks this file, but the sparse checkout leaves it out; add it with `git sparse-checkout add`"
+_SUBMODULE = "the config can list models in this submodule, which is not checked out; run `git submodule update --init`"
 
 
 class NoMatch(GateError):
     """An item of `models:` matches no file."""
 
 
-class Job(Record):
-    """`path` is as the user gave it."""
+class Request(Record):
+    """What a command asks for. With no `paths` it takes the models of the current config and of those below it.
 
-    path: str
-    project: Project
-    settings: Settings
+    A path is a model, a folder of models, or a config, which stands for its models. If `are_changes`, the paths are
+    the files of a commit, and only the models that they affect count. `overrides` replace the config's settings, and
+    empty ones are left to it. `workers` is how many models may run at once; the default is the cores.
+    """
+
+    paths: Sequence[str] = ()
+    config: str | None = None
+    overrides: dict[str, Any] = {}
+    options: Options = Options()
+    are_changes: bool = False
+    staged: bool = False
+    revision: str | None = None
+    base: str | None = None
+    changed_since: str | None = None
+    shard: tuple[int, int] | None = None
+    workers: int | None = None
 
 
-class Scope(Record):
-    """`jobs` are those of `all_jobs` that `--changed-since` and `--shard` leave. `notes` say what they did."""
+class Selection(Record):
+    """`jobs` are those of `all_jobs` that `--changed-since` and `--shard` leave. `notes` belong to no model.
 
-    all_jobs: Sequence[Job]
-    jobs: Sequence[Job]
+    `base_label` names what the models are compared with.
+    """
+
+    request: Request
+    projects: Projects
+    all_jobs: list[Job]
+    jobs: list[Job]
+    tree: Tree = WORK_TREE
     shard: Shard | None = None
-    baseline: Comparison | None = None
-    notes: list[Finding] = []
-
-    @classmethod
-    def of(cls, jobs: Sequence[Job]) -> Scope:
-        return cls(jobs, jobs)
+    base: Base | None = None
+    base_label: str | None = None
+    notes: list[Result] = []
 
     @property
     def is_first(self) -> bool:
         """What belongs to no model is the first shard's, so that a merged report has it once."""
         return self.shard is None or self.shard.index == 1
 
-
-def select(paths: Sequence[str], config: str | None = None, **overrides: Any) -> list[Job]:
-    """Each path is a model, a folder of models, or a config, which stands for its models.
-
-    `overrides` are the settings from the command line; empty ones are left to the config.
-    """
-    projects = Projects(config)
-    chosen = {key: value for key, value in overrides.items() if value}
-    jobs: dict[str, Job] = {}
-    for path, project in _expand(paths, projects):
-        job = Job(path, project, project.settings(path).replace(**chosen))
-        for name in job.settings.targets:
-            find_target(name, project.targets)
-        jobs.setdefault(os.path.abspath(path), job)
-    return list(jobs.values())
+    def distinct_projects(self) -> list[Project]:
+        return list({job.project.root: job.project for job in self.all_jobs}.values())
 
 
-class Projects:
-    """A file belongs to the config that was named, else to the nearest one, else to the current project."""
+def select(request: Request, rules: Rules, is_static: bool = False) -> Selection:
+    """Returns the work tree's jobs. `is_static` says that only the static tier will judge them."""
+    selection = Selector(request, Projects(rules, request.config), WORK_TREE, is_static).select(request.paths)
+    if (request.changed_since, request.shard, request.base) != (None, None, None):
+        from tflite_gate.project.scope import narrow
 
-    def __init__(self, config: str | None) -> None:
-        self._named = config
-        self._loaded: dict[str, Project] = {}
-
-    def current(self) -> Project:
-        config = self._named or find_config(os.curdir)
-        return self.load(config) if config else Project(find_root(os.curdir))
-
-    def of(self, path: str) -> Project:
-        config = self._named or find_config(os.path.dirname(os.path.abspath(path)))
-        return self.load(config) if config else self.current()
-
-    def load(self, config: str) -> Project:
-        from tflite_gate.project.loader import load_project
-
-        key = os.path.abspath(config)
-        if key not in self._loaded:
-            self._loaded[key] = load_project(config, all_rules)
-        return self._loaded[key]
-
-    def is_config(self, path: str) -> bool:
-        is_named = self._named is not None and os.path.abspath(path) == os.path.abspath(self._named)
-        return is_named or os.path.basename(path) in CONFIG_NAMES
+        narrow(selection)
+    return selection
 
 
-def _expand(paths: Sequence[str], projects: Projects) -> Iterator[tuple[str, Project]]:
-    if not paths:
-        project = projects.current()
-        yield from ((model, project) for model in _project_models(project))
-    # Files first, so that a model that was named keeps the user's spelling of its path.
-    for path in sorted(paths, key=projects.is_config):
-        if projects.is_config(path):
-            project = projects.load(path)
-            yield from ((model, project) for model in _project_models(project))
-        elif os.path.isdir(path):
-            yield from ((model, projects.of(model)) for model in _models_below(path))
+class Selector:
+    """Gathers the jobs of one request in one tree. Each file has one job for each config that judges it."""
+
+    def __init__(self, request: Request, projects: Projects, tree: Tree, is_static: bool) -> None:
+        self._request = request
+        self._projects = projects
+        self._tree = tree
+        self._is_static = is_static
+        self._jobs: dict[tuple[str, str], Job] = {}
+        self._excluded: list[str] = []
+        self._overrides = {key: value for key, value in request.overrides.items() if value}
+        if inputs := self._overrides.get("inputs"):
+            self._overrides["inputs"] = tuple(tree.locate(os.path.abspath(source)) for source in inputs)
+        if reference := self._overrides.get("reference"):
+            self._overrides["reference"] = tree.locate(os.path.abspath(reference))
+
+    def select(self, names: Sequence[str], other_changes: Sequence[str] = ()) -> Selection:
+        """`other_changes` are files that hold no model to judge, such as removed ones, but that a model may rest on."""
+        if not names and not self._request.are_changes:
+            self._add_everything()
+        paths = {name: os.path.abspath(self._tree.locate(name)) for name in names}
+        configs = {name for name, path in paths.items() if self._projects.is_config(path)}
+        folders = set() if self._request.are_changes else {name for name, it in paths.items() if os.path.isdir(it)}
+        files = {name: path for name, path in paths.items() if name not in configs and name not in folders}
+        dependents = self._resting_on([*files.values(), *map(self._tree.locate, other_changes)])
+        # Files come first, so that a model that was named keeps the user's spelling of its path.
+        for name in names:
+            if name in folders:
+                self._add_folder(paths[name])
+            elif name in files:
+                self._add_file(name, paths[name], dependents)
+        self._add(dependents)
+        for name in (name for name in names if name in configs):
+            self._add_config(paths[name])
+        return self._selection()
+
+    def _selection(self) -> Selection:
+        judged_by: dict[str, int] = {}
+        for path, _ in self._jobs:
+            judged_by[path] = judged_by.get(path, 0) + 1
+        jobs = [
+            job.replace(config=display_path(job.project.config)) if judged_by[path] > 1 and job.project.config else job
+            for (path, _), job in self._jobs.items()
+        ]
+        selection = Selection(self._request, self._projects, jobs, jobs, self._tree)
+        if left_out := [display_path(path) for path in dict.fromkeys(self._excluded) if path not in judged_by]:
+            message = f"`exclude` in the config leaves out {some(left_out)}"
+            selection.notes.append(MODELS_LEFT_OUT.finding(message, "To check such a model anyway, name it."))
+        return selection
+
+    def _add(self, jobs: Iterable[Job]) -> None:
+        for job in jobs:
+            self._jobs.setdefault((os.path.abspath(job.path), job.project.root), job)
+
+    def _job(self, path: str, project: Project, name: str | None = None, absence: str | None = None) -> Job:
+        name = name or display_path(path)
+        settings = project.settings(path).replace(**self._overrides)
+        top = self._projects.around(project.config)[-1].root if project.config else project.root
+        job = Job(self._tree.locate(name), name, project, settings, top, self._request.options, self._tree)
+        job.absence = absence and f"{absence}, or put it under `exclude:`"
+        _ = job.targets  # an unknown target is a mistake in the command, not a verdict on one model
+        return job
+
+    def _add_everything(self) -> None:
+        current = self._projects.current()
+        listing = self._tree.listing(current.root)
+        nested = self._projects.nested(listing.files, current)
+        for project in (current, *nested):
+            self._add(self._jobs_of(project, listing if project is current else None))
+        for path in () if self._projects.named else listing.absent_files:
+            if os.path.basename(path) in CONFIG_NAMES and not self._projects.excludes(
+                path, self._projects.nearest(path)
+            ):
+                self._add([self._job(path, current, absence=_SPARSE)])
+        if not self._jobs:
+            raise _nothing_found(current.root, bool(self._excluded))
+
+    def _add_config(self, config: str) -> None:
+        if self._request.are_changes and not self._is_in_use(config):
+            return
+        project = self._projects.load(config)
+        jobs = self._jobs_of(project)
+        if not jobs and not self._request.are_changes:
+            raise _nothing_found(project.root, bool(self._excluded))
+        self._add(jobs)
+
+    def _is_in_use(self, config: str) -> bool:
+        """Tells whether a run at the top reads this config. It does not load one that is excluded."""
+        if self._projects.named:
+            return config == os.path.abspath(self._projects.named)
+        current = self._projects.current()
+        return config == current.config or not any(it.excludes(config) for it in self._outer_projects(config))
+
+    def _outer_projects(self, config: str) -> list[Project]:
+        return self._projects.around(os.path.dirname(config))
+
+    def _add_folder(self, folder: str) -> None:
+        is_wanted_anyway = self._projects.excludes(folder, self._projects.nearest(folder))
+        models = _models_in(self._tree.listing(folder), self._tree)
+        if not models:
+            raise _nothing_found(folder, False)
+        for path, absence in models.items():
+            if judges := self._judges(path, may_exclude=not is_wanted_anyway):
+                self._add(self._job(path, project, absence=absence) for project in judges)
+
+    def _add_file(self, name: str, path: str, dependents: Sequence[Job]) -> None:
+        """A file that is no model by its name is taken for one, unless it is in a commit or some model rests on it."""
+        is_bystander = not may_be_model(path) and (
+            self._request.are_changes
+            or any(path != os.path.abspath(job.path) and path in job.files(True) for job in dependents)
+        )
+        if not is_bystander:
+            judges = self._judges(path, may_exclude=self._request.are_changes)
+            self._add(self._job(path, project, name) for project in judges)
+
+    def _judges(self, path: str, may_exclude: bool) -> list[Project]:
+        """A file that no config lists has the defaults of the nearest."""
+        if may_exclude and self._is_excluded(path):
+            return []
+        return self._projects.judges(path) or [self._projects.nearest(path)]
+
+    def _is_excluded(self, path: str) -> bool:
+        """Asks the current project first, so that a config below an excluded folder is never read."""
+        projects = self._projects
+        if not projects.current().excludes(path) and (
+            projects.judges(path) or not projects.excludes(path, projects.nearest(path))
+        ):
+            return False
+        self._excluded += [path] if is_tflite(path) else []
+        return True
+
+    def _jobs_of(self, project: Project, listing: Listing | None = None) -> list[Job]:
+        if not project.entries:
+            models = _models_in(listing or self._tree.listing(project.root), self._tree)
+            return [
+                self._job(path, judge, absence=absence)
+                for path, absence in models.items()
+                if not self._is_excluded(path)
+                for judge in self._projects.judges(path) or [project]
+            ]
+        matches = [self._matches(project, entry) for entry in project.entries]
+        # Only Git knows what is absent, and a list of files that are all there need not ask it.
+        is_whole = all(
+            found and not is_glob(entry.pattern) for entry, found in zip(project.entries, matches, strict=True)
+        )
+        listing = Listing() if is_whole else self._tree.listing(project.root)
+        models = {}
+        for entry, found in zip(project.entries, matches, strict=True):
+            absent = _absent_matches(project, entry, listing)
+            if not found and not absent:
+                raise NoMatch(f"{entry.origin}: '{entry.pattern}' matches no file{_why(project, entry, listing)}")
+            models |= dict.fromkeys(found) | absent
+        excluded = {path: None for path in models if self._projects.excludes(path, project)}
+        self._excluded += excluded
+        return [self._job(path, project, absence=absence) for path, absence in models.items() if path not in excluded]
+
+    def _matches(self, project: Project, entry: ModelEntry) -> list[str]:
+        if self._tree.is_file(literal := project.absolute(entry.pattern)):
+            return [literal]
+        goldens = project.absolute(project.goldens)
+        found = self._tree.glob(project.root, entry.glob) if is_glob(entry.pattern) else []
+        return [path for path in found if not is_within(path, goldens)]
+
+    def _resting_on(self, paths: Sequence[str]) -> list[Job]:
+        """Returns the listed models whose static verdict one of these files can change."""
+        if not paths:
+            return []
+        # Only a C array rests on a .tflite file. The commit hook's usual call is thus spared a search through Git.
+        are_models = all(map(is_tflite, paths)) and self._tree is WORK_TREE
+        current = self._projects.current()
+        if are_models:
+            around = (self._projects.around(path) for path in paths if not current.excludes(path))
+            projects = list({it.root: it for chain in (*around, [current]) for it in chain}.values())
         else:
-            project = projects.of(path)
-            yield path, project
-            yield from ((model, project) for model in _models_that_rest_on(path, project))
+            projects = [current, *self._projects.nested(self._tree.listing(current.root).files, current)]
+        listed = [
+            (path, project)
+            for project in projects
+            for entry in project.entries
+            if not (are_models and is_tflite(entry.pattern))
+            for path in self._matches(project, entry)
+            if not self._projects.excludes(path, project)
+        ]
+        jobs = [self._job(path, project) for path, project in listed]
+        if are_models and not self._is_static:
+            return [job for job in jobs if job.settings.source in paths]
+        self._tree.fetch(job.path for job in jobs if not is_tflite(job.path))
+        changes = _Changes(paths)
+        return [job for job in jobs if any(map(changes.touch, job.files(is_static=True)))]
 
 
-def _project_models(project: Project) -> list[str]:
-    if not project.entries:
-        return _models_below(relative_path(project.root))
-    return [model for entry in project.entries for model in _entry_models(project, entry)]
+class _Changes:
+    """Changed paths, indexed by folder so that thousands of them can meet thousands of models."""
+
+    def __init__(self, paths: Iterable[str]) -> None:
+        self._paths = set(map(os.path.abspath, paths))
+        self._below: dict[str, list[str]] = {}
+        for path in self._paths:
+            for folder in _ancestors(path):
+                self._below.setdefault(folder, []).append(path)
+
+    def touch(self, source: str) -> bool:
+        """A changed submodule or link changes all that lies below it."""
+        if not self._paths.isdisjoint((source, *_ancestors(source))):
+            return True
+        return any(covers(source, path) for path in self._below.get(glob_base(source), ()))
 
 
-def _entry_models(project: Project, entry: ModelEntry) -> list[str]:
-    if os.path.isfile(literal := project.absolute(entry.pattern)):
-        return [relative_path(literal)]
-    from glob import glob
-
-    matches = map(project.absolute, sorted(glob(entry.glob, root_dir=project.root, recursive=True)))
-    goldens = project.absolute(project.goldens) + os.sep
-    if models := [relative_path(path) for path in matches if os.path.isfile(path) and not path.startswith(goldens)]:
-        return models
-    raise NoMatch(f"{entry.origin}: '{entry.pattern}' matches no file{_why_no_match(project, entry.pattern)}")
+def _ancestors(path: str) -> list[str]:
+    parent = os.path.dirname(path)
+    return [] if parent == path else [parent, *_ancestors(parent)]
 
 
-def _why_no_match(project: Project, pattern: str) -> str:
-    from tflite_gate.project.discovery import find_models
+def _models_in(listing: Listing, tree: Tree) -> dict[str, str | None]:
+    """Returns the .tflite files, each with the reason why it is absent, if it is."""
+    present = {path: None for path in listing.files if is_tflite(path) and tree.is_file(path)}
+    return {**present, **dict.fromkeys(filter(is_tflite, listing.absent_files), _SPARSE)}
 
+
+def _absent_matches(project: Project, entry: ModelEntry, listing: Listing) -> dict[str, str | None]:
+    files = (path for path in listing.absent_files if entry.matches(project.relative(path)))
+    submodules = (it for it in listing.absent_submodules if glob_may_match_below(entry.glob, project.relative(it)))
+    return {**dict.fromkeys(files, _SPARSE), **dict.fromkeys(submodules, _SUBMODULE)}
+
+
+def _why(project: Project, entry: ModelEntry, listing: Listing) -> str:
+    """Returns the end of the message for an entry that matches no file."""
+    pattern = entry.pattern
     if os.path.isdir(project.absolute(pattern)):
         return f"; for a folder's models write {pattern}/*.tflite"
     if pattern.startswith(("\u201c", "\u2018")):
         return "; it has curly quotes, so type plain ones"
     if min(pattern, default=" ") < " ":
         return f"; {BACKSLASH_IN_QUOTES}"
-    names = map(project.relative, find_models(project.root))
+    names = (project.relative(path) for path in listing.files if os.path.isfile(path))
     return next((f"; the case differs from '{name}'" for name in names if name.lower() == pattern.lower()), "")
 
 
-def _models_below(folder: str) -> list[str]:
-    from tflite_gate.project.discovery import find_models
-
-    if models := find_models(folder):
-        return models
-    raise GateError(
-        f"found no .tflite file in {os.path.abspath(folder)}; name a model, or list it in the config "
+def _nothing_found(folder: str, has_excluded: bool) -> GateError:
+    if has_excluded:
+        return GateError("`exclude` in the config leaves out every model, so nothing would be checked")
+    return GateError(
+        f"found no .tflite file in {work_tree_path(folder)}; name a model, or list it in the config "
         "(`tflite-gate init` also finds C arrays)"
     )
-
-
-def _models_that_rest_on(path: str, project: Project) -> Iterator[str]:
-    """A changed resolver can break the models that it serves, and a changed model its C array."""
-    path = os.path.abspath(path)
-    for entry in project.entries:
-        values = project.defaults | entry.values
-        if path in (values.get("resolver"), values.get("source")):
-            yield from _entry_models(project, entry)

@@ -9,6 +9,7 @@ from tflite_gate.targets import DEFAULT_TARGET
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterator
     from typing import Any
 
 # What holds where the config sets no tolerance, and no `max_drop`.
@@ -248,6 +249,28 @@ class Settings(Record):
     growth: dict[str, Any] = {}  # a Budget for flash, arena or macs, and whether runtime may rise
     score: dict[str, Any] | None = None
 
+    def named_files(self, is_static: bool = False) -> Iterator[str]:
+        """Yields the files, folders and globs that the checks read, or those that the static tier reads."""
+        if is_static:
+            yield from (it for it in (self.resolver, self.source, self.class_names) if isinstance(it, str))
+        else:
+            yield from (*self.inputs, *filter(None, [self.reference]))
+            named = _named(self.replace(artifacts=None, runtime_python={}))
+            yield from (it for it in named if isinstance(it, str))
+
+    def user_functions(self) -> Iterator[UserFunction]:
+        return (it for it in _named(self) if isinstance(it, UserFunction))
+
+
+def _named(value: object) -> Iterator[str | UserFunction]:
+    if isinstance(value, (NamedPath, UserFunction)):
+        yield value
+    elif isinstance(value, (Record, dict)):
+        yield from _named(tuple((value if isinstance(value, dict) else value.as_dict()).values()))
+    elif isinstance(value, (tuple, list)):
+        for item in value:
+            yield from _named(item)
+
 
 class Binary(Record):
     """A file of the user's, by `path` or by `url`. `only` keeps it to devices of one system or ABI."""
@@ -282,15 +305,6 @@ class DeviceSettings(Record):
     latency_signature: str | None = None
     runs: int = LEAST_RUNS
     cool_seconds: float = 120.0
-
-
-class DeviceChoice(Record):
-    """What a command asks for. Devices and delegates that it does not name come from the config."""
-
-    devices: tuple[str, ...] = ()
-    delegates: tuple[str, ...] = ()
-    base: str | None = None
-    perfetto: bool = False
 
 
 def device_settings(settings: Settings) -> DeviceSettings:

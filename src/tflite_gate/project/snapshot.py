@@ -1,118 +1,105 @@
-"""Judging what Git holds, not what lies in the work tree: the staged files, or a commit's."""
+"""Selecting from what Git holds in place of the work tree: the staged files, or a commit's."""
 
 from __future__ import annotations
 
 import os
-import tempfile
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from tflite_gate.core.errors import GateError
-from tflite_gate.core.paths import relative_path
-from tflite_gate.model.files import is_c_source
-from tflite_gate.project.config import CONFIG_NAMES, ModelEntry, Project
-from tflite_gate.project.discovery import is_tflite, may_be_model
-from tflite_gate.project.git import git, split_paths
-from tflite_gate.project.layout import MANIFEST
-from tflite_gate.project.selection import NoMatch, Projects
-from tflite_gate.project.trees import Export
+from tflite_gate.core.paths import display_path, is_within
+from tflite_gate.model.files import is_c_source, may_be_model, may_hold_models
+from tflite_gate.project.commit import Checkout, Commit, checked_out
+from tflite_gate.project.dependencies import UserModules
+from tflite_gate.project.git import git, repository_root, split_paths
+from tflite_gate.project.projects import Projects
+from tflite_gate.project.scope import narrow
+from tflite_gate.project.selection import NoMatch, Request, Selection, Selector
 
-_BUILT_ON = {"resolver", "source"}
-
-
-@contextmanager
-def staged(config: str | None) -> Iterator[tuple[list[str], str | None]]:
-    """Enters a copy of what the staged changes need, and gives the changed paths and the config within it."""
-    root = _repository_root()
-    config = config and _within(root, config)
-    changed = [path for path in _staged_paths(root, "ACMT") if may_be_model(path) or _is_config(path, config)]
-    removed = [path for path in _staged_paths(root, "D") if may_be_model(path)]
-    if not changed and not removed:
-        yield [], None
-        return
-    with _entered(root, None) as export:
-        export.write(path for path in export.paths if _is_config(path, config) or os.path.basename(path) == MANIFEST)
-        export.write(changed)
-        # A repository may hold gigabytes of models, so each is written only if a check can reach it.
-        folders = {os.path.dirname(path) for path in changed if is_c_source(path)}
-        export.write(path for path in export.paths if is_tflite(path) and os.path.dirname(path) in folders)
-        projects = Projects(config)
-        for path in changed:
-            project = projects.load(path) if _is_config(path, config) else projects.of(path)
-            export.write(_static_needs(project, export.paths, everything=_is_config(path, config)))
-        for path in removed:
-            _refuse_if_listed(path, projects.of(path), export.paths)
-        try:
-            yield changed, config
-        except NoMatch as error:
-            raise GateError(f"{error}. Only staged files count here: `git add` the model") from None
+if TYPE_CHECKING:
+    from tflite_gate.core.findings import Rules
 
 
 @contextmanager
-def at_revision(revision: str) -> Iterator[None]:
-    """Enters the same folder within a copy of a commit."""
-    root = _repository_root()
-    folder = _within(root, os.curdir)
-    with _entered(root, revision) as export:
-        export.write(export.paths)
-        os.makedirs(folder, exist_ok=True)
-        os.chdir(folder)
+def select_in_git(request: Request, rules: Rules) -> Iterator[Selection]:
+    """Gives the jobs of `--staged` or `--revision`, whose files exist until the block ends."""
+    flag = "--staged" if request.staged else "--revision"
+    if (request.changed_since, request.base) != (None, None):
+        raise GateError(f"--changed-since and --base compare the work tree, which {flag} leaves aside")
+    root = repository_root()
+    revision = None if request.staged else _tree_of(request.revision or "", root)
+    with checked_out(Commit(revision, root)) as tree:
+        config = request.config and tree.locate(request.config)
+        if config and not is_within(config, tree.root):
+            raise GateError(f"{request.config} is outside the repository")
+        tree.fetch([config] if config else [])
+        projects = Projects(rules, config, tree.root if request.staged else tree.locate(os.curdir))
+        selection = (_staged if request.staged else _committed)(request, projects, tree)
+        if request.shard:
+            tree.fetch(job.path for job in selection.jobs)  # shards are dealt by size
+            narrow(selection)
+        tree.fetch({file for job in selection.jobs for file in job.files(is_static=request.staged)})
+        with _importing_from_copy(selection):
+            yield selection
+
+
+def _tree_of(revision: str, root: str) -> str:
+    try:
+        return git("rev-parse", "--verify", "--end-of-options", f"{revision}^{{tree}}", cwd=root).decode().strip()
+    except GateError:
+        raise GateError(f"--revision: '{revision}' names no commit") from None
+
+
+def _staged(request: Request, projects: Projects, tree: Checkout) -> Selection:
+    if request.paths:
+        raise GateError("--staged finds the paths itself; give it none")
+    options = ("--cached", "--name-status", "--no-renames", "--ignore-submodules=none", "-z")
+    fields = split_paths(tree.commit.git("diff", *options))
+    letters = {os.path.join(tree.root, *it.split("/")): letter for letter, it in zip(*[iter(fields)] * 2, strict=True)}
+    removed = [path for path, letter in letters.items() if letter == "D"]
+    _refuse_if_listed(removed, projects, tree)
+    changed = [path for path, letter in letters.items() if letter != "D"]
+    tree.fetch(filter(is_c_source, changed))
+    # Following the includes of every C file would take a call of Git for each.
+    others = {path for path in changed if is_c_source(path) and not may_hold_models(path)}
+    names = [display_path(path) for path in changed if path not in others]
+    try:
+        selector = Selector(request.replace(are_changes=True), projects, tree, is_static=True)
+        return selector.select(names, [display_path(path) for path in (*removed, *others)])
+    except NoMatch as error:
+        raise GateError(f"{error}. Only staged files count here: `git add` the model") from None
+
+
+def _refuse_if_listed(removed: Sequence[str], projects: Projects, tree: Checkout) -> None:
+    known: set[str] = set()
+    for path in (path for path in removed if may_be_model(path) and not projects.current().excludes(path)):
+        for project in projects.around(path):
+            for entry in project.entries:
+                if entry.origin not in known and entry.matches(project.relative(path)):
+                    known.add(entry.origin)
+                    if not tree.glob(project.root, entry.glob):
+                        name = display_path(path)
+                        raise GateError(f"{entry.origin}: this commit removes {name}, which the config still lists")
+
+
+def _committed(request: Request, projects: Projects, tree: Checkout) -> Selection:
+    # All files are written, because the user's code may open any. Of submodules, only what a job names is.
+    tree.fetch([*tree.listing(tree.root).files, *map(tree.locate, request.paths)])
+    return Selector(request, projects, tree, is_static=False).select(request.paths)
+
+
+@contextmanager
+def _importing_from_copy(selection: Selection) -> Iterator[None]:
+    """Has Python find the user's modules in the copy before it finds those of the work tree."""
+    functions = (
+        () if selection.request.staged else {it for job in selection.jobs for it in job.settings.user_functions()}
+    )
+    folders = [folder for function in functions for folder in UserModules(function, selection.tree).folders]
+    sys.path[:0] = folders
+    try:
         yield
-
-
-@contextmanager
-def _entered(root: str, revision: str | None) -> Iterator[Export]:
-    start = os.getcwd()
-    with tempfile.TemporaryDirectory(prefix="tflite-gate-") as temporary:
-        environment = {}
-        if revision:
-            environment["GIT_INDEX_FILE"] = os.path.join(temporary, "index")
-            git("read-tree", "--end-of-options", revision, cwd=root, env=environment)
-        folder = os.path.join(os.path.realpath(temporary), "tree")
-        export = Export(root, folder, environment)
-        os.chdir(folder)
-        try:
-            yield export
-        finally:
-            os.chdir(start)
-
-
-def _static_needs(project: Project, paths: Sequence[str], everything: bool) -> Iterator[str]:
-    """The files that a config names, and of its models all, or those that are built on another file."""
-    groups = [project.defaults, *(entry.values for entry in project.entries)]
-    files = (values.get(key) for values in groups for key in (*_BUILT_ON, "class_names"))
-    named = {relative_path(file).replace(os.sep, "/") for file in files if isinstance(file, str)}
-    entries = [
-        entry for entry in project.entries if everything or _BUILT_ON & (project.defaults | entry.values).keys()
-    ] or ([ModelEntry("**/*.tflite", "")] if everything else [])
-    for path in paths:
-        name = project.relative(path)
-        # A pattern that goes on below a file passes through a link to a folder.
-        if path in named or any(it.matches(name) or it.pattern.startswith(f"{name}/") for it in entries):
-            yield path
-
-
-def _refuse_if_listed(removed: str, project: Project, remaining: Sequence[str]) -> None:
-    for entry in project.entries:
-        names = map(project.relative, remaining)
-        if entry.matches(project.relative(removed)) and not any(map(entry.matches, names)):
-            raise GateError(f"{entry.origin}: this commit removes {removed}, which the config still lists")
-
-
-def _staged_paths(root: str, kinds: str) -> list[str]:
-    return split_paths(git("diff", "--cached", "--name-only", "--no-renames", "-z", f"--diff-filter={kinds}", cwd=root))
-
-
-def _repository_root() -> str:
-    return os.fsdecode(git("rev-parse", "--show-toplevel")).strip()
-
-
-def _within(root: str, path: str) -> str:
-    relative = relative_path(os.path.realpath(path), root).replace(os.sep, "/")
-    if relative.startswith("../"):
-        raise GateError(f"{path} is outside the repository")
-    return relative
-
-
-def _is_config(path: str, named: str | None) -> bool:
-    return path == named if named else os.path.basename(path) in CONFIG_NAMES
+    finally:
+        for folder in folders:
+            sys.path.remove(folder)

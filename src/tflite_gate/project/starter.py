@@ -6,6 +6,7 @@ import json
 import os
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
@@ -14,19 +15,22 @@ from typing import Any
 import yaml
 
 from tflite_gate.core.errors import GateError
-from tflite_gate.core.paths import relative_path
+from tflite_gate.core.paths import display_path
 from tflite_gate.core.records import Record
 from tflite_gate.core.units import format_shape, some
 from tflite_gate.core.version import __version__
 from tflite_gate.model.arithmetic import quantization_mode
 from tflite_gate.model.faults import ModelError
-from tflite_gate.model.files import is_c_source, required_models
+from tflite_gate.model.files import is_c_source, is_tflite, may_be_model, required_models, stored_models
 from tflite_gate.model.graph import Model
 from tflite_gate.model.ports import entries
 from tflite_gate.project.config import CONFIG_NAMES, Project, find_config, find_root
-from tflite_gate.project.discovery import find_c_arrays, find_models
+from tflite_gate.project.tree import WORK_TREE
 from tflite_gate.targets import DEFAULT_TARGET, find_target
-from tflite_gate.targets.runtimes import PACKAGES, runtime_of
+from tflite_gate.targets.runtimes import (
+    LEGACY_PACKAGE,
+    MICRO,
+)
 from tflite_gate.targets.target import Target
 
 PRE_COMMIT_CONFIG = ".pre-commit-config.yaml"
@@ -44,12 +48,11 @@ _LOCAL_HOOKS = """\
   hooks:
     - id: tflite-gate
       name: tflite-gate
-      entry: tflite-gate check
+      entry: tflite-gate check --affected
       language: system
-      files: '{files}'
       require_serial: true
       verbose: true
-      stages: [pre-commit]
+      stages: [pre-commit, pre-merge-commit]
     - id: tflite-gate-simulate
       name: tflite-gate simulate
       entry: tflite-gate simulate
@@ -58,7 +61,6 @@ _LOCAL_HOOKS = """\
       pass_filenames: false
       stages: [pre-push]
 """
-HOOK_FILES = r"(?i)\.(tflite|c|cc|cpp|cxx|h|hh|hpp|ino|inc)$|(^|/)\.tflite-gate\.ya?ml$"
 
 _CONFIG = """\
 # tflite-gate: what each model must meet. Paths are relative to this file.
@@ -106,7 +108,7 @@ def start_project(models: Sequence[str], targets: Sequence[str], config: str | N
 def _write_config(config: Path, given: Sequence[str], targets: Sequence[str]) -> Step:
     if config.exists():
         unused = f"; add {some([*given, *targets])} to it yourself" if given or targets else ""
-        return Step(relative_path(str(config)), f"exists, and was left as it is{unused}")
+        return Step(display_path(str(config)), f"exists, and was left as it is{unused}")
     project = Project(str(config.absolute().parent))
     chosen = [find_target(name, {}) for name in targets or [DEFAULT_TARGET]]
     models = [model for path in given or [project.root] for model in _models_at(path, chosen)]
@@ -120,22 +122,32 @@ def _write_config(config: Path, given: Sequence[str], targets: Sequence[str]) ->
     outcome = f"written, with {some(map(project.relative, models))}"
     if lacks_old_runtime(chosen):
         outcome += "; it simulates on LiteRT, because tflite-runtime is not installed"
-    return Step(relative_path(str(config)), outcome)
+    return Step(display_path(str(config)), outcome)
 
 
 def _models_at(path: str, targets: Sequence[Target]) -> list[str]:
     if not os.path.isdir(path):
         return [path]
-    files = find_models(path)
-    is_firmware = any(target.runtime == "tflm" for target in targets)
-    return files + find_c_arrays(path) if is_firmware or not files else files
+    files = list(filter(os.path.isfile, filter(may_be_model, WORK_TREE.listing(path).files)))
+    models = list(filter(is_tflite, files))
+    is_firmware = any(target.runtime is MICRO for target in targets)
+    return models + list(filter(_holds_an_array, files)) if is_firmware or not models else models
+
+
+def _holds_an_array(path: str) -> bool:
+    with suppress(GateError):
+        return is_c_source(path) and any(stored.array for stored in stored_models(path))
+    return False
 
 
 def _add_hooks(path: Path) -> Step:
-    name, entry = relative_path(str(path)), _hook_entry()
+    name, entry = display_path(str(path)), _hook_entry()
     if not path.exists() or not path.read_bytes().strip():
         with path.open("a", encoding="utf-8") as file:
-            file.write(f"default_install_hook_types: [pre-commit, pre-push]\nrepos:\n{_indented(entry, '  ')}")
+            file.write(
+                f"default_install_hook_types: [pre-commit, pre-merge-commit, pre-push]\n"
+                f"repos:\n{_indented(entry, '  ')}"
+            )
         return Step(name, "written")
     before = path.read_bytes()
     if re.search(rb"^[^#\n]*id: *['\"]?tflite-gate\b", before, re.MULTILINE):
@@ -171,7 +183,7 @@ def _hook_entry() -> str:
     """Points to the Git repository that this package was installed from, if it was."""
     origin = installed_from()
     if origin.get("vcs_info", {}).get("vcs") != "git":
-        return _LOCAL_HOOKS.format(files=HOOK_FILES)
+        return _LOCAL_HOOKS
     return _REMOTE_HOOKS.format(url=origin["url"], revision=f"{origin['vcs_info']['commit_id']}  # {__version__}")
 
 
@@ -190,7 +202,7 @@ def first_config(project: Project, paths: Sequence[str], targets: Sequence[Targe
             summary, hints = f"not a model yet: {error.finding.details['cause']}", []
         lines += [f"  # {summary}", f"  - path: {_quoted(project.relative(path))}"]
         lines += [hint for hint in hints if hint not in lines]
-    runtimes = ", ".join(dict.fromkeys(target.runtime for target in targets))
+    runtimes = ", ".join(dict.fromkeys(target.runtime.name for target in targets))
     return _CONFIG.format(
         targets=", ".join(target.name for target in targets),
         runtime=_RUNTIME.format(runtimes=runtimes) if lacks_old_runtime(targets) else "",
@@ -199,7 +211,7 @@ def first_config(project: Project, paths: Sequence[str], targets: Sequence[Targe
 
 
 def lacks_old_runtime(targets: Sequence[Target]) -> bool:
-    return "tflite-runtime" in map(runtime_of, targets) and not find_spec(PACKAGES["tflite-runtime"].module)
+    return any(target.package is LEGACY_PACKAGE for target in targets) and not find_spec(LEGACY_PACKAGE.module)
 
 
 def _summary(model: Model) -> str:
@@ -215,7 +227,7 @@ def _hints(path: str, model: Model, targets: Sequence[Target]) -> Iterator[str]:
     yield _INPUTS
     if any(len(port.shape) == 4 and port.shape[-1] == 3 for port in entries(model)[0].inputs):
         yield _IMAGE
-    if any(target.runtime == "tflm" for target in targets):
+    if any(target.runtime is MICRO for target in targets):
         yield from (_ARENA, _RESOLVER)
     if is_c_source(path):
         yield _SOURCE

@@ -3,12 +3,18 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cache
+from typing import TYPE_CHECKING
 
 from tflite_gate.core.errors import GateError
-from tflite_gate.core.paths import relative_path
+from tflite_gate.core.measurements import Relaxation
+from tflite_gate.core.paths import display_path
 from tflite_gate.core.records import Record
-from tflite_gate.model.files import StoredModel, is_c_source, stored_models
-from tflite_gate.project.discovery import may_be_model
+from tflite_gate.model.files import StoredModel, is_c_source, may_be_model, stored_models
+from tflite_gate.project.base import models_at
+from tflite_gate.project.commit import Commit
 from tflite_gate.project.git import (
     POINTER_BYTES,
     find_commit,
@@ -18,10 +24,16 @@ from tflite_gate.project.git import (
     resolve_pointer,
     split_paths,
 )
-from tflite_gate.project.trees import Commit
+from tflite_gate.project.job import CannotCompare, Job, OldVersion
+from tflite_gate.project.projects import Projects
+from tflite_gate.project.selection import Request, Selection, Selector
+from tflite_gate.project.tree import WORK_TREE
+
+if TYPE_CHECKING:
+    from tflite_gate.core.findings import Rules
 
 
-class Side(Record):
+class Version(Record):
     """With no `commit` it is the work tree, and with no `path` all of it.
 
     `label` is what reports call it, and `copy` is a file to read in place of `path`.
@@ -32,16 +44,25 @@ class Side(Record):
     commit: Commit | None = None
     copy: str | None = None
 
-    def at(self, path: str) -> Side:
-        return Side(f"{self.label}:{self.commit.name_of(path)}" if self.commit else path, path, self.commit)
+    def at(self, path: str) -> Version:
+        return Version(f"{self.label}:{self.commit.name_of(path)}" if self.commit else path, path, self.commit)
 
     def exists(self) -> bool:
         return self.path is not None and (self.commit.has(self.path) if self.commit else os.path.exists(self.path))
 
+    def is_beyond_git(self) -> bool:
+        """Tells whether Git cannot say if the file existed, as for one that it ignores."""
+        try:
+            if self.commit and self.path and os.path.exists(self.path):
+                self.models()
+        except CannotCompare:
+            return True
+        return False
+
     def models(self) -> list[StoredModel]:
         assert self.path
         if self.commit:
-            return self.commit.models(self.path)
+            return models_at(self.commit, self.path)
         found = stored_models(self.copy or self.path)
         if found and read_pointer(head := bytes(found[0].data[:POINTER_BYTES])) and not is_c_source(self.path):
             return [StoredModel(memoryview(resolve_pointer(head, self.label, os.curdir)))]
@@ -49,10 +70,10 @@ class Side(Record):
 
 
 # A model that was added has no old side, and one that was removed no new one.
-Pair = tuple[Side | None, Side | None]
+Pair = tuple[Version | None, Version | None]
 
 
-def parse_side(text: str) -> Side:
+def parse_version(text: str) -> Version:
     """A file that exists wins over a revision of the same name."""
     if os.path.isdir(text) and not os.path.samefile(text, os.curdir):
         try:
@@ -60,7 +81,7 @@ def parse_side(text: str) -> Side:
         except GateError:
             raise GateError(f"{text} is a folder; name a model or a revision") from None
     if os.path.exists(text):
-        return Side(text, None if os.path.isdir(text) else text)
+        return Version(text, None if os.path.isdir(text) else text)
     revision, colon, name = text.partition(":")
     if os.path.splitdrive(text)[0] or not revision or (not colon and may_be_model(text)):
         raise GateError(f"there is no file {text}")
@@ -71,26 +92,83 @@ def parse_side(text: str) -> Side:
     if not name or not side.commit:
         return side
     # As in Git, a path starts at the root unless it starts with a dot.
-    return side.at(relative_path(name if name.startswith(("./", "../")) else os.path.join(side.commit.root, name)))
+    return side.at(display_path(name if name.startswith(("./", "../")) else os.path.join(side.commit.root, name)))
 
 
-def pair_sides(old: Side, new: Side) -> list[Pair]:
+def _pair(old: Version, new: Version) -> list[Pair]:
     """A side with no path takes the other's. If neither has one, there is a pair for each file that differs."""
     if not (path := old.path or new.path):
         return _changed_files(old, new)
     old, new = (side if side.path else side.at(path) for side in (old, new))
     for side in (old, new):
-        if not side.exists():
+        if not side.exists() and not (side is old and side.is_beyond_git()):
             raise GateError(f"there is no file {side.label}")
     return [(old, new)]
 
 
-def _revision(revision: str) -> Side:
+def select_versions(request: Request, rules: Rules, old: Version, new: Version) -> Selection:
+    """Returns a job for each model of `new` that there is to compare, with its counterpart in `old`."""
+    projects = Projects(rules, request.config)
+    pairs = _pair(old, new)
+    if not (old.path or new.path or new.commit):
+        pairs += _beyond_git_diff(request, projects, old, new)
+    return select_pairs(request, projects, pairs, old.label)
+
+
+def select_pairs(request: Request, projects: Projects, pairs: Sequence[Pair], label: str) -> Selection:
+    jobs: list[Job] = []
+    selection = Selection(request, projects, jobs, jobs, base_label=label)
+    for old, new in pairs:
+        previous = OldVersion(old.label, cache(old.models)) if old else OldVersion(label, list)
+        ours, theirs = _models(previous), _models(OldVersion(new.label, new.models)) if new else []
+        matched = [previous.counterpart(stored) for stored in theirs] if ours else []
+        for gone in (it for it in ours if all(it is not match for match in matched)):
+            what = f"the array {gone.member}" if gone.member else "the model"
+            selection.notes.append(Relaxation("coverage", old.path if old else None, f"{what} was removed"))
+        if new:
+            job = _job(request, projects, new, old)
+            jobs += (job.replace(loaded=stored, old=previous) for stored in theirs)
+    return selection
+
+
+def _models(version: OldVersion) -> list[StoredModel]:
+    try:
+        return version.read()
+    except CannotCompare:
+        return []  # the check says so
+    except GateError as error:
+        raise GateError(f"{version.label}: {error}") from None
+
+
+def _job(request: Request, projects: Projects, new: Version, old: Version | None) -> Job:
+    """The settings are NEW's. If the config lists only OLD, then NEW is taken for its replacement."""
+    jobs = [Job.of(it.path, projects.nearest(it.path)) for it in (new, old) if it and it.path]
+    job = next((job for job in jobs if job.project.lists(job.path)), jobs[0])
+    overrides = {key: value for key, value in request.overrides.items() if value}
+    return job.replace(name=new.label, settings=job.settings.replace(**overrides), options=request.options)
+
+
+def _beyond_git_diff(request: Request, projects: Projects, old: Version, new: Version) -> Iterator[Pair]:
+    """Yields the listed models that `git diff` does not show: those that Git ignores, and those in submodules."""
+    assert old.commit
+    try:
+        jobs = Selector(request, projects, WORK_TREE, is_static=True).select([]).jobs
+    except GateError:  # there may be no model left
+        return
+    shown = set(WORK_TREE.listing(old.commit.root).files)
+    for name in dict.fromkeys(job.name for job in jobs if not job.absence and os.path.abspath(job.path) not in shown):
+        with suppress(GateError):
+            if [it.data for it in old.at(name).models()] == [it.data for it in new.at(name).models()]:
+                continue
+        yield old.at(name), new.at(name)
+
+
+def _revision(revision: str) -> Version:
     root = repository_root()
-    return Side(revision, None, Commit(find_commit(revision, root), root))
+    return Version(revision, None, Commit(find_commit(revision, root), root))
 
 
-def _changed_files(old: Side, new: Side) -> list[Pair]:
+def _changed_files(old: Version, new: Version) -> list[Pair]:
     if not old.commit:
         raise GateError("OLD must be a model or a revision")
     root, commits = old.commit.root, [side.commit.id for side in (old, new) if side.commit]
@@ -100,8 +178,8 @@ def _changed_files(old: Side, new: Side) -> list[Pair]:
             fields += ["A", name]
     pairs = []
     for letter in (rest := iter(fields)):
-        before = relative_path(os.path.join(root, next(rest)))
-        after = relative_path(os.path.join(root, next(rest))) if letter[0] == "R" else before
+        before = display_path(os.path.join(root, next(rest)))
+        after = display_path(os.path.join(root, next(rest))) if letter[0] == "R" else before
         if may_be_model(after):
             pairs.append((None if letter == "A" else old.at(before), None if letter == "D" else new.at(after)))
     return pairs

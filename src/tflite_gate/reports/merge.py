@@ -66,7 +66,7 @@ def _shard_problems(reports: list[tuple[str, Report]]) -> Iterator[str]:
 
 def _merge(reports: list[Report], strict: bool) -> Report:
     merged = Report(strict=strict or (bool(reports) and all(report.strict for report in reports)))
-    models: dict[tuple[str, str | None], ModelReport] = {}
+    models: dict[tuple[str, str | None, str | None], ModelReport] = {}
     for report in sorted(reports, key=lambda it: [_TIERS.index(tier.name) for tier in it.tiers]):
         # Each job keeps its own verdict, even if only some of them ran under --strict.
         is_stricter = report.strict and not merged.strict
@@ -75,7 +75,7 @@ def _merge(reports: list[Report], strict: bool) -> Report:
         merged.relaxations = _joined(merged.relaxations, report.relaxations)
         merged.base = merged.base or report.base
         for model in report.models:
-            key = (model.file or model.path, model.member)
+            key = (model.file or model.path, model.member, model.config)
             model.findings = _ranked(model.findings, is_stricter)
             models[key] = _join_models(models[key], model) if key in models else model
     merged.models = list(models.values())

@@ -18,7 +18,7 @@ from tflite_gate.reports.terminal import printable
 
 def render(report: Report, colour: bool) -> str:
     found = annotate(report)
-    known = all_rules() | {COULD_NOT_RUN.id: COULD_NOT_RUN}
+    known = {rule.id: rule for rule in (*all_rules(), COULD_NOT_RUN)}
     names = sorted({it.finding.rule for it in found})
     # A report of a later release may hold a rule that this one lacks.
     rules = [_rule(known[name]) if name in known else {"id": name} for name in names]

@@ -92,12 +92,20 @@ def prediction_cells(prediction: Prediction) -> list[str]:
     ]
 
 
+_STATES = {
+    "added": "a new model",
+    "changed": "the model changed",
+    "unchanged": "the model is unchanged",
+    "unknown": "cannot compare with the old version",
+}
+
+
 def describe_change(model: ModelReport) -> Iterator[str]:
     change = model.change
     if change is None:
         return
     if change.state != "changed" or change.old is None:
-        yield {"added": "a new model", "unchanged": "the model is unchanged"}.get(change.state, "the model changed")
+        yield _STATES[change.state]
         return
     yield from _figures(change.old, change.new)
     for kind in dict.fromkeys(difference.kind for difference in change.differences):

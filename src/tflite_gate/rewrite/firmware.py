@@ -13,11 +13,14 @@ from tflite_gate.core.records import Record
 from tflite_gate.model.faults import ModelError
 from tflite_gate.model.files import StoredModel, required_models
 from tflite_gate.model.graph import Model, describe
+from tflite_gate.project.job import Job
 from tflite_gate.project.resolver.calls import METHODS, Key, call_for, key_of, registration_for
-from tflite_gate.project.selection import Job, select
 from tflite_gate.targets import find_target
 from tflite_gate.targets.arena import plan_memory
 from tflite_gate.targets.operators import has_operator, is_flex
+from tflite_gate.targets.runtimes import (
+    MICRO,
+)
 from tflite_gate.targets.target import Target
 
 _KEYWORD = re.compile(
@@ -61,15 +64,12 @@ class Export(Record):
     targets: list[Target]
 
 
-def choose(paths: Sequence[str], config: str | None, targets: Sequence[str], member: str | None) -> list[Export]:
-    jobs = select(paths, config, targets=tuple(targets))
-    if paths and not any(os.path.isdir(path) or path.endswith((".yaml", ".yml")) for path in paths):
-        jobs = [job for job in jobs if job.path in paths]  # not the models that rest on these
+def choose(jobs: Sequence[Job], member: str | None, is_target_given: bool) -> list[Export]:
     exports: dict[str, Export] = {}
     for job in jobs:
         for stored in required_models(job.path):
             if member is None or (stored.array and member == (stored.member or stored.array.name)):
-                export = _export(job, stored, is_target_given=bool(targets))
+                export = _export(job, stored, is_target_given)
                 other = exports.setdefault(export.name, export)
                 if other is not export and other.model.data != export.model.data:
                     raise GateError(f"{other.path} and {job.path} would both be {export.name}; export one at a time")
@@ -95,10 +95,9 @@ def _export(job: Job, stored: StoredModel, is_target_given: bool) -> Export:
         model = stored.parse()
     except ModelError as error:
         raise UnfitModel(f"{job.path}: {error.finding.message}. {error.finding.fix}") from None
-    targets = [find_target(name, job.project.targets) for name in job.settings.targets]
-    micro = [target for target in targets if target.runtime == "tflm"]
+    micro = [target for target in job.targets if target.runtime is MICRO]
     if not micro and not is_target_given:
-        micro = [find_target("tflm", job.project.targets)]
+        micro = [find_target(MICRO.name, job.project.targets)]
     return Export(identifier(stored.array.name if stored.array else os.path.basename(job.path)), job.path, model, micro)
 
 

@@ -15,6 +15,7 @@ import numpy as np
 
 from tflite_gate.core.errors import GateError
 from tflite_gate.core.findings import Finding, Location
+from tflite_gate.core.paths import work_tree_path
 from tflite_gate.core.records import plain
 from tflite_gate.data.arrays import Array
 from tflite_gate.model.graph import Model
@@ -23,7 +24,7 @@ from tflite_gate.project.settings import Settings
 from tflite_gate.runners.failures import RUNTIME_CRASH, RUNTIME_VERSION, refusal, runtime_words
 from tflite_gate.runners.process import ChildLost, start_child
 from tflite_gate.runners.runner import Call, Reply, RuntimeFailure
-from tflite_gate.targets.runtimes import PACKAGES, runtime_of
+from tflite_gate.targets.runtimes import PACKAGES
 from tflite_gate.targets.target import Target
 
 _START_SECONDS = 120
@@ -215,7 +216,7 @@ def _request(call: Call) -> dict[str, Any]:
 
 def choose_hosts(settings: Settings, targets: Sequence[Target]) -> list[Host]:
     """The runtimes that were asked for, else each distinct one among the targets."""
-    runtimes = list(dict.fromkeys(settings.runtime or map(runtime_of, targets)))
+    runtimes = list(dict.fromkeys(settings.runtime or (target.package.name for target in targets)))
     if settings.kernels and not any(settings.kernels in PACKAGES[runtime].kernels for runtime in runtimes):
         raise GateError(
             f"{runtimes[0]} has no {settings.kernels} kernels, only {', '.join(PACKAGES[runtimes[0]].kernels)}"
@@ -233,12 +234,12 @@ def host_for(runtime: str, settings: Settings, among: Sequence[str]) -> Host:
         # Among several runtimes, tflite-runtime is the one that needs an environment of its own.
         pythons = dict.fromkeys(["tflite-runtime"] if "tflite-runtime" in among else among, pythons)
     kernels = settings.kernels if settings.kernels and settings.kernels in offered else offered[0]
-    return Host(runtime, kernels, pythons.get(runtime, sys.executable))
+    return Host(runtime, kernels, work_tree_path(pythons.get(runtime, sys.executable)))
 
 
 def version_findings(host: Host, version: str, targets: Sequence[Target]) -> Iterator[Finding]:
     for target in targets:
-        if target.release is None or runtime_of(target) != host.runtime:
+        if target.release is None or target.package.name != host.runtime:
             continue
         wanted = target.release.name.rpartition("@")[2]
         is_same_product = (target.release.product == "LiteRT") == (host.runtime == "litert")

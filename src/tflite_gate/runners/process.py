@@ -15,6 +15,7 @@ from contextvars import ContextVar
 from typing import IO, TYPE_CHECKING, Any
 
 from tflite_gate.core.errors import GateError
+from tflite_gate.core.parallel import interruption, pause
 from tflite_gate.runners.child import wire
 
 if TYPE_CHECKING:
@@ -63,6 +64,7 @@ class Child:
         self._deadline: float | None = None
         self._timed_out = False
         self._closed = threading.Event()
+        self._interrupted = interruption()
         threading.Thread(target=self._watch, daemon=True).start()
 
     def send(self, fields: dict[str, Any], arrays: Sequence[Array], seconds: float) -> None:
@@ -82,6 +84,7 @@ class Child:
                 self._requests.flush()
             return wire.receive(self._replies)
         except (EOFError, OSError):
+            pause()
             raise ChildLost(_describe_exit(self._process.wait()), self._timed_out) from None
         finally:
             self._deadline = None
@@ -107,14 +110,18 @@ class Child:
     def _watch(self) -> None:
         while not self._closed.wait(_WATCH_SECONDS):
             deadline = self._deadline
-            if deadline is not None and time.monotonic() > deadline:
+            if self._interrupted.is_set():
+                self._process.kill()
+            elif deadline is not None and time.monotonic() > deadline:
                 self._timed_out = True
                 self._process.kill()
 
 
 def start_child(python: str) -> Child:
-    spares = _spares.get(None)
-    return spares.pop() if spares and spares[-1].python == python else Child(python)
+    with suppress(LookupError):  # there is no spare, or another thread has taken it
+        if python == sys.executable:
+            return _spares.get().pop()
+    return Child(python)
 
 
 @contextmanager

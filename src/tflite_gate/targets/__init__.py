@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tflite_gate.core.errors import GateError, suggestion
 from tflite_gate.targets.releases import parse_release
-from tflite_gate.targets.target import LITERT, TARGETS
+from tflite_gate.targets.target import LITERT_TARGET, TARGETS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
     from tflite_gate.targets.target import Target
 
-DEFAULT_TARGET = "litert"
+DEFAULT_TARGET = LITERT_TARGET.name
 
 
 def find_target(name: str, custom: Mapping[str, Target]) -> Target:
@@ -25,7 +25,7 @@ def find_target(name: str, custom: Mapping[str, Target]) -> Target:
     if target is None and base.lower() == "tflite":
         if not at:
             raise GateError("the target 'tflite' needs a release, as in tflite@2.14; the current runtime is 'litert'")
-        target, version = LITERT, f"tflite@{version}"
+        target, version = LITERT_TARGET, f"tflite@{version}"
     if target is None:
         raise GateError(f"unknown target '{base}'; {suggestion(base.lower(), list(all_targets(custom)))}")
     return pin_release(target, version).replace(name=name) if at else target
@@ -44,8 +44,8 @@ def _named(name: str, targets: Mapping[str, Target]) -> Target | None:
 
 
 def pin_release(target: Target, version: str) -> Target:
-    if target.runtime != "litert":
-        raise GateError(f"'{target.name}' runs TFLite Micro, which has no numbered releases")
+    if not target.runtime.has_releases:
+        raise GateError(f"'{target.name}' runs {target.runtime.label}, which has no numbered releases")
     try:
         return target.replace(release=parse_release(version))
     except ValueError as error:

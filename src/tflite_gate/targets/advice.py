@@ -3,8 +3,18 @@
 from __future__ import annotations
 
 from tflite_gate.model.schema import OPERATORS
-from tflite_gate.targets.operators import MICRO_CUSTOMS, first_release, registered_versions, release_of, runtime_has
+from tflite_gate.targets.operators import (
+    MICRO_CUSTOMS,
+    first_release,
+    registered_versions,
+    release_of,
+    runtime_has,
+    runtime_label,
+)
 from tflite_gate.targets.releases import current_release
+from tflite_gate.targets.runtimes import (
+    LITERT,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -89,9 +99,9 @@ def explain_builtin(code: OperatorCode, target: Target) -> tuple[str, str]:
             f"{code.name} is not among the operators that the config lists for {target.name}",
             f"Register it in your build and add it to the target's `operators`. Or {_lowered(rewrite)}.",
         )
-    if target.runtime == "litert" and (needed := needed_release(code, target)):
+    if target.runtime.has_releases and (needed := needed_release(code, target)):
         return f"{code.name} needs {needed}; your target is {release_of(target)}", f"{rewrite}. {upgrade(code)}"
-    runtime = "TFLite Micro" if target.runtime == "tflm" else release_of(target).label
+    runtime = runtime_label(target)
     return (
         f"{runtime} has no kernel for {code.name}",
         f"{rewrite}. If your build has a kernel for it, list it {_LIST_IT.format('extra_operators')}",
@@ -102,8 +112,8 @@ def explain_flex(code: OperatorCode, target: Target) -> tuple[str, str]:
     operation = code.name.removeprefix("Flex")
     rewrites = (rewrite for prefix, rewrite in _FLEX_REWRITES.items() if code.name.startswith(prefix))
     fix = next(rewrites, f"Replace {operation} or move it into the app, and convert") + " without SELECT_TF_OPS."
-    if target.runtime == "tflm":
-        return f"TensorFlow's {operation} needs the Flex delegate, which TFLite Micro does not have", fix
+    if not target.runtime.has_delegates:
+        return f"TensorFlow's {operation} needs the Flex delegate, which {target.runtime.label} does not have", fix
     return (
         f"TensorFlow's {operation} needs the Flex delegate, which {target.name} does not link",
         f"{fix} If your app links the delegate, set `flex: true` on a target in the config.",
@@ -115,7 +125,7 @@ def explain_custom(code: OperatorCode, target: Target) -> tuple[str, str]:
         return "a custom operator without a name cannot be registered", "Convert the model again."
     fix = f"Register its kernel with AddCustom, and list '{code.name}' {_LIST_IT.format('custom_operators')}"
     problem = f"{target.name} does not register the custom operator '{code.name}'"
-    if target.runtime == "litert":
+    if target.runtime is LITERT:
         if needed := needed_release(code, target):
             return f"{code.name} needs {needed}; your target is {release_of(target)}", f"{fix} {upgrade(code)}"
         if code.name in MICRO_CUSTOMS:

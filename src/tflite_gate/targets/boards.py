@@ -6,6 +6,9 @@
 from __future__ import annotations
 
 from tflite_gate.core.units import KIB, MIB
+from tflite_gate.targets.runtimes import (
+    MICRO,
+)
 from tflite_gate.targets.target import Target
 
 SHORT_NAMES = {
@@ -21,11 +24,11 @@ SHORT_NAMES = {
     "cortex-m55-ethos-u": "hx6538",
 }
 
-_CORTEX_M4F = Target("", "tflm", pointer_bytes=4, kernels="cmsis-nn", simd="dsp")
+_CORTEX_M4F = Target("", MICRO, pointer_bytes=4, kernels="cmsis-nn", simd="dsp")
 _CORTEX_M7 = _CORTEX_M4F
 _CORTEX_M0 = _CORTEX_M4F.replace(simd=None, has_fpu=False)
 _CORTEX_M55_ETHOS_U = _CORTEX_M4F.replace(simd="mve", accelerator="ethos-u")
-_XTENSA = Target("", "tflm", pointer_bytes=4, kernels="esp-nn")
+_XTENSA = Target("", MICRO, pointer_bytes=4, kernels="esp-nn")
 
 _GD32F30X = "CMSIS pack GD32F30x 2.2.1, as listed in probe-rs (targets/GD32F30x_Series.yaml)"
 _GD32F4XX = "CMSIS pack GD32F4xx 3.0.3, as listed in probe-rs (targets/GD32F4xx_Series.yaml)"

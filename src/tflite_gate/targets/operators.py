@@ -5,6 +5,9 @@ from __future__ import annotations
 from tflite_gate.model.graph import OperatorCode
 from tflite_gate.model.schema import OPERATORS
 from tflite_gate.targets.releases import all_releases, current_release
+from tflite_gate.targets.runtimes import (
+    MICRO,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -42,6 +45,11 @@ COMPILED_FOR = {"ethos-u": "ethos-u", "edgetpu-custom-op": "edgetpu", "DISPATCH_
 GPU_CUSTOM_OPERATORS = ("Convolution2DTransposeBias", "MaxPoolingWithArgmax2D", "MaxUnpooling2D", "Resampler")
 
 
+def runtime_label(target: Target) -> str:
+    """Names the target's runtime for a message, with its release if it has releases."""
+    return release_of(target).label if target.runtime.has_releases else target.runtime.label
+
+
 def has_operator(target: Target, code: OperatorCode) -> bool:
     """Whether the target has a kernel for the operator, in whatever version."""
     if code.is_custom:
@@ -61,7 +69,7 @@ def _delegated(target: Target) -> Collection[str]:
 
 def runtime_has(target: Target, code: OperatorCode) -> bool:
     """Whether the target's runtime ships the operator, whatever the config adds or takes away."""
-    if target.runtime == "tflm":
+    if target.runtime is MICRO:
         return code.name in (MICRO_CUSTOMS if code.is_custom else MICRO_BUILTINS)
     return bool(registered_versions(release_of(target), code))
 
@@ -120,7 +128,7 @@ def minimum_release(model: Model) -> Release | None:
 
 def lacks_version(target: Target, code: OperatorCode) -> bool:
     """Whether the target has the operator, but only in other versions. TFLite Micro ignores versions."""
-    if target.runtime != "litert" or (code.is_custom and code.name in target.custom_operators):
+    if not target.runtime.has_releases or (code.is_custom and code.name in target.custom_operators):
         return False
     versions = registered_versions(release_of(target), code)
     return bool(versions) and code.version not in versions and has_operator(target, code)

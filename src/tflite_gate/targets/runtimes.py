@@ -1,4 +1,4 @@
-"""The runtimes that a model can be simulated on."""
+"""The runtimes that a target can run, and the Python packages that simulate them."""
 
 from __future__ import annotations
 
@@ -6,15 +6,54 @@ from tflite_gate.core.records import Record
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from tflite_gate.targets.target import Target
+    from tflite_gate.targets.releases import Release
 
 KERNELS = ("xnnpack", "builtin", "reference")
 _LAST_TFLITE_RUNTIME = (2, 14)
 
 
-class Package(Record):
-    """`engine` is the module under runtimes/child/ that drives it. The first of `kernels` is the default."""
+class Runtime(Record):
+    """A family of interpreters, with the traits that the checks ask about.
 
+    `name` is its spelling in configs and reports. One that `has_releases` also refuses operator versions that are
+    newer than it. One that `has_fixed_arena` plans all tensors into a buffer of the firmware's own, and one that
+    `has_resolver` knows only the operators that the firmware registers.
+    """
+
+    name: str
+    label: str
+    has_releases: bool = False
+    has_delegates: bool = False
+    has_dynamic_shapes: bool = False
+    has_signatures: bool = False
+    has_threads: bool = False
+    has_fixed_arena: bool = False
+    has_resolver: bool = False
+
+    def __str__(self) -> str:
+        return self.name
+
+
+LITERT = Runtime(
+    "litert",
+    "LiteRT",
+    has_releases=True,
+    has_delegates=True,
+    has_dynamic_shapes=True,
+    has_signatures=True,
+    has_threads=True,
+)
+MICRO = Runtime("tflm", "TFLite Micro", has_fixed_arena=True, has_resolver=True)
+
+
+class Package(Record):
+    """A build of a runtime that pip installs. `name` is its spelling in `--runtime`.
+
+    `engine` is the module under runners/child/ that drives it. The first of `kernels` is the default.
+    """
+
+    name: str
+    runtime: Runtime
     module: str
     engine: str
     kernels: tuple[str, ...]
@@ -25,29 +64,36 @@ class Package(Record):
     def how_to_get(self) -> str:
         return f"pip install 'tflite-gate[{self.extra}]' {self.caveat}".rstrip()
 
+    def __str__(self) -> str:
+        return self.name
 
-PACKAGES = {
-    "litert": Package("ai_edge_litert", "lite", KERNELS, "sim"),
-    "tflite-runtime": Package(
-        "tflite_runtime",
-        "lite",
-        KERNELS,
-        "legacy",
-        "(Linux, Python 3.11 or older), or install tflite-runtime and 'numpy<2' in another environment and name its "
-        "Python in `runtime_python:`. To simulate on LiteRT instead, set `runtime: litert`",
-    ),
-    "tflm": Package(
-        "tflite_micro",
-        "micro",
-        ("reference",),
-        "micro",
-        "(Linux x86-64; elsewhere use --docker). To simulate on LiteRT instead, set `runtime: litert`",
-    ),
-}
+
+LITERT_PACKAGE = Package("litert", LITERT, "ai_edge_litert", "lite", KERNELS, "sim")
+LEGACY_PACKAGE = Package(
+    "tflite-runtime",
+    LITERT,
+    "tflite_runtime",
+    "lite",
+    KERNELS,
+    "legacy",
+    "(Linux, Python 3.11 or older), or install tflite-runtime and 'numpy<2' in another environment and name its "
+    "Python in `runtime_python:`. To simulate on LiteRT instead, set `runtime: litert`",
+)
+MICRO_PACKAGE = Package(
+    "tflm",
+    MICRO,
+    "tflite_micro",
+    "micro",
+    ("reference",),
+    "micro",
+    "(Linux x86-64; elsewhere use --docker). To simulate on LiteRT instead, set `runtime: litert`",
+)
+PACKAGES = {package.name: package for package in (LITERT_PACKAGE, LEGACY_PACKAGE, MICRO_PACKAGE)}
 RUNTIMES = tuple(PACKAGES)
 
 
-def runtime_of(target: Target) -> str:
-    if target.runtime == "litert" and target.release and target.release.order <= _LAST_TFLITE_RUNTIME:
-        return "tflite-runtime"
-    return target.runtime
+def package_for(runtime: Runtime, release: Release | None = None) -> Package:
+    """Returns the package that simulates a runtime, or one release of it."""
+    if release and release.order <= _LAST_TFLITE_RUNTIME:
+        return LEGACY_PACKAGE
+    return next(package for package in PACKAGES.values() if package.runtime is runtime)

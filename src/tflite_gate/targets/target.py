@@ -3,6 +3,13 @@
 from __future__ import annotations
 
 from tflite_gate.core.records import Record
+from tflite_gate.targets.runtimes import (
+    LITERT,
+    MICRO,
+    Package,
+    Runtime,
+    package_for,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -22,7 +29,7 @@ class Target(Record):
     """
 
     name: str
-    runtime: Literal["litert", "tflm"]
+    runtime: Runtime
     description: str = ""
     release: Release | None = None
     ram: int | None = None
@@ -42,12 +49,18 @@ class Target(Record):
     source: str = ""
     memory_note: str = ""
 
+    @property
+    def package(self) -> Package:
+        """The package that simulates this target."""
+        return package_for(self.runtime, self.release)
 
-LITERT = Target("litert", "litert", "The current LiteRT")
+
+LITERT_TARGET = Target("litert", LITERT, "The current LiteRT")
+MICRO_TARGET = Target("tflm", MICRO, "TFLite Micro with its reference kernels on any 32-bit part", pointer_bytes=4)
 TARGETS = (
-    LITERT,
-    Target("tflm", "tflm", "TFLite Micro with its reference kernels on any 32-bit part", pointer_bytes=4),
-    Target("android", "litert", "LiteRT on an Android phone's 64-bit CPU", is_cpu_only=True),
-    Target("android-gpu", "litert", "LiteRT on an Android phone, with the GPU delegate", accelerator="gpu"),
-    Target("edgetpu", "litert", "LiteRT with a Coral Edge TPU", accelerator="edgetpu"),
+    LITERT_TARGET,
+    MICRO_TARGET,
+    Target("android", LITERT, "LiteRT on an Android phone's 64-bit CPU", is_cpu_only=True),
+    Target("android-gpu", LITERT, "LiteRT on an Android phone, with the GPU delegate", accelerator="gpu"),
+    Target("edgetpu", LITERT, "LiteRT with a Coral Edge TPU", accelerator="edgetpu"),
 )

@@ -17,12 +17,11 @@ from tflite_gate.checks.hosts import Session, runnable
 from tflite_gate.checks.outputs.reviews import Health, InputFit
 from tflite_gate.checks.trial import load_reference
 from tflite_gate.core.errors import GateError
-from tflite_gate.core.findings import Finding, Location
+from tflite_gate.core.findings import Finding, Location, Result, Skipped
 from tflite_gate.core.measurements import AccuracyReport, MetricReport
-from tflite_gate.core.paths import relative_path
+from tflite_gate.core.paths import display_path
 from tflite_gate.core.progress import tracked
 from tflite_gate.core.records import plain
-from tflite_gate.core.report import ModelReport
 from tflite_gate.core.units import count
 from tflite_gate.goldens.comparison import mismatched_interface
 from tflite_gate.model.graph import Model
@@ -38,12 +37,12 @@ _ROUNDING = 1e-12
 
 
 def check_accuracy(session: Session) -> None:
-    settings, report = session.settings, session.candidate.report
+    settings = session.settings
     if not settings.dataset:
-        report.skip("accuracy", "the config names no `dataset`")
+        session.skip("accuracy", "the config names no `dataset`")
     if settings.reference and not (settings.dataset or settings.inputs or settings.layers):
         load_reference(settings.reference)  # a mistyped path must not pass
-        report.skip("agreement", "the `reference` is of no use without `inputs`, a `dataset` or --layers")
+        session.skip("agreement", "the `reference` is of no use without `inputs`, a `dataset` or --layers")
     if settings.dataset or settings.metrics or settings.snr or (settings.reference and settings.inputs):
         AccuracyCheck(session).run()
 
@@ -59,10 +58,9 @@ class _ReferencePass:
 class AccuracyCheck:
     def __init__(self, session: Session) -> None:
         self._session, self._settings = session, session.settings
-        self._report = session.candidate.report
         self._entry = choose_entry(session.entries, self._settings)
-        self._dataset = Dataset(session.candidate.model, self._entry, self._settings)
-        self._choice = MetricChoice(session.candidate.model, self._entry, self._settings, self._dataset)
+        self._dataset = Dataset(session.job.model, self._entry, self._settings)
+        self._choice = MetricChoice(session.job.model, self._entry, self._settings, self._dataset)
         own_levels = (level for metric in self._settings.metrics.values() for level in metric.at_snr)
         self._levels = [None, *sorted({*self._settings.snr, *own_levels}, reverse=True)]
 
@@ -79,16 +77,16 @@ class AccuracyCheck:
                 self._score(accuracy, level, baselines.get(level))
         if not accuracy.metrics:
             why = "no output looks like classes; set `metrics: agreement`" if baselines else "there is no `reference`"
-            self._report.skip("agreement", why)
+            self._session.skip("agreement", why)
             if self._settings.dataset:
-                self._report.skip("accuracy", "the dataset has no labels; `labels` says where they are")
+                self._session.skip("accuracy", "the dataset has no labels; `labels` says where they are")
         if accuracy.metrics or (accuracy.predictions and self._settings.dataset):
-            self._report.accuracy.append(accuracy)
+            self._session.report([accuracy])
 
     def _score(self, accuracy: AccuracyReport, level: float | None, baseline: _ReferencePass | None) -> None:
         session, scorers = self._session, list[Scorer]()
         with Listing(predictions_path(session) if level is None else None) as listing:
-            for answer in self._answers(session.candidate.model, session.entries, level, self._report.path):
+            for answer in self._answers(session.job.model, session.entries, level, session.job.name):
                 if not listing.samples:
                     scorers = self._choice.scorers(answer)
                     if baseline and (compared := self._choice.compared(answer)):
@@ -109,7 +107,7 @@ class AccuracyCheck:
                 scorer.is_share,
             )
             accuracy.metrics.append(metric)
-            session.report(judge(metric, scorer, self._report))
+            session.report(judge(metric, scorer))
 
     def _baselines(self, cleanup: ExitStack) -> dict[float | None, _ReferencePass]:
         """Empty if there is no reference, or it cannot be run."""
@@ -119,22 +117,22 @@ class AccuracyCheck:
         model = runnable(load_reference(path), self._session.settings)
         entries = session.host.entries(model)
         if mismatch := mismatched_interface(entries, session.entries):
-            reason = f"the model cannot be compared with {relative_path(path)}, where {mismatch}"
+            reason = f"the model cannot be compared with {display_path(path)}, where {mismatch}"
             if self._settings.dataset or self._settings.metrics:
                 raise GateError(reason)
-            self._report.skip(_AGAINST_REFERENCE, reason)
+            self._session.skip(_AGAINST_REFERENCE, reason)
             return {}
         try:
             session.runtime.load(model)
             return {level: self._baseline(model, entries, level, cleanup) for level in self._levels}
         except RuntimeFailure as failure:
             if failure.finding.rule != RUNTIME_REFUSED.id:
-                raise GateError(f"the reference {relative_path(path)} cannot be run: {failure}") from None
+                raise GateError(f"the reference {display_path(path)} cannot be run: {failure}") from None
             fix = "Use a float32 reference that this runtime runs, or add a LiteRT target."
             session.report(
-                [REFERENCE_REFUSED.finding(f"the reference {relative_path(path)} did not run: {failure}", fix)]
+                [REFERENCE_REFUSED.finding(f"the reference {display_path(path)} did not run: {failure}", fix)]
             )
-            self._report.skip(_AGAINST_REFERENCE, f"{session.host.environment} does not run it")
+            self._session.skip(_AGAINST_REFERENCE, f"{session.host.environment} does not run it")
             return {}
 
     def _baseline(self, model: Model, entries: list[Entry], level: float | None, cleanup: ExitStack) -> _ReferencePass:
@@ -156,14 +154,14 @@ class AccuracyCheck:
             return RuntimeFailure(refusal(what, words, model, self._settings, case))
 
         results = evaluate(session.runtime, self._dataset.cases(level), entries, session.entries)
-        if level is None and self._settings.dataset and model is session.candidate.model:
+        if level is None and self._settings.dataset and model is session.job.model:
             results = screened(results, session)
         title += "" if level is None else f" at {level:g} dB"
         steps = answers(tracked(results, title, "sample"), rejected)
         return self._dataset.labelled(pooled(steps, self._settings))
 
 
-def judge(metric: MetricReport, scorer: Scorer, report: ModelReport) -> Iterator[Finding]:
+def judge(metric: MetricReport, scorer: Scorer) -> Iterator[Result]:
     limits, value = _limits_at(scorer.task.options, metric.snr_db), metric.value
     noise = "" if metric.snr_db is None else f" at {metric.snr_db:g} dB"
     measured = f"{metric.metric}{noise} is {metric.format(value)} on {count(metric.samples, 'sample')}"
@@ -183,10 +181,10 @@ def judge(metric: MetricReport, scorer: Scorer, report: ModelReport) -> Iterator
     if metric.reference is None:
         if metric.metric != "agreement" and (most is not None or scorer.task.settings.reference):
             reason = "the reference gave no value" if scorer.task.settings.reference else "there is no `reference`"
-            report.skip(f"{metric.metric} drop", reason)
+            yield Skipped(f"{metric.metric} drop", reason)
         return
     if most is None and not (metric.is_share or scorer.task.options.function):
-        report.skip(f"{metric.metric} drop", "it has no default in the output's units: set `max_drop`")
+        yield Skipped(f"{metric.metric} drop", "it has no default in the output's units: set `max_drop`")
         return
     most = MAX_DROP if most is None else most
     drop = value - metric.reference if scorer.is_better_lower else metric.reference - value
@@ -214,7 +212,7 @@ def screened(results: Iterator[CaseResult], session: Session) -> Iterator[CaseRe
         health.add(result)
         fit.add(result)
         yield result
-    earlier = [it for it in session.candidate.report.findings if it.environment == session.host.environment]
+    earlier = [it for it in session.reported if isinstance(it, Finding)]
     known = {(it.rule, it.location): it for it in earlier}
     session.report(health.nan_findings())
     session.report(it for it in fit.findings(session, session.entries) if (it.rule, it.location) not in known)

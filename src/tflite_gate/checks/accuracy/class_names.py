@@ -10,7 +10,7 @@ from pathlib import Path
 from unicodedata import normalize
 
 from tflite_gate.core.errors import GateError
-from tflite_gate.core.paths import relative_path
+from tflite_gate.core.paths import display_path
 from tflite_gate.data.case import Misfit, output_metadata
 from tflite_gate.data.formats import opening
 from tflite_gate.data.tables import text_lines
@@ -46,7 +46,7 @@ def class_names(model: Model, port: Port, settings: Settings, classes: int | Non
         names = _from_metadata(model, port)
         return ClassNames(names if classes in (None, len(names)) else [], "the model's metadata")
     if isinstance(settings.class_names, str):
-        origin = relative_path(settings.class_names)
+        origin = display_path(settings.class_names)
         try:
             with opening(settings.class_names):
                 names = _parse(Path(settings.class_names).read_bytes(), classes)

@@ -9,7 +9,7 @@ from dataclasses import replace
 from tflite_gate.checks.accuracy.answers import Answer
 from tflite_gate.checks.accuracy.labels import LabelFile, Sidecars
 from tflite_gate.core.errors import GateError
-from tflite_gate.core.paths import relative_path
+from tflite_gate.core.paths import display_path
 from tflite_gate.core.units import some
 from tflite_gate.data.case import Case, Label, Reading
 from tflite_gate.data.files import group_files, sample_files
@@ -98,7 +98,7 @@ class Dataset:
         elif os.path.isdir(path) or any(character in path for character in "*?["):
             self._beside = Sidecars(path, self._settings)
         else:
-            raise GateError(f"the labels {relative_path(path)} do not exist")
+            raise GateError(f"the labels {display_path(path)} do not exist")
 
     def _folder(self, name: str) -> str:
         """The one that holds the sample, or the sequence if that is a folder itself."""

@@ -14,7 +14,7 @@ import numpy as np
 
 from tflite_gate.checks.accuracy.answers import Answer
 from tflite_gate.core.errors import GateError
-from tflite_gate.core.paths import relative_path
+from tflite_gate.core.paths import display_path
 from tflite_gate.core.units import count, some
 from tflite_gate.data.blocks import label_of
 from tflite_gate.data.case import Label, Misfit
@@ -35,7 +35,7 @@ class LabelFile:
     """Its labels go by the samples' names if it has those, and else by their order."""
 
     def __init__(self, path: str, names: Sequence[str], settings: Settings) -> None:
-        self._path, self._name, self._names = path, relative_path(path), names
+        self._path, self._name, self._names = path, display_path(path), names
         self._suffix = os.path.splitext(path)[1].lower()
         self._by_name: dict[str, Label] | None = None
         with reading_labels(path):
@@ -134,11 +134,11 @@ class Sidecars:
             paths = next((self._paths[key] for key in keys_of(answer) if key in self._paths), [])
             if len(paths) != 1:
                 found = f"several files, {some(map(os.path.basename, paths))}," if paths else "no file"
-                raise GateError(f"the labels {relative_path(self._source)} have {found} for '{answer.name}'")
+                raise GateError(f"the labels {display_path(self._source)} have {found} for '{answer.name}'")
             yield replace(answer, label=self._read(paths[0]))
 
     def _read(self, path: str) -> Label:
-        name, suffix = relative_path(path), os.path.splitext(path)[1].lower()
+        name, suffix = display_path(path), os.path.splitext(path)[1].lower()
         if not os.path.getsize(path):
             return Label(name, "", np.empty(0))
         with reading_labels(path), open(path, "rb") as stream:
@@ -160,7 +160,7 @@ def reading_labels(path: str) -> Iterator[None]:
         with opening(path):
             yield
     except Misfit as misfit:
-        raise GateError(f"{relative_path(path)}: {misfit}") from None
+        raise GateError(f"{display_path(path)}: {misfit}") from None
 
 
 def below_headings(rows: Iterator[Row]) -> Iterator[Row]:

@@ -13,7 +13,7 @@ from tflite_gate.checks.accuracy.scorer import Scorer
 from tflite_gate.checks.hosts import Session
 from tflite_gate.core.errors import GateError
 from tflite_gate.core.measurements import AccuracyReport, Prediction
-from tflite_gate.core.paths import relative_path
+from tflite_gate.core.paths import display_path
 from tflite_gate.project.layout import artifact_path
 
 KEPT = 100
@@ -21,7 +21,7 @@ KEPT = 100
 
 def predictions_path(session: Session) -> str | None:
     ending = f"{session.host.environment}.predictions.csv"
-    return artifact_path(session.candidate, ending) if session.settings.artifacts else None
+    return artifact_path(session.job, ending) if session.settings.artifacts else None
 
 
 class Listing:
@@ -39,7 +39,7 @@ class Listing:
                 os.makedirs(os.path.dirname(self._path), exist_ok=True)
                 file = self._files.enter_context(open(self._path, "w", newline="", encoding="utf-8", errors="replace"))
             except OSError as error:
-                raise GateError(f"cannot write {relative_path(self._path)}: {error.strerror}") from None
+                raise GateError(f"cannot write {display_path(self._path)}: {error.strerror}") from None
             self._writer = csv.writer(file)
             self._writer.writerow(Prediction("").as_dict())
         return self
@@ -67,7 +67,7 @@ class Listing:
         accuracy.samples, accuracy.wrong = self.samples, self._wrong
         accuracy.judged_by = scorers[0].task.name if scorers else None
         accuracy.predictions, accuracy.mistakes = self._first, [prediction for _, _, prediction in self._worst]
-        accuracy.predictions_file = self._path and relative_path(self._path)
+        accuracy.predictions_file = self._path and display_path(self._path)
 
 
 def _merit(score: float | None, scorer: Scorer) -> float:

@@ -1,6 +1,17 @@
-"""What differs between two versions: of a model, and of a project and its base revision."""
+"""What differs between two versions of a model, and of a project. Without an old version, little of it is imported."""
 
-from tflite_gate.core.findings import Rule
+from __future__ import annotations
+
+from tflite_gate.core.findings import Rule, Skipped
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from tflite_gate.core.findings import Result
+    from tflite_gate.core.report import Report
+    from tflite_gate.project.job import Job
+    from tflite_gate.project.selection import Selection
 
 GROWTH_BUDGET = Rule(
     "growth-budget",
@@ -16,16 +27,30 @@ RUNTIME_RAISED = Rule(
     """Apps and firmware that ship the older runtime can no longer load it. This is a finding only where the config
     has `growth: {runtime: false}`. To hold a model to one release, give it a target such as `litert@2.14`.""",
 )
-MODELS_LEFT_OUT = Rule(
-    "models-left-out",
+CANNOT_COMPARE = Rule(
+    "cannot-compare",
     "note",
-    "`diff`, `--changed-since` or `--shard` left models out",
-    """The verdict covers only the models that the report lists. A run with no model left passes.""",
+    "The model's old version cannot be had",
+    """Git ignores the file or never held it, so nothing says whether the model is new, changed or the same. This is a
+    warning for a model that has `growth` budgets, because they were not applied.""",
 )
-NO_MERGE_BASE = Rule(
-    "no-merge-base",
-    "note",
-    "The commit at which this branch began could not be found",
-    """The clone is shallow and could not be deepened, or the histories are unrelated. `--changed-since` then takes
-    every model, and `--base` compares with the named commit itself, which may hold changes that this branch lacks.""",
-)
+
+
+def compare(job: Job, has_budgets: bool = False) -> Iterable[Result]:
+    if job.old is None:
+        return [Skipped(GROWTH_BUDGET.id, "there is no --base to compare with")] if has_budgets else []
+    from tflite_gate.checks.change.check import compare_with_base
+
+    return compare_with_base(job, job.old, has_budgets)
+
+
+def compare_within_budgets(job: Job) -> Iterable[Result]:
+    return compare(job, has_budgets=bool(job.settings.growth))
+
+
+def list_relaxations(selection: Selection, report: Report) -> Iterable[Result]:
+    if selection.base is None:
+        return []
+    from tflite_gate.checks.change.relaxations import find_relaxations
+
+    return find_relaxations(selection, selection.base)

@@ -11,43 +11,44 @@ from pathlib import Path
 
 from tflite_gate.core.errors import GateError
 from tflite_gate.core.measurements import Relaxation
-from tflite_gate.core.paths import relative_path
+from tflite_gate.core.paths import display_path, is_within
 from tflite_gate.core.units import count
 from tflite_gate.goldens.manifest import DamagedGolden, parse_manifest
 from tflite_gate.model.faults import ModelError
 from tflite_gate.model.files import is_c_source, stored_models
 from tflite_gate.model.ports import entries
-from tflite_gate.project.base import Base, is_listed
-from tflite_gate.project.changed import deleted_from
-from tflite_gate.project.config import CONFIG_NAMES, Project
+from tflite_gate.project.base import Base
+from tflite_gate.project.config import Project
+from tflite_gate.project.job import Job
 from tflite_gate.project.layout import MANIFEST, model_folder
 from tflite_gate.project.relaxations import relaxed_settings, relaxed_target
-from tflite_gate.project.selection import Job, Scope
+from tflite_gate.project.scope import deleted_from
+from tflite_gate.project.selection import Selection
 from tflite_gate.targets import find_target
 
 _GOLDEN_FILES = {MANIFEST: "golden", "latency.json": "latency baseline", "fallbacks.json": "list of CPU fallbacks"}
 
 
-def find_relaxations(scope: Scope, base: Base) -> list[Relaxation]:
-    """What holds for every model is said once."""
-    by_model = {job.path: list(dict.fromkeys(_of_model(job, base))) for job in scope.all_jobs}
-    tally = Counter(it for found in by_model.values() for it in found)
-    shared = [it for it, models in tally.items() if models == len(by_model) > 1 and it.kind != "golden"]
-    own = [it.replace(model=job.path) for job in scope.jobs for it in by_model[job.path] if it not in shared]
-    return [*shared, *own, *_dropped_models(scope, base)] if scope.is_first else own
+def find_relaxations(selection: Selection, base: Base) -> list[Relaxation]:
+    """Says once what holds for every model."""
+    by_job = {id(job): list(dict.fromkeys(_of_model(job, base))) for job in selection.all_jobs}
+    tally = Counter(it for found in by_job.values() for it in found)
+    shared = [it for it, models in tally.items() if models == len(by_job) > 1 and it.kind != "golden"]
+    own = [it.replace(model=job.name) for job in selection.jobs for it in by_job[id(job)] if it not in shared]
+    return [*shared, *own, *_dropped_models(selection, base)] if selection.is_first else own
 
 
 def _of_model(job: Job, base: Base) -> Iterator[Relaxation]:
     path = base.former_path(job.path)
     try:
-        project = base.project_of(path)
+        project = base.project_of(job)
     except GateError as error:
         yield Relaxation("coverage", None, f"the old config cannot be read, so any setting may be looser: {error}")
         return
     old, new = project.settings(path), job.project.settings(job.path)
     # A model that Git does not track may be built anew each time.
-    is_new = not base.commit.has(path) and (base.commit.name_of(path) in base.changes or not is_listed(project, path))
-    relaxed = relaxed_settings(old, new, cache(lambda: _steps(job)))
+    is_new = not base.commit.has(path) and (base.commit.name_of(path) in base.changes or not base.projects.judges(path))
+    relaxed = relaxed_settings(old, new, cache(lambda: _steps(job)), base.projects.rules())
     # A new one has nothing to lose, but may come with exceptions.
     yield from (it for it in relaxed if not is_new or it.kind in ("tolerance", "rule"))
     if not is_new:
@@ -55,7 +56,7 @@ def _of_model(job: Job, base: Base) -> Iterator[Relaxation]:
             yield from relaxed_target(find_target(name, project.targets), find_target(name, job.project.targets))
     for source in (*old.inputs, *old.dataset):
         if gone := [name for name in deleted_from(source, base) if not base.was_renamed(name)]:
-            yield Relaxation("coverage", None, f"{relative_path(source)} loses {count(len(gone), 'file')}")
+            yield Relaxation("coverage", None, f"{display_path(source)} loses {count(len(gone), 'file')}")
     yield from _goldens(model_folder(project, path), model_folder(job.project, job.path), base)
 
 
@@ -90,7 +91,7 @@ def _moved_cases(before: Path, now: Path, base: Base) -> str:
     outputs = {(case.signature, case.name): case.outputs for case in new.cases}
     moved = [case for case in old.cases if outputs.get((case.signature, case.name)) != case.outputs]
     real = sum(case.real for case in moved)
-    return f": of its {count(len(old.cases), 'case')}, {len(moved):,} moved or went ({real:,} real)"
+    return f": of its {count(len(old.cases), 'case')}, {len(moved):,} changed or were removed ({real:,} real)"
 
 
 def _is_same_text(before: Path, now: Path, base: Base) -> bool:
@@ -99,29 +100,34 @@ def _is_same_text(before: Path, now: Path, base: Base) -> bool:
     return False
 
 
-def _dropped_models(scope: Scope, base: Base) -> Iterator[Relaxation]:
-    now = list({job.project.root: job.project for job in scope.all_jobs}.values())
-    known = {base.commit.name_of(base.former_path(job.path)) for job in scope.all_jobs}
-    for project in _old_projects(now, base):
-        for name in base.commit.modes:
-            path = os.path.join(base.commit.root, name)
-            if name in known or not is_listed(project, path) or (is_c_source(name) and not _held_models(path, base)):
-                continue
-            if name in base.deleted and not base.was_renamed(name):
-                yield Relaxation("coverage", relative_path(path), "the model is removed")
-            elif name not in base.deleted and not any(is_listed(it, path) for it in now):
-                yield Relaxation("coverage", relative_path(path), "the config no longer lists the model")
+def _dropped_models(selection: Selection, base: Base) -> Iterator[Relaxation]:
+    """Yields each model that a config judged at the base and judges no longer, under whatever name it now has."""
+    known = {(os.path.abspath(job.path), job.project.root) for job in selection.all_jobs}
+    roots = [project.root for project in selection.distinct_projects()]
+    roots += [selection.projects.current().root] if not selection.request.paths else []
+    for name in base.commit.entries:
+        path = os.path.join(base.commit.root, *name.split("/"))
+        with suppress(GateError):  # each model has said that a config cannot be read
+            judges = [it for it in base.projects.judges(path) if any(is_within(it.root, root) for root in roots)]
+            if any((path, it.root) not in known for it in judges) and (
+                message := _why_dropped(path, judges, selection, base)
+            ):
+                yield Relaxation("coverage", display_path(path), message)
 
 
-def _old_projects(now: list[Project], base: Base) -> list[Project]:
-    """Those that the command's models were in, and those whose config is gone."""
-    gone = (os.path.join(base.commit.root, name) for name in base.deleted if os.path.basename(name) in CONFIG_NAMES)
-    projects = {}
-    for inside in (*(os.path.join(it.root, CONFIG_NAMES[0]) for it in now), *gone):
-        with suppress(GateError):  # each model has said so
-            project = base.project_of(inside)
-            projects[project.root] = project
-    return list(projects.values())
+def _why_dropped(path: str, judges: list[Project], selection: Selection, base: Base) -> str | None:
+    name = base.commit.name_of(path)
+    if is_c_source(name) and not _held_models(path, base):
+        return None
+    if name in base.deleted and not base.was_renamed(name):
+        return "the model is removed"
+    now = base.present_path(path)
+    if len(selection.projects.judges(now)) >= len(judges):
+        return None
+    if name in base.deleted:
+        return f"the model moved to {display_path(now)}, where the config does not list it"
+    is_excluded = any(selection.projects.excludes(now, project) for project in selection.projects.around(now))
+    return "`exclude` now leaves the model out" if is_excluded else "the config no longer lists the model"
 
 
 def _held_models(path: str, base: Base) -> bool:

@@ -52,8 +52,8 @@ def compare_with_cpu(trial: DeviceTrial) -> None:
         return
     if mismatches:
         trial.report([_cpu_finding(trial, mismatches)])
-    findings = trial.candidate.report.findings
-    failures = [n for n, finding in enumerate(findings) if finding.rule in _OF_VALUES and finding.location.case]
+    findings = {n: it for n, it in enumerate(trial.reported) if isinstance(it, Finding)}
+    failures = [n for n, finding in findings.items() if finding.rule in _OF_VALUES and finding.location.case]
     if not trial.runtime.is_fp16 or not failures:
         return
     try:
@@ -62,7 +62,7 @@ def compare_with_cpu(trial: DeviceTrial) -> None:
         trial.skip("fp32 retry", str(failure))
         return
     for n in failures:
-        findings[n] = _with_cause(findings[n], {mismatch.case for mismatch in mismatches}, in_fp32)
+        trial.reported[n] = _with_cause(findings[n], {mismatch.case for mismatch in mismatches}, in_fp32)
 
 
 def _loaded(trial: DeviceTrial, delegate: str, fp32: bool = False) -> NativeRuntime:
@@ -73,7 +73,7 @@ def _loaded(trial: DeviceTrial, delegate: str, fp32: bool = False) -> NativeRunt
 
 def _mismatches(trial: DeviceTrial, runtime: NativeRuntime, cpu: NativeRuntime) -> Iterator[_Mismatch]:
     def results(on: NativeRuntime) -> Iterator[CaseResult]:
-        return evaluate(on, all_cases(trial.candidate.model, trial.entries, trial.settings), trial.entries)
+        return evaluate(on, all_cases(trial.job.model, trial.entries, trial.settings), trial.entries)
 
     for result, expected in tracked(zip(results(runtime), results(cpu), strict=True), "against the CPU"):
         case = result.case
@@ -144,7 +144,7 @@ class _Gap:
 
 
 def compare_with_host(trial: DeviceTrial) -> None:
-    watched = find_checkpoints(trial.candidate.model, trial.settings)
+    watched = find_checkpoints(trial.job.model, trial.settings)
     if not watched:
         return
     from tflite_gate.rewrite.checkpoints import with_checkpoints_as_outputs
@@ -165,9 +165,7 @@ def compare_with_host(trial: DeviceTrial) -> None:
 
 def _gaps(trial: DeviceTrial, host: HostRuntime, model: Model, watched: Sequence[Watched]) -> Iterator[_Gap]:
     probes = entries(model)
-    results = (
-        evaluate(it, all_cases(trial.candidate.model, probes, trial.settings), probes) for it in (trial.runtime, host)
-    )
+    results = (evaluate(it, all_cases(trial.job.model, probes, trial.settings), probes) for it in (trial.runtime, host))
     for ours, theirs in tracked(zip(*results, strict=True), "against the host"):
         # A case that either side rejects has no values.
         for position, (values, on_host) in enumerate(zip(ours.outputs, theirs.outputs, strict=False)):

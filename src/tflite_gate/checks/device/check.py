@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import TypeVar
 
 from tflite_gate.checks.device.against import compare_with_cpu, compare_with_host
 from tflite_gate.checks.device.coverage import check_cpu_operators, coverage_findings, measure_coverage, parse_fallbacks
 from tflite_gate.checks.device.trial import DeviceTrial, on_each_device, one_for_each_golden
-from tflite_gate.checks.latency import Latency, base_commit
+from tflite_gate.checks.latency import Latency
 from tflite_gate.checks.outputs.golden import hold_to_golden, record_golden, size_findings
+from tflite_gate.core.findings import Finding, Result
 from tflite_gate.core.measurements import Fallback
 from tflite_gate.core.records import plain
 from tflite_gate.core.report import rerank
@@ -18,26 +19,25 @@ from tflite_gate.core.units import some
 from tflite_gate.goldens.manifest import DamagedGolden
 from tflite_gate.goldens.rules import GOLDEN_MISSING
 from tflite_gate.goldens.store import FALLBACKS, load_attachment, save_attachment
-from tflite_gate.project.job import Candidate
-from tflite_gate.project.settings import DeviceChoice
+from tflite_gate.project.job import Job
 
 T = TypeVar("T")
 
 
-def try_on_devices(candidate: Candidate, choice: DeviceChoice, strict: bool) -> None:
-    check_cpu_operators(candidate)
-    if choice.base:
-        base_commit(choice.base, candidate)  # before minutes are spent on the devices
-    on_each_device(candidate, choice, strict, lambda trial: _verify(trial, choice))
+def try_on_devices(job: Job) -> Iterator[Result]:
+    check_cpu_operators(job)
+    yield from on_each_device(job, _verify)
 
 
-def update_device_goldens(candidate: Candidate, choice: DeviceChoice, strict: bool, force: bool) -> None:
-    check_cpu_operators(candidate)
-    on_each_device(candidate, one_for_each_golden(candidate, choice), strict, lambda trial: _update(trial, force))
-    candidate.report.findings += size_findings(candidate)
+def update_goldens(job: Job) -> Iterator[Result]:
+    check_cpu_operators(job)
+    job, skipped = one_for_each_golden(job)
+    yield from skipped
+    yield from on_each_device(job, lambda trial: _update(trial, job.options.force))
+    yield from size_findings(job)
 
 
-def _verify(trial: DeviceTrial, choice: DeviceChoice) -> None:
+def _verify(trial: DeviceTrial) -> None:
     _load(trial)
     golden = hold_to_golden(trial)
     recorded = _from_golden(trial, lambda: _stored_fallbacks(trial)) if golden else None
@@ -46,7 +46,7 @@ def _verify(trial: DeviceTrial, choice: DeviceChoice) -> None:
     compare_with_host(trial)
     if latency := _latency(trial):
         baseline = _from_golden(trial, latency.stored_baseline) if golden else None
-        latency.check(baseline, golden.manifest if golden else None, choice.base, choice.perfetto)
+        latency.check(baseline, golden.manifest if golden else None, trial.job.old, trial.job.options.perfetto)
 
 
 def _update(trial: DeviceTrial, force: bool) -> None:
@@ -85,12 +85,16 @@ def _latency(trial: DeviceTrial) -> Latency | None:
 def _agrees_with_cpu(trial: DeviceTrial, force: bool) -> bool:
     """A golden must not make a delegate's wrong values the right ones."""
     compare_with_cpu(trial)
-    findings = trial.candidate.report.findings
+    findings = [result for result in trial.reported if isinstance(result, Finding)]
     if not any(finding.severity == "error" for finding in rerank(findings, trial.settings.rules)):
         return True
-    findings[:] = [
-        it.replace(severity="warning") if force else it.replace(fix=f"{it.fix} To store it anyway, add --force.")
-        for it in findings
+    trial.reported[:] = [
+        it
+        if not isinstance(it, Finding)
+        else it.replace(severity="warning")
+        if force
+        else it.replace(fix=f"{it.fix} To store it anyway, add --force.")
+        for it in trial.reported
     ]
     return force
 

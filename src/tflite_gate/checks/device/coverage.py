@@ -15,7 +15,7 @@ from tflite_gate.core.measurements import Fallback
 from tflite_gate.core.units import count
 from tflite_gate.model.ports import entries
 from tflite_gate.model.schema import OPERATORS
-from tflite_gate.project.job import Candidate
+from tflite_gate.project.job import Job
 from tflite_gate.project.settings import device_settings
 from tflite_gate.runners.failures import DELEGATE_FAILED
 from tflite_gate.runners.native import Loaded, NativeRuntime
@@ -29,11 +29,11 @@ _NOTHING_TAKEN_FIX = {
 }
 
 
-def check_cpu_operators(candidate: Candidate) -> None:
+def check_cpu_operators(job: Job) -> None:
     """A misspelt name would excuse nothing. The list may serve several models, so this one need not have them all."""
-    known = {*OPERATORS, *(code.name for code in candidate.model.operator_codes)}
-    known.update(*map(customs_of, candidate.targets))
-    for name in device_settings(candidate.settings).cpu_operators:
+    known = {*OPERATORS, *(code.name for code in job.model.operator_codes)}
+    known.update(*map(customs_of, job.targets))
+    for name in device_settings(job.settings).cpu_operators:
         if name not in known and not name.startswith("Flex"):
             raise GateError(
                 f"the config's 'cpu_operators' names no operator '{name}'; {suggestion(name, sorted(known))}"

@@ -3,27 +3,26 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import copy_context
-from copy import copy
 from dataclasses import asdict
 from hashlib import sha256
 from threading import Event
 
 from tflite_gate.checks.trial import Trial, check_port_names, note_generated_inputs, without_checkpoint_operators
 from tflite_gate.core.errors import GateError
-from tflite_gate.core.findings import Finding
+from tflite_gate.core.findings import Finding, Result, Skipped
 from tflite_gate.core.measurements import DeviceReport
 from tflite_gate.core.report import ModelReport
 from tflite_gate.data.case import Case
 from tflite_gate.goldens.comparison import what_changed
 from tflite_gate.goldens.manifest import Manifest
 from tflite_gate.model.ports import Entry, entries
-from tflite_gate.project.job import Candidate
+from tflite_gate.project.job import Job, Options
 from tflite_gate.project.layout import artifact_path
-from tflite_gate.project.settings import DeviceChoice, DeviceSettings, Settings, device_settings
+from tflite_gate.project.settings import DeviceSettings, Settings, device_settings
 from tflite_gate.runners import android
 from tflite_gate.runners.android.link import list_phones
 from tflite_gate.runners.history import History, HistoryError, Run
@@ -38,21 +37,20 @@ class DeviceTrial(Trial):
 
     runtime: NativeRuntime
 
-    def __init__(self, candidate: Candidate, runtime: NativeRuntime, result: DeviceReport) -> None:
+    def __init__(self, job: Job, runtime: NativeRuntime, result: DeviceReport) -> None:
         self.device = runtime.device
         self.result = result
         self.typical_cases: dict[str | None, Case] = {}
         self._fingerprint = self.device.place.fingerprint
         environment = environment_name(self._fingerprint, runtime.label, self.device.settings.match_driver)
-        super().__init__(candidate, without_checkpoint_operators(candidate.model), runtime, environment)
+        super().__init__(job, without_checkpoint_operators(job.model), runtime, environment)
         result.run = self.run
 
-    def report(self, findings: Iterable[Finding]) -> None:
-        place = {"tier": "device", "device": self.result.id, "environment": self.run.environment}
-        self.candidate.report.findings += [finding.replace(**place) for finding in findings]
+    def _marked(self, finding: Finding) -> Finding:
+        return finding.replace(tier="device", device=self.result.id, environment=self.run.environment)
 
     def skip(self, check: str, reason: str) -> None:
-        self.candidate.report.skip(check, f"on {self.result.id}, {reason}")
+        super().skip(check, f"on {self.result.id}, {reason}")
 
     def results(self, made_for: Sequence[Entry]) -> Iterator[CaseResult]:
         for result in super().results(made_for):
@@ -86,9 +84,9 @@ class DeviceTrial(Trial):
         return ["--device", self.result.id, "--delegate", self.result.delegate]
 
 
-def artifacts_of(candidate: Candidate, result: DeviceReport) -> str:
+def artifacts_of(job: Job, result: DeviceReport) -> str:
     """The folder for one device's trace, log and screenshot."""
-    return artifact_path(candidate, file_name(f"{result.id} {result.delegate}"))
+    return artifact_path(job, file_name(f"{result.id} {result.delegate}"))
 
 
 def realism(case: Case) -> tuple[bool, bool]:
@@ -99,13 +97,13 @@ def realism(case: Case) -> tuple[bool, bool]:
 Work = Callable[[DeviceTrial], None]
 
 
-def on_each_device(candidate: Candidate, choice: DeviceChoice, strict: bool, work: Work) -> None:
+def on_each_device(job: Job, work: Work) -> Iterator[Result]:
     """Each device is held for one model only. Holding one while waiting for another could deadlock two runs."""
-    check_port_names(candidate.settings, entries(candidate.model))
-    settings, interrupted = device_settings(candidate.settings), Event()
-    delegates = list(dict.fromkeys(choice.delegates or settings.delegates))
-    devices = _chosen(choice, settings)
-    turns = {device: [_Turn(candidate, device, delegate, strict) for delegate in delegates] for device in devices}
+    check_port_names(job.settings, entries(job.model))
+    settings, interrupted = device_settings(job.settings), Event()
+    delegates = list(dict.fromkeys(job.options.delegates or settings.delegates))
+    devices = _chosen(job.options, settings)
+    turns = {device: [_Turn(job, device, delegate) for delegate in delegates] for device in devices}
 
     def visit(device: str) -> None:
         try:
@@ -118,14 +116,15 @@ def on_each_device(candidate: Candidate, choice: DeviceChoice, strict: bool, wor
                     turn.end(error)
 
     _in_parallel(visit, devices, interrupted)
-    _merge(candidate, [turn for device in devices for turn in turns[device]])
+    yield from _merge(job, [turn for device in devices for turn in turns[device]])
 
 
-def one_for_each_golden(candidate: Candidate, choice: DeviceChoice) -> DeviceChoice:
+def one_for_each_golden(job: Job) -> tuple[Job, list[Skipped]]:
     """Of phones that share a golden, only the first. They would otherwise overwrite each other's files."""
-    settings = device_settings(candidate.settings)
-    devices = _chosen(choice, settings)
+    settings = device_settings(job.settings)
+    devices = _chosen(job.options, settings)
     phones = [device for device in devices if device not in (LOCAL, QEMU)]
+    skipped = []
     recorders: dict[str, str] = {}
     for phone in phones if len(phones) > 1 else ():
         with suppress(GateError):  # which its own turn will report
@@ -134,60 +133,63 @@ def one_for_each_golden(candidate: Candidate, choice: DeviceChoice) -> DeviceCho
             first = recorders.setdefault(environment_name(fingerprint, "", settings.match_driver), phone)
             if first != phone:
                 devices.remove(phone)
-                candidate.report.skip("golden update", f"{phone} shares its golden with {first}, which records it")
-    return choice.replace(devices=tuple(devices))
+                reason = f"{phone} shares its golden with {first}, which records it"
+                skipped.append(Skipped("golden update", reason))
+    return job.replace(options=job.options.replace(devices=tuple(devices))), skipped
 
 
 class _Turn:
     """One delegate on one device. It has a report of its own, since devices run in threads."""
 
-    def __init__(self, candidate: Candidate, device: str, delegate: str, strict: bool) -> None:
+    def __init__(self, job: Job, device: str, delegate: str) -> None:
         self.result = DeviceReport(device, delegate)
-        self.report = ModelReport(candidate.report.path, candidate.report.member)
+        self.reported: list[Result] = []
         self.is_over = False
-        self._strict = strict
-        self._candidate = copy(candidate)
-        self._candidate.report = self.report
+        self._job = job
 
     def take(self, device: Installed, work: Work) -> None:
         self.result.fingerprint = asdict(device.place.fingerprint)
         self._remember(device, None)  # first, so that a failure can say when the phone changed
         try:
-            runtime = NativeRuntime(device, self.result.delegate, self._candidate.settings)
-            trial = DeviceTrial(self._candidate, runtime, self.result)
+            runtime = NativeRuntime(device, self.result.delegate, self._job.settings)
+            trial = DeviceTrial(self._job, runtime, self.result)
             try:
                 work(trial)
             except RuntimeFailure as failure:
                 trial.report([failure.finding])
+            finally:
+                self.reported += trial.reported
             self.end(None)
         except GateError as error:
             self.end(error)
         if device.phone and self.result.status != "pass":
             self._save_evidence(device.phone)
-        project, result = self._candidate.project, self.result
-        digest, times = sha256(self._candidate.stored.data).hexdigest(), result.latency_ms.as_dict().values()
-        self._remember(device, Run(project.relative(self.report.path), result.delegate, result.status, digest, *times))
+        project, result = self._job.project, self.result
+        digest, times = sha256(self._job.stored.data).hexdigest(), result.latency_ms.as_dict().values()
+        self._remember(device, Run(project.relative(self._job.path), result.delegate, result.status, digest, *times))
 
     def end(self, error: GateError | None) -> None:
-        self.report.error = self.result.error = str(error) if error else None
-        self.report.judge(self._candidate.settings.rules, self._strict)
-        self.result.status, self.is_over = self.report.status, True
+        self.result.error = str(error) if error else None
+        findings = [result for result in self.reported if isinstance(result, Finding)]
+        own = ModelReport(self._job.name, error=self.result.error, findings=findings)
+        own.judge(self._job.settings.rules, self._job.options.strict)
+        self.result.status, self.is_over = own.status, True
 
     def _save_evidence(self, phone: android.Phone) -> None:
         try:
-            self.result.artifacts += map(str, phone.save_evidence(artifacts_of(self._candidate, self.result)))
+            self.result.artifacts += map(str, phone.save_evidence(artifacts_of(self._job, self.result)))
         except GateError as error:
-            self.report.skip("evidence", str(error))
+            self.reported.append(Skipped("evidence", str(error)))
 
     def _remember(self, device: Installed, run: Run | None) -> None:
         try:
             History().record(self.result.id, device.place.fingerprint, run)
         except HistoryError as error:
-            self.report.skip("history", str(error))
+            self.reported.append(Skipped("history", str(error)))
 
 
-def _chosen(choice: DeviceChoice, settings: DeviceSettings) -> list[str]:
-    return list(dict.fromkeys(choice.devices or settings.devices or _attached(settings)))
+def _chosen(options: Options, settings: DeviceSettings) -> list[str]:
+    return list(dict.fromkeys(options.devices or settings.devices or _attached(settings)))
 
 
 def _attached(settings: DeviceSettings) -> list[str]:
@@ -210,13 +212,10 @@ def _in_parallel(visit: Callable[[str], None], devices: Sequence[str], interrupt
             raise
 
 
-def _merge(candidate: Candidate, turns: Sequence[_Turn]) -> None:
-    report = candidate.report
+def _merge(job: Job, turns: Sequence[_Turn]) -> Iterator[Result]:
     for turn in turns:
-        report.devices.append(turn.result)
-        report.findings += turn.report.findings
-        for skipped in turn.report.skipped:
-            report.skip(skipped.check, skipped.reason)
-    note_generated_inputs(candidate, (turn.result.run for turn in turns if turn.result.run))
+        yield turn.result
+        yield from turn.reported
+    yield from note_generated_inputs(job, (turn.result.run for turn in turns if turn.result.run))
     if errors := [turn.result.error for turn in turns if turn.result.error]:
         raise GateError("; ".join(dict.fromkeys(errors)))

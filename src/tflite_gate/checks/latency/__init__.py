@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import asdict
@@ -38,11 +37,8 @@ from tflite_gate.goldens.comparison import mismatched_interface
 from tflite_gate.goldens.manifest import DamagedGolden, Manifest
 from tflite_gate.goldens.store import LATENCY, load_attachment, save_attachment
 from tflite_gate.model.faults import ModelError
-from tflite_gate.model.graph import Model
 from tflite_gate.model.ports import entries, pair_entries
-from tflite_gate.project.git import find_commit, merge_base, repository_root
-from tflite_gate.project.job import Candidate
-from tflite_gate.project.trees import Commit
+from tflite_gate.project.job import CannotCompare, OldVersion
 from tflite_gate.runners.android.evidence import read_slices
 from tflite_gate.runners.native import NativeRuntime
 from tflite_gate.runners.runner import RuntimeFailure, call_for
@@ -82,7 +78,7 @@ class Latency:
         return baseline
 
     def check(
-        self, baseline: LatencyBaseline | None, golden: Manifest | None, revision: str | None, wants_trace: bool
+        self, baseline: LatencyBaseline | None, golden: Manifest | None, old: OldVersion | None, wants_trace: bool
     ) -> None:
         trial, budget = self._trial, self._settings.latency_budget
 
@@ -97,8 +93,8 @@ class Latency:
             timing = self._describe(rounds)
             doubt = "the device was hot" if self._timer.was_hot else None
             paired = None
-            if revision and (pairs := self._pairs(revision)):
-                paired = against_base(pairs, revision, self._settings)
+            if old and (pairs := self._pairs(old)):
+                paired = against_base(pairs, old.label, self._settings)
                 timing.base_ratio, timing.base_pairs = paired.interval.estimate, sum(len(new.ms) for new, _ in pairs)
                 trial.report(paired.findings(_SLOWER_FIX))
             if baseline and golden:
@@ -169,9 +165,10 @@ class Latency:
             result.timing.conditions, result.timing.conditions_text = asdict(conditions), str(conditions)
         return result.timing
 
-    def _pairs(self, revision: str) -> list[list[Round]] | None:
+    def _pairs(self, version: OldVersion) -> list[list[Round]] | None:
+        revision = version.label
         try:
-            old = self._subject_at(revision)
+            old = self._subject_at(version)
             if old is None:
                 self._trial.skip("--base", f"there is nothing to compare with: {revision} does not have this model")
                 return None
@@ -179,13 +176,17 @@ class Latency:
                 [self._subject, old],
                 lambda so_far: len(so_far) > 1 and against_base(so_far, revision, self._settings).is_clear,
             )
+        except CannotCompare as reason:
+            self._trial.skip("--base", f"cannot compare with {revision}: {reason}")
+            return None
         except (ModelError, RuntimeFailure) as failure:
             self._trial.skip("--base", f"the model of {revision} cannot be timed: {failure.finding.message}")
             return None
 
-    def _subject_at(self, revision: str) -> Timed | None:
+    def _subject_at(self, version: OldVersion) -> Timed | None:
         trial, case = self._trial, self._case
-        model = model_at(revision, trial.candidate)
+        stored = version.counterpart(trial.job.stored)
+        model = stored.parse() if stored else None
         if model is None or not (pairs := pair_entries([self._entry], entries(model))):
             return None
         ((_, entry),) = pairs
@@ -202,7 +203,7 @@ class Latency:
         if not trial.device.phone:
             trial.skip("--perfetto", "there is no Perfetto")
             return
-        path = Path(artifacts_of(trial.candidate, trial.result), "trace.pftrace")
+        path = Path(artifacts_of(trial.job, trial.result), "trace.pftrace")
         with trial.device.phone.trace(path):
             self._timer.round([self._subject])
         trial.result.artifacts.append(str(path))
@@ -234,21 +235,3 @@ def _are_clear(verdicts: Iterator[Verdict]) -> bool:
 
 def _rounded(ms: float) -> float:
     return float(f"{ms:.4g}")
-
-
-def base_commit(revision: str, candidate: Candidate) -> Commit:
-    """The merge base, or the revision itself if there is none."""
-    try:
-        root = repository_root(os.path.dirname(os.path.abspath(candidate.report.path)))
-        commit = find_commit(revision, root)
-    except GateError as error:
-        raise GateError(f"--base: {error}") from None
-    with suppress(GateError):
-        commit = merge_base(commit, root)
-    return Commit(commit, root)
-
-
-def model_at(revision: str, candidate: Candidate) -> Model | None:
-    """None if the base has no such model. Raises ModelError if what it has is not one."""
-    models = base_commit(revision, candidate).models(candidate.report.path)
-    return next((stored.parse() for stored in models if stored.member == candidate.report.member), None)

@@ -24,9 +24,10 @@ from tflite_gate.checks.layers.reference import (
     float_twin,
 )
 from tflite_gate.checks.trial import load_reference
-from tflite_gate.core.measurements import LayerAnalysis
-from tflite_gate.core.paths import relative_path
+from tflite_gate.core.measurements import LayerAnalysis, LayerReport
+from tflite_gate.core.paths import display_path
 from tflite_gate.core.progress import tracked
+from tflite_gate.core.report import ModelReport
 from tflite_gate.core.units import count, some
 from tflite_gate.data import seeded
 from tflite_gate.data.arrays import Array
@@ -36,7 +37,7 @@ from tflite_gate.data.samples import sample_cases
 from tflite_gate.model.flow import Flow, is_conversion
 from tflite_gate.model.graph import INTEGER_RANGES, Model, Operator, Subgraph
 from tflite_gate.model.ports import Entry, Port, entries, may_keep_state, setting_for
-from tflite_gate.project.job import Candidate
+from tflite_gate.project.job import Job
 from tflite_gate.project.layout import artifact_path
 from tflite_gate.project.settings import Settings
 from tflite_gate.runners.host import Host, HostRuntime
@@ -51,19 +52,19 @@ _GRAINS = (2, 4, 8, 16)
 
 def analyse_layers(session: Session) -> None:
     """Once a model, on the first runtime that gets this far."""
-    report = session.candidate.report
+    report = session.job.so_far
     was_refused = any(finding.rule in (LAYERS_NOT_COMPARED.id, REFERENCE_MISMATCH.id) for finding in report.findings)
     if not session.settings.layers or report.layer_analysis or was_refused:
         return
-    if not session.settings.reference and _is_a_reference(session.candidate):
-        report.skip("layers", "this is the float reference of another model")
+    if not session.settings.reference and _is_a_reference(session.job):
+        session.skip("layers", "this is the float reference of another model")
         return
     analyse(session)
 
 
-def _is_a_reference(candidate: Candidate) -> bool:
-    path = os.path.abspath(candidate.report.path)
-    return any(entry.values.get("reference") == path for entry in candidate.project.entries)
+def _is_a_reference(job: Job) -> bool:
+    path = os.path.abspath(job.path)
+    return any(settings.reference == path for settings in job.project.entry_settings())
 
 
 def analyse(session: Session) -> None:
@@ -79,8 +80,8 @@ def analyse(session: Session) -> None:
 class Analysis:
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._model, self._report = session.model, session.candidate.report
-        self._reference = relative_path(session.settings.reference) if session.settings.reference else None
+        self._model = session.model
+        self._reference = display_path(session.settings.reference) if session.settings.reference else None
         # Signatures may share a graph, which is measured once.
         self._entries = {entry.subgraph: entry for entry in reversed(session.entries)}
         self._meters: list[Meter] = []
@@ -108,19 +109,18 @@ class Analysis:
             raise self._nothing_compared(next(iter(self._failures), "no operator gave real values other than zero"))
 
     def conclude(self) -> None:
-        report, session = self._report, self._session
-        report.layers = [meter.report() for meter in self._meters]
-        layers = [meter.layer for meter in self._meters]
-        session.report(blame(layers, report.layers, on_noise=not self._real_cases))
-        compute_layers, matched_layers = self._coverage()
+        session, rows = self._session, [meter.report() for meter in self._meters]
+        session.report(blame([meter.layer for meter in self._meters], rows, on_noise=not self._real_cases))
+        compute_layers, matched_layers = self._coverage(rows)
         cases = sum(map(len, self._case_names.values()))
-        report.layer_analysis = LayerAnalysis(
+        analysis = LayerAnalysis(
             session.host.environment, self._reference, compute_layers, matched_layers, cases, self._real_cases
         )
-        path = artifact_path(session.candidate, "layers.png")
-        picture = save_heat_map(path, report, self._meters, self._case_names)
-        report.layer_analysis.heat_map = relative_path(path)
-        report.layer_analysis.heat_map_png = b64encode(picture).decode()
+        session.report([*rows, analysis])
+        path = artifact_path(session.job, "layers.png")
+        shown = ModelReport(session.job.name, layers=rows, layer_analysis=analysis)
+        analysis.heat_map_png = b64encode(save_heat_map(path, shown, self._meters, self._case_names)).decode()
+        analysis.heat_map = display_path(path)
 
     def _float_model(self) -> tuple[Model, list[Alignment]]:
         path = self._session.settings.reference
@@ -131,7 +131,7 @@ class Analysis:
             self._session.report(check_weights(self._reference, alignments))
             self._session.report(check_precision(self._reference, self._model, reference))
             if any(tensor.sparsity for model in (self._model, reference) for _, tensor in model.tensors()):
-                self._report.skip("layers", "sparse weights were not compared with the reference's")
+                self._session.skip("layers", "sparse weights were not compared with the reference's")
         return reference, alignments
 
     def _measure_entry(self, probe: Probe, alignment: Alignment, runtime: HostRuntime, floats: HostRuntime) -> None:
@@ -139,7 +139,7 @@ class Analysis:
         meters, rejections = [Meter(layer) for layer in probe.layers], []
         names = self._case_names[entry.subgraph] = []
         cases = self._bounded(layer_cases(self._model, entry, session.entries, session.settings))
-        for seen in tracked(probe.observe(cases, runtime, floats), f"layers of {self._report.path}"):
+        for seen in tracked(probe.observe(cases, runtime, floats), f"layers of {session.job.name}"):
             if seen.rejection is not None:
                 rejections.append(f"'{seen.case.name}': {seen.rejection}")
                 continue
@@ -149,20 +149,20 @@ class Analysis:
                 meter.add(seen)
         if rejections:
             self._failures.append(f"{count(len(rejections), 'case')} did not run, first {rejections[0]}")
-            self._report.skip("layers", self._failures[-1])
+            self._session.skip("layers", self._failures[-1])
         self._meters += meters if names else []
 
     def _bounded(self, cases: Iterable[Case]) -> Iterable[Case]:
         remaining = iter(cases)
         yield from islice(remaining, MOST_CASES)
         if next(remaining, None):
-            self._report.skip("layers", f"the samples after the first {MOST_CASES:,}")
+            self._session.skip("layers", f"the samples after the first {MOST_CASES:,}")
 
-    def _coverage(self) -> tuple[int, int]:
+    def _coverage(self, rows: Sequence[LayerReport]) -> tuple[int, int]:
         """Lists every operator that lacks a figure, and counts the compute layers and those that were compared."""
         measured = {
             (meter.layer.subgraph, operator.index): row
-            for meter, row in zip(self._meters, self._report.layers, strict=True)
+            for meter, row in zip(self._meters, rows, strict=True)
             for operator in meter.layer.operators
         }
         gaps: dict[str, list[str]] = {}
@@ -189,7 +189,7 @@ class Analysis:
                     continue
                 gaps.setdefault(gap, []).append(_name(subgraph, operator))
         for gap, names in gaps.items():
-            self._report.skip("layers", f"{gap}: {some(names, 3)}")
+            self._session.skip("layers", f"{gap}: {some(names, 3)}")
         return compute_layers, matched_layers
 
     def _nothing_compared(self, reason: str) -> Refusal:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from math import inf, log10
@@ -13,7 +13,7 @@ import numpy as np
 from tflite_gate.checks.layers.align import align
 from tflite_gate.checks.outputs import DIVERGES
 from tflite_gate.core.errors import GateError
-from tflite_gate.core.findings import Finding, Location
+from tflite_gate.core.findings import Finding, Location, Result, Skipped
 from tflite_gate.core.measurements import LayerReport
 from tflite_gate.core.progress import tracked
 from tflite_gate.core.units import count
@@ -25,7 +25,7 @@ from tflite_gate.goldens.compare import compare
 from tflite_gate.goldens.comparison import mismatched_interface
 from tflite_gate.model.graph import Model, Operator, Subgraph, describe
 from tflite_gate.model.ports import Entry, Port, entries
-from tflite_gate.project.job import Candidate
+from tflite_gate.project.job import Job
 from tflite_gate.project.settings import Tolerance
 from tflite_gate.rewrite.writer import with_only_outputs
 from tflite_gate.runners.runner import Runtime, evaluate
@@ -102,37 +102,38 @@ class _Tensor:
         return f"by up to {size}, in {self.differing:,} of {count(self.elements, 'value')}"
 
 
-def compare_sides(candidate: Candidate, first: Side, second: Side) -> None:
+def compare_sides(job: Job, first: Side, second: Side) -> Iterator[Result]:
     """The cases are made for the first side. Raises RuntimeFailure if a side cannot run its model."""
     if mismatch := mismatched_interface(entries(first.model), entries(second.model)):
         raise GateError(f"the two models cannot take the same cases: {mismatch}")
-    report, settings = candidate.report, candidate.settings
+    settings, has_compared = job.settings, False
     real = list(islice(sample_cases(settings.inputs, first.model, entries(first.model), settings), _MOST_SAMPLES))
-    for entry, other, pairs in _corresponding_tensors(candidate, first.model, second.model):
+    for entry, other, pairs, unmatched in _corresponding_tensors(first.model, second.model):
+        if unmatched:
+            missing = f"{count(len(unmatched), 'operator')} of the first, from {unmatched[0]}"
+            yield Skipped(DIVERGES.id, f"the second model has no counterpart for {missing}")
         cases = [case for case in real if case.entry.key == entry.key] or list(generated_cases(entry, settings))
-        tensors = _measure(candidate, (first, entry), (second, other), pairs, cases)
-        report.layers += (tensor.report() for tensor in tensors)
+        tensors = _measure(job, (first, entry), (second, other), pairs, cases)
+        yield from (tensor.report() for tensor in tensors)
         if tensors:
-            report.findings.append(_finding(f"{first.name} and {second.name}", tensors, cases))
-    if not report.layers:
+            has_compared = True
+            yield _finding(f"{first.name} and {second.name}", tensors, cases)
+    if not has_compared:
         raise GateError("the two models have no tensor in common, so nothing was compared")
 
 
 def _corresponding_tensors(
-    candidate: Candidate, first: Model, second: Model
-) -> Iterator[tuple[Entry, Entry, dict[int, int]]]:
+    first: Model, second: Model
+) -> Iterator[tuple[Entry, Entry, dict[int, int], Sequence[Operator]]]:
     if first is second:
         for entry in entries(first):
-            yield entry, entry, {index: index for index in _computed(first.subgraphs[entry.subgraph])}
+            yield entry, entry, {index: index for index in _computed(first.subgraphs[entry.subgraph])}, []
         return
     for it in align(first, second):
         ours, theirs = _computed(first.subgraphs[it.left_entry.subgraph]), second.subgraphs[it.right_entry.subgraph]
-        if it.unmatched:
-            missing = f"{count(len(it.unmatched), 'operator')} of the first, from {it.unmatched[0]}"
-            candidate.report.skip(DIVERGES.id, f"the second model has no counterpart for {missing}")
         readable = {*_computed(theirs)}
         pairs = {index: it.tensors[index] for index in ours if it.tensors.get(index) in readable}
-        yield it.left_entry, it.right_entry, pairs
+        yield it.left_entry, it.right_entry, pairs, it.unmatched
 
 
 def _computed(graph: Subgraph) -> list[int]:
@@ -145,7 +146,7 @@ def _computed(graph: Subgraph) -> list[int]:
 
 
 def _measure(
-    candidate: Candidate,
+    job: Job,
     first: tuple[Side, Entry],
     second: tuple[Side, Entry],
     pairs: dict[int, int],
@@ -168,7 +169,7 @@ def _measure(
             raise GateError(f"only {side.name} rejects case '{case.name}', so there is nothing to compare: {words}")
         if not isinstance(a, str) and not isinstance(b, str):
             for index, tensor in tensors.items():
-                tensor.add(case.name, a[index], b[pairs[index]], candidate.settings.tolerance)
+                tensor.add(case.name, a[index], b[pairs[index]], job.settings.tolerance)
     if not any(tensor.elements or tensor.error for tensor in tensors.values()):
         raise GateError("both sides reject every case; give real samples with --inputs")
     return list(tensors.values())

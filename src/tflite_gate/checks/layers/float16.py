@@ -44,20 +44,20 @@ class _Overflow(NamedTuple):
 
 
 def check_float16(session: Session) -> None:
-    candidate = session.candidate
-    targets = [target for target in candidate.targets if _may_reach_gpu(target)]
+    job = session.job
+    targets = [target for target in job.targets if _may_reach_gpu(target)]
     watched = [(entry, _float_layers(session.model.subgraphs[entry.subgraph])) for entry in session.entries]
     if not targets or not any(layers for _, layers in watched):
         return
-    hosts = [host for host in choose_hosts(session.settings, candidate.targets) if host.runtime != "tflm"]
+    hosts = [host for host in choose_hosts(session.settings, job.targets) if host.runtime != "tflm"]
     if not hosts:
-        candidate.report.skip("float16", "it needs a run on LiteRT")
+        session.skip("float16", "it needs a run on LiteRT")
     elif session.host == hosts[0]:
         target = next((target for target in targets if target.accelerator), targets[0])
         try:
             findings = _findings(session, [pair for pair in watched if pair[1]])
         except (GateError, RuntimeFailure) as error:
-            candidate.report.skip("float16", str(error))
+            session.skip("float16", str(error))
         else:
             session.report(finding.replace(target=target.name) for finding in findings)
 
@@ -86,14 +86,14 @@ def _findings(session: Session, watched: list[tuple[Entry, list[Operator]]]) -> 
 def _check_entry(session: Session, runtime: HostRuntime, entry: Entry, layers: list[Operator]) -> Iterator[Finding]:
     from tflite_gate.rewrite.writer import with_outputs
 
-    model, report = session.model, session.candidate.report
+    model = session.model
     graph = model.subgraphs[entry.subgraph]
     tensors = [index for layer in layers for index in layer.outputs if graph.tensors[index].type == "float32"]
     size = sum(graph.tensors[index].nbytes for index in tensors)
     if size > _MOST_BYTES_A_CASE:
         raise GateError(f"the float tensors take {format_size(size)} together, over the limit of 1 GiB")
     if any(layer.subgraphs for layer in layers):
-        report.skip("float16", "the values inside loops, branches and composite operators")
+        session.skip("float16", "the values inside loops, branches and composite operators")
     shown = with_outputs(model, tensors, entry.subgraph)
     runtime.load(shown)
     probe = next(it for it in session.host.entries(shown) if it.key == entry.key)

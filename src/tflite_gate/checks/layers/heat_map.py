@@ -20,7 +20,7 @@ from matplotlib.patches import Patch
 from tflite_gate.checks.layers.measure import Error, Meter, decibels
 from tflite_gate.core.errors import GateError
 from tflite_gate.core.measurements import LayerReport
-from tflite_gate.core.paths import relative_path
+from tflite_gate.core.paths import display_path
 from tflite_gate.core.report import ModelReport
 from tflite_gate.core.units import count
 from tflite_gate.data.arrays import Array
@@ -48,7 +48,7 @@ def save_heat_map(path: str, report: ModelReport, meters: Sequence[Meter], cases
         with open(path, "wb") as file:
             file.write(picture.getvalue())
     except OSError as error:
-        raise GateError(f"cannot write the heat map {relative_path(path)}: {error.strerror}") from None
+        raise GateError(f"cannot write the heat map {display_path(path)}: {error.strerror}") from None
     return picture.getvalue()
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 
@@ -11,9 +11,10 @@ from tflite_gate.checks.hosts import runnable
 from tflite_gate.checks.layers.divergence import Side, compare_sides
 from tflite_gate.checks.trial import without_checkpoint_operators
 from tflite_gate.core.errors import GateError
+from tflite_gate.core.findings import Result
 from tflite_gate.model.files import read_model
 from tflite_gate.model.graph import Model
-from tflite_gate.project.job import Candidate
+from tflite_gate.project.job import Job
 from tflite_gate.project.settings import Settings, device_settings
 from tflite_gate.runners.host import Host, HostRuntime, choose_hosts, host_for
 from tflite_gate.runners.native import NativeRuntime
@@ -48,23 +49,23 @@ class Sides:
         return given or [None, None]
 
 
-def locate(candidate: Candidate, sides: Sides) -> None:
-    settings = candidate.settings
-    first = runnable(candidate.model, settings)
+def locate(job: Job, sides: Sides) -> Iterator[Result]:
+    settings = job.settings
+    first = runnable(job.model, settings)
     second = runnable(read_model(sides.other, sides.other), settings) if sides.other else first
     hosts = sides.hosts(settings)
     if not sides.other and hosts[0] == hosts[1]:
         raise GateError(f"both sides are {hosts[0].environment}; give another --runtime, --kernels or model")
-    paths = [f"{path} on " if sides.other else "" for path in (candidate.report.path, sides.other)]
+    paths = [f"{path} on " if sides.other else "" for path in (job.name, sides.other)]
     with ExitStack() as stack:
         opened = [
             Side(f"{path}{host.environment}", model, stack.enter_context(HostRuntime(host, settings)))
             for path, model, host in zip(paths, (first, second), hosts, strict=True)
         ]
         try:
-            compare_sides(candidate, *opened)
+            yield from compare_sides(job, *opened)
         except RuntimeFailure as failure:
-            candidate.report.findings.append(failure.finding)
+            yield failure.finding
 
 
 class _Delegated(NativeRuntime):
@@ -75,15 +76,15 @@ class _Delegated(NativeRuntime):
         require_delegation(self)
 
 
-def locate_on_device(candidate: Candidate, sides: Sides, device: str, delegates: Sequence[str]) -> None:
+def locate_on_device(job: Job, sides: Sides, device: str, delegates: Sequence[str]) -> Iterator[Result]:
     """The first side is the host, unless there are two models or two delegates."""
-    settings, own = candidate.settings, device_settings(candidate.settings)
+    settings, own = job.settings, device_settings(job.settings)
     delegates = delegates or own.delegates[:1]
     is_against_host = not sides.other and len(delegates) == 1
     _check_options(sides, delegates, is_against_host)
-    first = without_checkpoint_operators(candidate.model)
+    first = without_checkpoint_operators(job.model)
     second = without_checkpoint_operators(read_model(sides.other, sides.other)) if sides.other else first
-    labels = [f"{path} with " if sides.other else "" for path in (candidate.report.path, sides.other)]
+    labels = [f"{path} with " if sides.other else "" for path in (job.name, sides.other)]
     with ExitStack() as stack:
         installed = stack.enter_context(open_device(device, own))
 
@@ -97,9 +98,9 @@ def locate_on_device(candidate: Candidate, sides: Sides, device: str, delegates:
         else:
             left = on_device(labels[0], first, delegates[0])
         try:
-            compare_sides(candidate, left, on_device(labels[1], second, delegates[-1]))
+            yield from compare_sides(job, left, on_device(labels[1], second, delegates[-1]))
         except RuntimeFailure as failure:
-            candidate.report.findings.append(failure.finding)
+            yield failure.finding
 
 
 def _check_options(sides: Sides, delegates: Sequence[str], is_against_host: bool) -> None:

@@ -14,7 +14,7 @@ from tflite_gate.checks.outputs import CHECKPOINT_DRIFT, CHECKPOINT_TRAINING
 from tflite_gate.checks.trial import Trial
 from tflite_gate.core.errors import GateError
 from tflite_gate.core.findings import Finding, Location
-from tflite_gate.core.paths import relative_path
+from tflite_gate.core.paths import display_path
 from tflite_gate.core.progress import tracked
 from tflite_gate.core.units import count, format_shape, some
 from tflite_gate.data import all_cases
@@ -46,12 +46,12 @@ class _CheckpointRun:
     def results(self, made_for: Sequence[Entry]) -> Iterator[CaseResult]:
         runtime = self._trial.runtime
         runtime.load(self.model)
-        cases = all_cases(self._trial.candidate.model, made_for, self.settings)
+        cases = all_cases(self._trial.job.model, made_for, self.settings)
         return tracked(evaluate(runtime, cases, self.entries, made_for), "checkpoints")
 
 
 def record_checkpoints(trial: Trial) -> Golden | None:
-    watched = find_checkpoints(trial.candidate.model, trial.settings)
+    watched = find_checkpoints(trial.job.model, trial.settings)
     if not watched:
         return None
     run = _CheckpointRun(trial, watched)
@@ -65,17 +65,17 @@ def save_checkpoints(trial: Trial, golden: Golden | None) -> list[str]:
     """Returns what changed."""
     folder = _folder(trial)
     if golden:
-        stored = f"stored {count(len(golden.manifest.entries[0].outputs), 'checkpoint')} in {relative_path(folder)}"
+        stored = f"stored {count(len(golden.manifest.entries[0].outputs), 'checkpoint')} in {display_path(folder)}"
         return [stored] if save_golden(folder, golden) else []
     if not os.path.isdir(folder):
         return []
     remove_golden(folder)
-    return [f"removed {relative_path(folder)}, as the model has no checkpoints now"]
+    return [f"removed {display_path(folder)}, as the model has no checkpoints now"]
 
 
 def verify_checkpoints(trial: Trial) -> str | None:
     """Reports on the checkpoints, and returns what they add to a failure of the outputs."""
-    watched = find_checkpoints(trial.candidate.model, trial.settings)
+    watched = find_checkpoints(trial.job.model, trial.settings)
     if not watched and not os.path.isdir(_folder(trial)):
         return None
     run = _CheckpointRun(trial, watched) if watched else None
@@ -128,7 +128,7 @@ def _usable_golden(trial: Trial, entries: Sequence[Entry]) -> Golden | None:
     except DamagedGolden as damage:
         golden, problem = None, str(damage)
     if problem:
-        message = f"the checkpoints' golden {relative_path(_folder(trial))} {problem}"
+        message = f"the checkpoints' golden {display_path(_folder(trial))} {problem}"
         trial.report([GOLDEN_MISSING.finding(message, f"Run `{trial.update_command()}` and commit it.")])
     return None if problem else golden
 
@@ -150,7 +150,7 @@ class TrainingValues:
 
     def __init__(self, watched: Watched, path: str, port: Port, tolerance: Tolerance) -> None:
         self._watched = watched
-        self._name = relative_path(path)
+        self._name = display_path(path)
         self._drift = OutputDrift(port, str(watched), tolerance, None, against="training")
         self._samples = 0
         try:

@@ -12,7 +12,7 @@ from tflite_gate.checks.outputs.reviews import Health
 from tflite_gate.checks.trial import Review, SomeTrial, Trial
 from tflite_gate.core.errors import GateError
 from tflite_gate.core.findings import Finding
-from tflite_gate.core.paths import relative_path
+from tflite_gate.core.paths import display_path
 from tflite_gate.core.progress import tracked
 from tflite_gate.core.units import format_size
 from tflite_gate.data import all_cases
@@ -22,7 +22,7 @@ from tflite_gate.goldens.manifest import DamagedGolden
 from tflite_gate.goldens.orphans import find_orphans
 from tflite_gate.goldens.rules import GOLDEN_MISSING, GOLDEN_SIZE, OUTPUT_NON_FINITE, OUTPUT_SHAPE
 from tflite_gate.goldens.store import load_golden, save_golden, stored_bytes
-from tflite_gate.project.job import Candidate
+from tflite_gate.project.job import Job
 from tflite_gate.project.layout import MANIFEST, golden_folders, model_of
 from tflite_gate.runners.runner import evaluate
 
@@ -86,14 +86,14 @@ def _usable_golden(trial: Trial) -> Golden | None:
 
 
 def _rename(trial: Trial, message: str) -> Finding | None:
-    project, digest = trial.candidate.project, trial.new_manifest().model_sha256
-    for folder, manifest in find_orphans(project).items():
+    project, digest = trial.job.project, trial.new_manifest().model_sha256
+    for folder, manifest in find_orphans(project, trial.job.tree).items():
         if manifest.model_sha256 == digest and os.path.basename(folder) == os.path.basename(trial.folder):
-            before = relative_path(model_of(project, folder))
+            before = display_path(model_of(project, folder))
             command = shlex.join([*shlex.split(trial.update_command()), "--prune"])
             return GOLDEN_MISSING.finding(
                 f"{message}; the model was renamed from {before}",
-                f"Move {relative_path(folder)} there, or run `{command}`.",
+                f"Move {display_path(folder)} there, or run `{command}`.",
                 details={"renamed_from": before},
             )
     return None
@@ -141,7 +141,7 @@ def _changes(trial: Trial, old: Golden, new: Golden) -> list[str]:
         return [*changed, mismatch]
     comparison = Comparison(old, trial.entries, trial.settings)
     trial.load()
-    cases = all_cases(trial.candidate.model, made_for, trial.settings)
+    cases = all_cases(trial.job.model, made_for, trial.settings)
     try:
         for result in tracked(evaluate(trial.runtime, cases, trial.entries, made_for), "comparing"):
             comparison.add(result)
@@ -151,8 +151,8 @@ def _changes(trial: Trial, old: Golden, new: Golden) -> list[str]:
     return changed + (comparison.changes() or ["no output moved"])
 
 
-def size_findings(candidate: Candidate) -> Iterator[Finding]:
-    folders = golden_folders(candidate.project, candidate.report.path, candidate.report.member)
+def size_findings(job: Job) -> Iterator[Finding]:
+    folders = golden_folders(job.project, job.path, job.member)
     size = sum(map(stored_bytes, folders))
     if size > LARGE_GOLDEN_BYTES:
         yield GOLDEN_SIZE.finding(

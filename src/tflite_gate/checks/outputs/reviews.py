@@ -168,9 +168,9 @@ class Repeats:
         elif session.host.runtime == "tflm":
             return
         elif threads == 1:
-            session.candidate.report.skip("threads", "the config sets `threads: 1`")
+            session.skip("threads", "the config sets `threads: 1`")
         elif session.settings.memory_limit:
-            session.candidate.report.skip("threads", "their stacks would count against `memory_limit`")
+            session.skip("threads", "their stacks would count against `memory_limit`")
         else:
             session.load(threads)
             if disagreement := self._disagreement(session, cases, made_for, f"with {threads} threads"):

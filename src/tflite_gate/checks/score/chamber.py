@@ -11,7 +11,7 @@ from math import isfinite
 
 from tflite_gate.core.errors import GateError
 from tflite_gate.core.measurements import Series
-from tflite_gate.core.paths import relative_path
+from tflite_gate.core.paths import display_path
 from tflite_gate.core.units import count, some
 from tflite_gate.data.case import Misfit
 from tflite_gate.data.tables import Row, Table, is_number
@@ -41,15 +41,15 @@ def read_chamber(path: str, model_path: str, settings: CsvSettings) -> Series:
     try:
         steps = list(_Sheet(Table(path, CsvSettings(decimal=settings.decimal))).steps(model_path))
     except OSError as error:
-        raise GateError(f"cannot read the chamber file {relative_path(path)}: {error.strerror}") from None
+        raise GateError(f"cannot read the chamber file {display_path(path)}: {error.strerror}") from None
     except (Misfit, UnicodeError) as misfit:
-        raise GateError(f"the chamber file {relative_path(path)}: {misfit}") from None
+        raise GateError(f"the chamber file {display_path(path)}: {misfit}") from None
     failed: Counter[float] = Counter()
     for celsius, runs, good in steps:
         failed[celsius] += runs - good
     total, low, high = sum(runs for _, runs, _ in steps), min(failed), max(failed)
     faults = _by_temperature({celsius: number for celsius, number in sorted(failed.items()) if number})
-    return Series(relative_path(path), total, total - failed.total(), faults, (low, high), is_imported=True)
+    return Series(display_path(path), total, total - failed.total(), faults, (low, high), is_imported=True)
 
 
 def _by_temperature(failed: dict[float, int]) -> dict[str, int]:

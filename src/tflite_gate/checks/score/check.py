@@ -6,21 +6,20 @@ import gc
 import json
 import os
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator
 from contextlib import suppress
-from time import perf_counter
 
 from tflite_gate.checks.score import SCORE_INCOMPLETE, SCORE_LOW, SCORE_STALE
-from tflite_gate.checks.score.parts import Measure, combine, robustness, speed
-from tflite_gate.core.errors import GateError, need_numpy
-from tflite_gate.core.findings import Finding
+from tflite_gate.checks.score.chamber import read_chamber
+from tflite_gate.checks.score.endurance import endure_on_devices
+from tflite_gate.checks.score.parts import Measure, combine, measure_accuracy, robustness, speed
+from tflite_gate.core.errors import GateError
+from tflite_gate.core.findings import Finding, Result, Skipped
 from tflite_gate.core.measurements import Score
-from tflite_gate.core.report import ModelReport, Report, TierReport
 from tflite_gate.fallback import FORMAT_VERSION, METADATA_NAME, ScoreError, read_score, weights_digest
-from tflite_gate.model.files import is_c_source, read_model, stored_models
-from tflite_gate.project.job import Candidate
-from tflite_gate.project.selection import Job
-from tflite_gate.project.settings import DeviceChoice, device_settings, score_settings
+from tflite_gate.model.files import is_c_source, read_model
+from tflite_gate.project.job import Job
+from tflite_gate.project.settings import ScoreSettings, device_settings, score_settings
 from tflite_gate.rewrite.metadata import set_entry
 
 _LEFT_OUT = Measure(None, "its weight is 0")
@@ -34,76 +33,49 @@ _FIXES = {
 _ENTRY_BYTES = 320  # room for any score, so that the next one fits in its place
 
 
-def add_scores(report: Report, jobs: Sequence[Job], choice: DeviceChoice, embed: bool = False) -> None:
-    """`report` is that of the tiers, for these jobs and perhaps others."""
-    need_numpy("scoring a model")
-    by_path = {job.path: job for job in jobs}
-    report.tiers.append(tier := TierReport("score", 0, 0.0))
-    for model in report.models:
-        if (job := by_path.get(model.path)) is None:
-            continue
-        if model.status != "pass":
-            model.skip("score", "the model did not pass the tiers before it")
-            continue
-        start = perf_counter()
-        try:
-            _score_model(job, model, choice, embed)
-        except GateError as error:
-            model.error = str(error)
-        tier.seconds += perf_counter() - start
-        tier.models += 1
-        model.tiers.append(tier.name)
-        model.judge(job.settings.rules, report.strict)
-
-
-def add_host_scores(report: Report, jobs: Sequence[Job]) -> None:
-    """Scores the models that need no device, and lists the others' scores as skipped."""
-    add_scores(report, [job for job in jobs if not _needs_a_device(job)], DeviceChoice())
-    left = {job.path for job in jobs if _needs_a_device(job)}
-    for model in (model for model in report.models if model.path in left):
-        model.skip("score", "it needs a device, so its minimum is left to the device job")
-
-
-def _needs_a_device(job: Job) -> bool:
-    score = score_settings(job.settings)
-    is_all_imported = score.chamber and job.settings.device is None
-    return bool(score.weights["speed"] or (score.weights["robustness"] and not is_all_imported))
-
-
-def _score_model(job: Job, report: ModelReport, choice: DeviceChoice, embed: bool) -> None:
+def score_model(job: Job) -> Iterator[Result]:
+    embed, settings = job.options.embed, _settings_of(job)
     if embed and is_c_source(job.path):
         raise GateError("a C array cannot take a score: embed it in the .tflite file, then run `tflite-gate export`")
-    report.score = score = _measure(job, report, choice, embed)
-    report.findings += _findings(score)
-    for part in score.unmeasured:
-        report.skip(f"{part.name} score", part.detail)
+    if not embed:
+        yield from _stale_findings(job.stored.data)
+    score = yield from _measure(job, settings)
+    yield score
+    yield from _findings(score)
+    yield from (Skipped(f"{part.name} score", part.detail) for part in score.unmeasured)
     if embed and score.value is not None:
         embed_score(job.path, score)
         score.is_embedded = True
 
 
-def _measure(job: Job, report: ModelReport, choice: DeviceChoice, embed: bool) -> Score:
-    from tflite_gate.checks.score.chamber import read_chamber
-    from tflite_gate.checks.score.endurance import endure_on_devices
-    from tflite_gate.checks.score.parts import measure_accuracy
+def why_it_needs_a_device(job: Job) -> str | None:
+    """Returns the reason why a run on this machine alone cannot give the model's score, if it cannot."""
+    score = _settings_of(job)
+    is_all_imported = score.chamber and job.settings.device is None
+    if score.weights["speed"] or (score.weights["robustness"] and not is_all_imported):
+        return "it needs a device, so its minimum is left to the device job"
+    return None
 
-    stored = next(stored for stored in stored_models(job.path) if stored.member == report.member)
-    candidate, settings = Candidate(job.project, job.settings, stored, report), score_settings(job.settings)
-    weights, digest = settings.weights, weights_digest(stored.data)
-    if not embed:
-        report.findings += _stale_findings(stored.data)
-    # First, so that a mistake in a file costs no time on the devices.
+
+def _settings_of(job: Job) -> ScoreSettings:
+    settings, options = score_settings(job.settings), job.options
+    minimum = settings.minimum if options.minimum_score is None else options.minimum_score or None
+    return settings.replace(minimum=minimum, chamber=options.chamber or settings.chamber)
+
+
+def _measure(job: Job, settings: ScoreSettings) -> Generator[Result, None, Score]:
+    weights = settings.weights
+    # These come first, so that a mistake in a file costs no time on the devices.
     imported = [read_chamber(path, job.path, job.settings.csv) for path in settings.chamber]
-    accuracy = measure_accuracy(candidate) if weights["accuracy"] else _LEFT_OUT
-    has_devices = choice.devices or choice.delegates or job.settings.device is not None
-    wants_devices = has_devices and (weights["speed"] or weights["robustness"])
-    measured = endure_on_devices(candidate, choice, settings.runs) if wants_devices else []
+    accuracy = (yield from measure_accuracy(job)) if weights["accuracy"] else _LEFT_OUT
+    wants_devices = job.uses_devices and (weights["speed"] or weights["robustness"])
+    measured = (yield from endure_on_devices(job, settings.runs)) if wants_devices else []
     series, budget = [*(measured or ()), *imported], device_settings(job.settings).latency_budget
     parts = {"accuracy": accuracy, "speed": speed(series, budget), "robustness": robustness(series, settings.runs)}
     if measured is None:
         parts |= {"speed": _FAILED, "robustness": _FAILED}
     parts |= {name: _LEFT_OUT for name, weight in weights.items() if not weight}
-    return combine(parts, settings).replace(series=series, weights_sha256=digest)
+    return combine(parts, settings).replace(series=series, weights_sha256=weights_digest(job.stored.data))
 
 
 def _findings(score: Score) -> Iterator[Finding]:

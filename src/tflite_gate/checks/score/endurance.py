@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from time import monotonic
@@ -15,8 +15,8 @@ from tflite_gate.checks.device.coverage import measure_coverage
 from tflite_gate.checks.device.trial import DeviceTrial, on_each_device, realism
 from tflite_gate.checks.latency.timer import WARM_UP_RUNS
 from tflite_gate.core.errors import GateError, suggestion
-from tflite_gate.core.measurements import Series
-from tflite_gate.core.report import ModelReport
+from tflite_gate.core.findings import Finding, Result
+from tflite_gate.core.measurements import DeviceReport, Series
 from tflite_gate.core.units import count
 from tflite_gate.data.case import Case
 from tflite_gate.data.generated import generated_cases
@@ -26,8 +26,7 @@ from tflite_gate.goldens.golden import Golden, Recorder, count_non_finite
 from tflite_gate.goldens.manifest import DamagedGolden
 from tflite_gate.goldens.store import load_golden
 from tflite_gate.model.ports import Entry, pair_entries
-from tflite_gate.project.job import Candidate
-from tflite_gate.project.settings import DeviceChoice
+from tflite_gate.project.job import Job
 from tflite_gate.runners.native import NativeRuntime, wire
 from tflite_gate.runners.native.installed import Option
 from tflite_gate.runners.runner import Call, CaseResult, Reply, call_for, evaluate
@@ -57,19 +56,20 @@ class _Replay:
         return (reply for _, reply in zip(calls, self.replies, strict=True))
 
 
-def endure_on_devices(candidate: Candidate, choice: DeviceChoice, runs: int) -> list[Series] | None:
+def endure_on_devices(job: Job, runs: int) -> Generator[Result, None, list[Series] | None]:
     """One series for each device and delegate. None if any of them failed the model, which a finding explains."""
-    report = ModelReport(candidate.report.path, candidate.report.member)
     series: dict[tuple[str, str], Series] = {}
 
     def work(trial: DeviceTrial) -> None:
         series[trial.result.id, trial.result.delegate] = _endure(trial, runs)
 
-    try:
-        on_each_device(Candidate(candidate.project, candidate.settings, candidate.stored, report), choice, False, work)
-    finally:
-        candidate.report.findings += report.findings
-    return [series[it.id, it.delegate] for it in report.devices] if len(series) == len(report.devices) else None
+    devices = []
+    for result in on_each_device(job.replace(options=job.options.replace(strict=False)), work):
+        if isinstance(result, DeviceReport):
+            devices.append(result)
+        elif isinstance(result, Finding):
+            yield result
+    return [series[it.id, it.delegate] for it in devices] if len(series) == len(devices) else None
 
 
 def _endure(trial: DeviceTrial, length: int) -> Series:
@@ -184,7 +184,7 @@ def _realistic_cases(trial: DeviceTrial, entries: list[Entry]) -> Iterator[Case]
         hint = suggestion(str(wanted), keys) if keys else "it has no signatures"
         raise GateError(f"`latency_signature` names '{wanted}', which the model does not have; {hint}")
     has_samples = False
-    for sample in sample_cases(trial.settings.inputs, trial.candidate.model, entries, trial.settings):
+    for sample in sample_cases(trial.settings.inputs, trial.job.model, entries, trial.settings):
         if sample.entry == entry:
             has_samples = True
             yield sample

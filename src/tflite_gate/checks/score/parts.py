@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from math import floor
 from statistics import fmean
 from typing import NamedTuple
@@ -10,10 +10,10 @@ from typing import NamedTuple
 from tflite_gate.checks.accuracy import ACCURACY_LIMIT
 from tflite_gate.checks.accuracy.check import check_accuracy
 from tflite_gate.checks.hosts import on_each_host
+from tflite_gate.core.findings import Finding, Result
 from tflite_gate.core.measurements import AccuracyReport, MetricReport, Score, ScorePart, Series
-from tflite_gate.core.report import ModelReport
 from tflite_gate.core.units import count
-from tflite_gate.project.job import Candidate
+from tflite_gate.project.job import Job
 from tflite_gate.project.settings import MetricSettings, ScoreSettings, Settings
 
 DEFAULT_SNR_DB = 20.0
@@ -63,29 +63,28 @@ def _tenths(value: float) -> float:
     return floor(value * 10 + 1e-9) / 10
 
 
-def measure_accuracy(candidate: Candidate) -> Measure:
+def measure_accuracy(job: Job) -> Generator[Result, None, Measure]:
     """The lowest over the model's runtimes. What the simulation tier has measured is not measured again."""
-    if not candidate.settings.dataset:
+    if not job.settings.dataset:
         return Measure(None, "the config names no `dataset`")
-    passes = candidate.report.accuracy
+    passes = job.so_far.accuracy
     if not any(metric.snr_db is not None for accuracy in passes for metric in accuracy.metrics):
-        passes = _run_under_noise(candidate)
-    measures = [_measure(accuracy, candidate.settings) for accuracy in passes]
+        passes = yield from _run_under_noise(job)
+    measures = [_measure(accuracy, job.settings) for accuracy in passes]
     unlabelled = Measure(None, "the dataset has no labels, or the model did not run on it")
     return min(measures, key=lambda it: -1 if it.value is None else it.value, default=unlabelled)
 
 
-def _run_under_noise(candidate: Candidate) -> list[AccuracyReport]:
+def _run_under_noise(job: Job) -> Generator[Result, None, list[AccuracyReport]]:
     """Empty if a runtime fails. The metrics' limits are left to `simulate`."""
-    settings = candidate.settings
+    settings = job.settings
     metrics = {name: options for name, options in settings.metrics.items() if name != _AGREEMENT}
     levels = settings.snr or (() if any(options.at_snr for options in metrics.values()) else (DEFAULT_SNR_DB,))
     settings = settings.replace(snr=levels, metrics=metrics, reference=None)
-    own = Candidate(candidate.project, settings, candidate.stored, ModelReport(candidate.report.path))
-    on_each_host(own, check_accuracy)
-    failures = [it for it in own.report.findings if it.severity == "error" and it.rule != ACCURACY_LIMIT.id]
-    candidate.report.findings += failures
-    return [] if failures else own.report.accuracy
+    results = list(on_each_host(job.replace(settings=settings), check_accuracy))
+    findings = (result for result in results if isinstance(result, Finding))
+    yield from (failures := [it for it in findings if it.severity == "error" and it.rule != ACCURACY_LIMIT.id])
+    return [] if failures else [result for result in results if isinstance(result, AccuracyReport)]
 
 
 def _measure(accuracy: AccuracyReport, settings: Settings) -> Measure:

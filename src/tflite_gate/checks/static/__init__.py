@@ -2,82 +2,75 @@
 
 from __future__ import annotations
 
-from tflite_gate.checks.static.subject import Subject
-from tflite_gate.core.report import Memory, TargetReport
+from tflite_gate.checks import STATIC_FAMILIES
+from tflite_gate.core.findings import Finding, Skipped
+from tflite_gate.core.records import Record
+from tflite_gate.core.report import Memory, Mode, TargetReport
 from tflite_gate.model.arithmetic import quantization_mode
 from tflite_gate.targets.arena import plan_memory
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator
+    from collections.abc import Iterator
 
-    from tflite_gate.core.findings import Finding
-    from tflite_gate.project.job import Candidate
+    from tflite_gate.core.findings import Result
+    from tflite_gate.model.graph import Model
+    from tflite_gate.project.job import Job
+    from tflite_gate.project.resolver import Build
+    from tflite_gate.project.settings import Settings
     from tflite_gate.targets.target import Target
 
-# Each family with the targets that it applies to. The hook imports only those that it needs.
-FAMILIES: dict[str, Callable[[Target], bool]] = {
-    "operators": lambda target: True,
-    "resolver": lambda target: target.runtime == "tflm",
-    "quantization": lambda target: True,
-    "kernels": lambda target: True,
-    "weights": lambda target: True,
-    "shapes": lambda target: True,
-    "precision": lambda target: True,
-    "speed": lambda target: target.runtime == "tflm",
-    "contract": lambda target: True,
-    "metadata": lambda target: True,
-    "custom_options": lambda target: True,
-    "memory": lambda target: True,
-    "gpu": lambda target: target.accelerator == "gpu",
-    "accelerators": lambda target: True,
-    "c_array": lambda target: True,
-}
+
+class Subject(Record):
+    """One model on one target, as a family's `check(subject)` is given it. `builds` are those of its resolver."""
+
+    job: Job
+    model: Model
+    mode: str | None
+    target: Target
+    memory: Memory
+    builds: list[Build]
+
+    @property
+    def settings(self) -> Settings:
+        return self.job.settings
 
 
-def check_model(candidate: Candidate) -> None:
-    report = candidate.report
-    file_size = len(candidate.stored.data)
-    report.targets = [TargetReport(target.name, Memory(flash_bytes=file_size)) for target in candidate.targets]
-    _check_storage(candidate)
-    report.mode = quantization_mode(candidate.model)
-    for target, result in zip(_targets_with_resolver(candidate), report.targets, strict=True):
-        result.memory = plan_memory(candidate.model, target)
-        subject = Subject(candidate, candidate.model, target, result.memory)
-        for check in families(target):
-            for finding in check(subject):
-                finding.target = target.name
-                report.findings.append(finding)
+def check_model(job: Job) -> Iterator[Result]:
+    # These come first, so that a file that is no model still fails on each target.
+    reports = [TargetReport(target.name, Memory(flash_bytes=len(job.stored.data))) for target in job.targets]
+    yield from reports
+    yield from _check_storage(job)
+    model = job.model
+    yield Mode(mode := quantization_mode(model))
+    builds = job.resolver_builds()
+    if builds and not any(target.runtime.has_resolver for target in job.targets):
+        yield Skipped("resolver-missing-op", "`resolver:` is set, but no target runs TFLite Micro")
+    for target, report in zip(job.targets, reports, strict=True):
+        target = _with_registered_operators(target, model, builds)
+        report.memory = plan_memory(model, target)
+        subject = Subject(job, model, mode, target, report.memory, builds)
+        for family in (name for name, applies in STATIC_FAMILIES.items() if applies(job, target)):
+            for result in __import__(f"{__name__}.{family}", fromlist=["check"]).check(subject):
+                yield result.replace(target=target.name) if isinstance(result, Finding) else result
 
 
-def _check_storage(candidate: Candidate) -> None:
-    candidate.report.findings += candidate.stored.findings
-    candidate.report.skipped += candidate.stored.skipped
-    if array := candidate.stored.array:
+def _check_storage(job: Job) -> Iterator[Result]:
+    yield from job.stored.findings
+    yield from job.stored.skipped
+    if array := job.stored.array:
         from tflite_gate.checks.static.c_array import check_freshness
 
         if array.fault is None:
-            candidate.report.findings += check_freshness(candidate, array)
-    elif candidate.settings.source:
-        candidate.report.skip("c-array-stale", "`source:` is set, but this model is not a C array")
+            yield from check_freshness(job, array)
+    elif job.settings.source:
+        yield Skipped("c-array-stale", "`source:` is set, but this model is not a C array")
 
 
-def _targets_with_resolver(candidate: Candidate) -> list[Target]:
+def _with_registered_operators(target: Target, model: Model, builds: list[Build]) -> Target:
     """A custom operator that the firmware's resolver adds is registered, for every rule."""
-    if not candidate.settings.resolver:
-        return candidate.targets
+    if not builds or not target.runtime.has_resolver:
+        return target
     from tflite_gate.project.resolver import custom_operators
 
-    added = custom_operators(candidate, candidate.settings.resolver)
-    if all(target.runtime != "tflm" for target in candidate.targets):
-        candidate.report.skip("resolver-missing-op", "`resolver:` is set, but no target runs TFLite Micro")
-    return [
-        target.replace(custom_operators=target.custom_operators | added) if target.runtime == "tflm" else target
-        for target in candidate.targets
-    ]
-
-
-def families(target: Target) -> Iterator[Callable[[Subject], Iterator[Finding]]]:
-    for name, applies_to in FAMILIES.items():
-        if applies_to(target):
-            yield __import__(f"{__name__}.{name}", fromlist=["check"]).check
+    return target.replace(custom_operators=target.custom_operators | custom_operators(model, builds))

@@ -7,23 +7,23 @@ from collections.abc import Iterator
 
 from tflite_gate.core.errors import GateError
 from tflite_gate.core.files import map_file
-from tflite_gate.core.findings import Finding, Location
-from tflite_gate.core.paths import relative_path
+from tflite_gate.core.findings import Finding, Location, Result, Skipped
+from tflite_gate.core.paths import display_path
 from tflite_gate.core.units import format_size
 from tflite_gate.model.c.arrays import CArray
 from tflite_gate.model.c.rules import C_ARRAY_CONST, C_ARRAY_STALE
 from tflite_gate.model.c.storage import stem, words
 from tflite_gate.model.faults import foreign_format
-from tflite_gate.project.job import Candidate
+from tflite_gate.project.job import Job
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from tflite_gate.checks.static.subject import Subject
+    from tflite_gate.checks.static import Subject
 
 
-def check(subject: Subject) -> Iterator[Finding]:
+def check(subject: Subject) -> Iterator[Result]:
     """An array that is not const is fatal where the RAM cannot hold its copy."""
-    stored, target = subject.candidate.stored, subject.target
+    stored, target = subject.job.stored, subject.target
     for finding in stored.findings:
         if finding.rule != C_ARRAY_CONST.id or target.ram is None:
             continue
@@ -33,30 +33,28 @@ def check(subject: Subject) -> Iterator[Finding]:
             yield C_ARRAY_CONST.finding(message, finding.fix, finding.location, severity="error")
 
 
-def check_freshness(candidate: Candidate, array: CArray) -> Iterator[Finding]:
-    configured, beside = candidate.settings.source, _models_beside(candidate.report.path)
+def check_freshness(job: Job, array: CArray) -> Iterator[Result]:
+    configured, beside = job.settings.source, _models_beside(job.path)
     if configured and (problem := _unusable(configured)):
-        raise GateError(f"source {relative_path(configured)}: {problem}")
+        raise GateError(f"source {display_path(configured)}: {problem}")
     if configured and _may_be_source(configured, array):
         sources, beside = [configured], []
     else:
-        sources = _named_alike(beside, array, candidate.report.path)
+        sources = _named_alike(beside, array, job.path)
     if not sources:
         reason = f"no .tflite file beside it is named like {array.name}; name one with `source:` in the config"
-        candidate.report.skip(C_ARRAY_STALE.id, reason)
+        yield Skipped(C_ARRAY_STALE.id, reason)
     elif problem := _unusable(sources[0]):
-        candidate.report.skip(C_ARRAY_STALE.id, f"{relative_path(sources[0])}: {problem}")
+        yield Skipped(C_ARRAY_STALE.id, f"{display_path(sources[0])}: {problem}")
     elif not any(_holds(array.data, source) for source in sources):
-        yield _stale(
-            array, relative_path(sources[0]), next((path for path in beside if _holds(array.data, path)), None)
-        )
+        yield _stale(array, display_path(sources[0]), next((path for path in beside if _holds(array.data, path)), None))
 
 
 def _stale(array: CArray, source: str, twin: str | None) -> Finding:
     size = os.path.getsize(source)
     sizes = f"both have {size:,} bytes" if size == len(array.data) else f"{len(array.data):,} bytes against {size:,}"
     return C_ARRAY_STALE.finding(
-        f"{array} differs from {source} ({sizes})" + (f", and equals {relative_path(twin)}" if twin else ""),
+        f"{array} differs from {source} ({sizes})" + (f", and equals {display_path(twin)}" if twin else ""),
         f"Replace it with the output of `tflite-gate export c-array {source} --name {array.name}`,"
         " or name its real source with `source:` in the config.",
         Location(line=array.line),

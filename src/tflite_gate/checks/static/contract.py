@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tflite_gate.core.errors import GateError
-from tflite_gate.core.findings import NOWHERE, Location, Rule
+from tflite_gate.core.findings import NOWHERE, Location, Result, Rule, Skipped
 from tflite_gate.core.records import Record
 from tflite_gate.core.units import count, format_shape, some
 from tflite_gate.model.graph import DETECTION
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterator, Sequence
     from typing import Any
 
-    from tflite_gate.checks.static.subject import Subject
+    from tflite_gate.checks.static import Subject
     from tflite_gate.core.findings import Finding
     from tflite_gate.model.graph import Model
     from tflite_gate.model.ports import Entry, Port
@@ -49,23 +49,23 @@ LABEL_COUNT = Rule(
 )
 
 
-def check(subject: Subject) -> Iterator[Finding]:
+def check(subject: Subject) -> Iterator[Result]:
     yield from _check_ports(subject)
     yield from _check_class_names(subject)
 
 
-def _check_ports(subject: Subject) -> Iterator[Finding]:
-    candidate, declared = subject.candidate, subject.settings.contract
-    folders = [] if declared else golden_folders(candidate.project, candidate.report.path, candidate.report.member)
+def _check_ports(subject: Subject) -> Iterator[Result]:
+    job, declared = subject.job, subject.settings.contract
+    folders = [] if declared else golden_folders(job.project, job.path, job.member)
     breaches: list[Breach] | None = None
     if declared or folders:
         breaches = against_config(subject.model, declared) if declared else against_goldens(subject.model, folders)
     if breaches is None:
-        subject.skip(IO_CONTRACT.id, "the model has no `contract` in the config, and no golden that can be read")
+        yield Skipped(IO_CONTRACT.id, "the model has no `contract` in the config, and no golden that can be read")
     accept = "change `contract` in the config" if declared else "run `tflite-gate golden update`"
     for breach in breaches or ():
         if breach.aspect == "shape" and _has_no_stored_shape(subject, breach):
-            subject.skip(IO_CONTRACT.id, "a custom operator sets an output's shape, which the file does not store")
+            yield Skipped(IO_CONTRACT.id, "a custom operator sets an output's shape, which the file does not store")
             continue
         rule = IO_REQUANTIZED if not declared and breach.aspect in ("scale", "zero_point") else IO_CONTRACT
         yield rule.finding(
@@ -194,11 +194,11 @@ def _check_class_names(subject: Subject) -> Iterator[Finding]:
 
 def _read(path: str, classes: int) -> list[str]:
     from tflite_gate.core.files import map_file
-    from tflite_gate.core.paths import relative_path
+    from tflite_gate.core.paths import display_path
     from tflite_gate.model.c.sniff import decode
     from tflite_gate.model.metadata import class_list
 
     try:
         return class_list(decode(map_file(path)).split("\n"), classes)
     except GateError as error:
-        raise GateError(f"the class names {relative_path(path)}: {error}") from None
+        raise GateError(f"the class names {display_path(path)}: {error}") from None

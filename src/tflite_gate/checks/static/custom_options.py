@@ -5,7 +5,7 @@ from __future__ import annotations
 from struct import calcsize, unpack
 
 from tflite_gate.core.errors import suggestion
-from tflite_gate.core.findings import Location, Rule
+from tflite_gate.core.findings import Location, Result, Rule, Skipped
 from tflite_gate.core.units import count
 from tflite_gate.model.flexbuffer import NotAFlexBuffer, decode_map
 from tflite_gate.model.graph import describe
@@ -16,8 +16,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
     from typing import Any
 
-    from tflite_gate.checks.static.subject import Subject
-    from tflite_gate.core.findings import Finding
+    from tflite_gate.checks.static import Subject
     from tflite_gate.project.settings import CustomOperator
 
 CUSTOM_OPTIONS = Rule(
@@ -49,7 +48,7 @@ _STRUCT_CODES = {
 }  # fmt: skip
 
 
-def check(subject: Subject) -> Iterator[Finding]:
+def check(subject: Subject) -> Iterator[Result]:
     declarations = subject.settings.custom_operators
     names = [code.name for code in subject.model.operator_codes if code.is_custom]
     for name in declarations:
@@ -61,7 +60,7 @@ def check(subject: Subject) -> Iterator[Finding]:
         yield from _check_operators(subject)
 
 
-def _check_operators(subject: Subject) -> Iterator[Finding]:
+def _check_operators(subject: Subject) -> Iterator[Result]:
 
     for graph, operator in subject.model.operators():
         if not operator.code.is_custom or is_flex(operator.code) or operator.name in COMPILED_FOR:
@@ -73,7 +72,7 @@ def _check_operators(subject: Subject) -> Iterator[Finding]:
             problems = list(_range_problems(values, known | (declared.ranges if declared else {}), declared))
         except UnreadableOptions as error:
             if not (declared or known):
-                subject.skip(CUSTOM_OPTIONS.id, f"those of {operator.name} are no FlexBuffer; declare their `layout`")
+                yield Skipped(CUSTOM_OPTIONS.id, f"those of {operator.name} are no FlexBuffer; declare their `layout`")
                 continue
             problems = [f"the options {error}"]
         for problem in problems:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from struct import unpack_from
 
 from tflite_gate.checks.static.operators import grouped, live_subgraphs
-from tflite_gate.core.findings import Location, Rule
+from tflite_gate.core.findings import Location, Result, Rule, Skipped
 from tflite_gate.core.units import count, format_shape
 from tflite_gate.model.graph import describe
 from tflite_gate.targets.gpu import Placement, is_too_new
@@ -14,7 +14,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from tflite_gate.checks.static.subject import Subject
+    from tflite_gate.checks.static import Subject
     from tflite_gate.core.findings import Finding
     from tflite_gate.model.graph import Operator, Tensor
 
@@ -59,7 +59,7 @@ _FAIL_AT_ZERO = ("RSQRT", "SQRT", "DIV", "LOG", "POW")
 _FULL_PRECISION = "or create the delegate with setPrecisionLossAllowed(false)."
 
 
-def check(subject: Subject) -> Iterator[Finding]:
+def check(subject: Subject) -> Iterator[Result]:
     placements = [Placement(graph) for graph in live_subgraphs(subject.model)]
     refused = (
         ((operator.name, placement.objections[operator.index]), (placement.graph, operator))
@@ -120,14 +120,14 @@ def _check_batch(placement: Placement, operators: list[Operator]) -> Iterator[Fi
                 return
 
 
-def _check_constants(subject: Subject, placement: Placement, operators: list[Operator]) -> Iterator[Finding]:
+def _check_constants(subject: Subject, placement: Placement, operators: list[Operator]) -> Iterator[Result]:
     graph = placement.graph
     for operator in operators:
         for tensor in (graph.tensors[index] for index in operator.inputs if index >= 0):
             if tensor.type != "float32" or len(tensor.data) < 4:
                 continue
             if len(tensor.data) > 4 * _MOST_ELEMENTS:
-                subject.skip(GPU_FLOAT16.id, f"it reads the first {_MOST_ELEMENTS:,} values of a constant")
+                yield Skipped(GPU_FLOAT16.id, f"it reads the first {_MOST_ELEMENTS:,} values of a constant")
             if operator.name not in _ONLY_COMPARE and (value := _overflow(tensor)):
                 problem = f"holds {value:g}, and float16 ends at {_LARGEST:g}"
                 fix = f"Use a smaller constant, such as -1e4 for a mask, {_FULL_PRECISION}"

@@ -6,14 +6,17 @@ from tflite_gate.core.findings import Location, Rule
 from tflite_gate.model.graph import describe
 from tflite_gate.targets.kernels.judge import find_faults
 from tflite_gate.targets.kernels.sizes import with_input_shapes
-from tflite_gate.targets.kernels.table import columns_for
+from tflite_gate.targets.kernels.table import tables_for
 from tflite_gate.targets.operators import has_operator, lacks_version
+from tflite_gate.targets.runtimes import (
+    LITERT,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from tflite_gate.checks.static.subject import Subject
+    from tflite_gate.checks.static import Subject
     from tflite_gate.core.findings import Finding
     from tflite_gate.model.graph import Operator, Tensor
     from tflite_gate.targets.kernels.judge import Fault
@@ -105,16 +108,16 @@ _RULES = {
 
 def check(subject: Subject) -> Iterator[Finding]:
     model, target = subject.model, subject.target
-    if target.runtime == "litert" and subject.settings.input_shapes:
+    if target.runtime.has_dynamic_shapes and subject.settings.input_shapes:
         model = with_input_shapes(model, subject.settings.input_shapes)
     replaced = target.extra_operators | target.custom_operators
-    columns = columns_for(target)
-    by_release = [_group(find_faults(model, it, target.runtime == "litert", replaced), target) for it in columns]
+    tables = tables_for(target)
+    by_release = [_group(find_faults(model, it, target.runtime is LITERT, replaced), target) for it in tables]
     seen = {key: faults for grouped in by_release for key, faults in grouped.items()}
     is_stopped = bool(seen) and (_lacks_an_operator(subject) or any(_stops(it[0]) for it in seen.values()))
     for key, faults in seen.items():
-        failing = [it.release for it, grouped in zip(columns, by_release, strict=True) if key in grouped]
-        yield _finding(faults, target, None if len(failing) == len(columns) else failing[0], is_stopped)
+        failing = [it.release for it, grouped in zip(tables, by_release, strict=True) if key in grouped]
+        yield _finding(faults, target, None if len(failing) == len(tables) else failing[0], is_stopped)
     if target.kernels == "esp-nn" and "FULLY_CONNECTED" not in replaced:
         yield from _check_per_channel_dense(subject)
 
@@ -169,8 +172,8 @@ def _finding(faults: list[Fault], target: Target, only_on: str | None, is_stoppe
     assert part is not None
     if only_on:
         runtime = f"this release was not measured, but {'the current one' if only_on == 'current' else only_on}"
-    elif target.runtime == "tflm":
-        runtime = "TFLite Micro"
+    elif not target.runtime.has_releases:
+        runtime = target.runtime.label
     else:
         runtime = target.release.label if target.release else "LiteRT"
     is_silent = not _stops(first)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tflite_gate.core.findings import NOWHERE, Rule
+from tflite_gate.core.findings import NOWHERE, Result, Rule, Skipped
 from tflite_gate.core.units import format_size, some
 from tflite_gate.model.graph import describe
 
@@ -10,7 +10,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from tflite_gate.checks.static.subject import Subject
+    from tflite_gate.checks.static import Subject
     from tflite_gate.core.findings import Finding
 
 CROWDED_PERCENT = 80
@@ -58,7 +58,7 @@ OFFLINE_PLAN = Rule(
 )
 
 
-def check(subject: Subject) -> Iterator[Finding]:
+def check(subject: Subject) -> Iterator[Result]:
     memory = subject.memory
     budget = _arena_budget(subject)
     flash_is_tight = _exceeds(memory.flash_bytes, memory.flash_limit_bytes, CROWDED_PERCENT)
@@ -70,13 +70,13 @@ def check(subject: Subject) -> Iterator[Finding]:
         yield _ram_finding(subject)
     if over_budget:
         yield _budget_finding(subject)
-    if subject.target.runtime == "tflm":
+    if subject.target.runtime.has_fixed_arena:
         yield from _offline_plan(subject)
         if budget is not None or memory.ram_limit_bytes is not None:
             from tflite_gate.targets.arena.micro import omissions
 
             for omission in omissions(subject.model, subject.target.kernels):
-                subject.skip("arena", f"the figure for {subject.target.name} leaves out {omission}")
+                yield Skipped("arena", f"the figure for {subject.target.name} leaves out {omission}")
 
 
 def _exceeds(size: int | None, limit: int | None, percent: int) -> bool:
@@ -85,8 +85,8 @@ def _exceeds(size: int | None, limit: int | None, percent: int) -> bool:
 
 def _arena_budget(subject: Subject) -> int | None:
     """The setting describes firmware, so it passes over LiteRT targets that stand beside a microcontroller."""
-    runtimes = {target.runtime for target in subject.candidate.targets}
-    return subject.settings.arena if subject.target.runtime == "tflm" or "tflm" not in runtimes else None
+    has_firmware = any(target.runtime.has_fixed_arena for target in subject.job.targets)
+    return subject.settings.arena if subject.target.runtime.has_fixed_arena or not has_firmware else None
 
 
 def _offline_plan(subject: Subject) -> Iterator[Finding]:
@@ -112,7 +112,8 @@ def _flash_finding(subject: Subject) -> Finding:
 
 def _ram_finding(subject: Subject) -> Finding:
     size, limit = subject.memory.ram_bytes or 0, subject.memory.ram_limit_bytes or 0
-    what = _arena_takes(subject) if subject.target.runtime == "tflm" else "activations and weights take an estimated"
+    is_arena = subject.target.runtime.has_fixed_arena
+    what = _arena_takes(subject) if is_arena else "activations and weights take an estimated"
     message = f"{what} {_share(size, limit)} of RAM{_after(subject.target.ram_reserve)}"
     return _at_peak(subject, RAM_OVERFLOW if size > limit else MEMORY_HEADROOM, message, "ram", size, limit)
 
@@ -175,7 +176,7 @@ def _peak(subject: Subject) -> str:
 
 
 def _advice(subject: Subject, *remedies: str) -> str:
-    if subject.candidate.report.mode not in ("int8", "uint8"):
+    if subject.mode not in ("int8", "uint8"):
         remedies = ("quantize to int8 (`converter.optimizations` with a `representative_dataset`)", *remedies)
     text = f"{', '.join(remedies[:-1])}, or {remedies[-1]}."
     return text[0].upper() + text[1:]

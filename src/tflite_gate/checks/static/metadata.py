@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from tflite_gate.core.findings import Rule
 from tflite_gate.core.units import count, some
+from tflite_gate.targets.runtimes import (
+    LITERT,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
     from zipfile import ZipFile
 
-    from tflite_gate.checks.static.subject import Subject
+    from tflite_gate.checks.static import Subject
     from tflite_gate.core.findings import Finding
     from tflite_gate.model.graph import Model
     from tflite_gate.model.metadata import Metadata
@@ -38,7 +41,7 @@ _WRITE_IT = "Run the metadata writer (MediaPipe's or tflite-support's) on the co
 
 def check(subject: Subject) -> Iterator[Finding]:
     model, required = subject.model, subject.settings.metadata
-    is_read = _TASK_METADATA in model.metadata and (subject.target.runtime == "litert" or _TASK_METADATA in required)
+    is_read = _TASK_METADATA in model.metadata and (subject.target.runtime is LITERT or _TASK_METADATA in required)
     if not (required or is_read):
         return
     from tflite_gate.model.metadata import attachments

@@ -6,13 +6,17 @@ from tflite_gate.core.findings import NOWHERE, Location, Rule
 from tflite_gate.core.records import Record
 from tflite_gate.model.graph import describe
 from tflite_gate.targets.operators import COMPILED_FOR, has_operator, is_flex, lacks_version, release_of
+from tflite_gate.targets.runtimes import (
+    LITERT,
+    Runtime,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
     from typing import TypeVar
 
-    from tflite_gate.checks.static.subject import Subject
+    from tflite_gate.checks.static import Subject
     from tflite_gate.core.findings import Finding
     from tflite_gate.model.graph import Model, Operator, OperatorCode, Subgraph
     from tflite_gate.targets.releases import Release
@@ -67,7 +71,7 @@ TARGET_RELEASE = Rule(
 
 def check(subject: Subject) -> Iterator[Finding]:
     yield from _missing_operators(subject)
-    if subject.target.runtime == "litert":
+    if subject.target.runtime.has_releases:
         yield from _missing_versions(subject)
 
 
@@ -152,7 +156,7 @@ def grouped(keyed_places: Iterable[tuple[Key, tuple[Subgraph, Operator]]]) -> di
 
 
 def fatal_uses(
-    model: Model, runtime: str, codes: Sequence[OperatorCode], kind: Callable[[OperatorCode], Hashable]
+    model: Model, runtime: Runtime, codes: Sequence[OperatorCode], kind: Callable[[OperatorCode], Hashable]
 ) -> Iterable[Uses]:
     """The uses that stop a runtime which lacks these codes, grouped by their kind.
 
@@ -160,14 +164,14 @@ def fatal_uses(
     misses a named custom operator only when it prepares its subgraph.
     """
     lacking = set(map(id, codes))
-    prepared = {graph.index for graph in (live_subgraphs(model) if runtime == "litert" else model.subgraphs)}
+    prepared = {graph.index for graph in (live_subgraphs(model) if runtime is LITERT else model.subgraphs)}
     groups = grouped(
         (kind(operator.code), (graph, operator))
         for graph, operator in model.operators()
         if id(operator.code) in lacking and (graph.index in prepared or not operator.code.is_custom)
     )
     for code in codes:
-        if runtime == "litert" and not (code.is_custom and code.name):
+        if runtime is LITERT and not (code.is_custom and code.name):
             groups.setdefault(kind(code), Uses(code, []))
     return groups.values()
 

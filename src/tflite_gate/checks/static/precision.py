@@ -6,12 +6,15 @@ from tflite_gate.core.findings import Location, Rule
 from tflite_gate.core.units import some
 from tflite_gate.model.arithmetic import arithmetic
 from tflite_gate.model.graph import describe
+from tflite_gate.targets.runtimes import (
+    MICRO,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from tflite_gate.checks.static.subject import Subject
+    from tflite_gate.checks.static import Subject
     from tflite_gate.core.findings import Finding
     from tflite_gate.model.graph import Operator, Subgraph
 
@@ -59,10 +62,10 @@ _CARRIERS = (
 
 def check(subject: Subject) -> Iterator[Finding]:
     for graph in subject.model.subgraphs:
-        if subject.candidate.report.mode == "mixed":
+        if subject.mode == "mixed":
             yield from _float_islands(graph)
         yield from _shared_scales(graph)
-        if subject.target.runtime == "tflm":
+        if subject.target.runtime is MICRO:
             yield from _coarse_activations(graph)
 
 

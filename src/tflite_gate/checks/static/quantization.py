@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from tflite_gate.core.findings import Location, Rule
+from tflite_gate.core.findings import Location, Result, Rule, Skipped
 from tflite_gate.core.units import count, format_shape
 from tflite_gate.model.graph import INTEGER_RANGES, describe, first_non_finite
+from tflite_gate.targets.runtimes import (
+    MICRO,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator, Sequence
 
-    from tflite_gate.checks.static.subject import Subject
+    from tflite_gate.checks.static import Subject
     from tflite_gate.core.findings import Finding
     from tflite_gate.model.graph import Operator, Quantization, Subgraph, Tensor
 
@@ -46,7 +49,7 @@ _SOUND_TOP_BYTES = bytes(range(1, 0x7F))
 _MOST_READ_BYTES = 1 << 14
 
 
-def check(subject: Subject) -> Iterator[Finding]:
+def check(subject: Subject) -> Iterator[Result]:
     for graph in subject.model.subgraphs:
         places = _Places(graph)
         for tensor in graph.tensors:
@@ -100,11 +103,11 @@ def _check_scales(places: _Places, tensor: Tensor, scales: Sequence[float]) -> I
         yield QUANT_SCALE.finding(message, _RECALIBRATE, location)
 
 
-def _check_block_scales(subject: Subject, places: _Places, tensor: Tensor, scales: Tensor) -> Iterator[Finding]:
+def _check_block_scales(subject: Subject, places: _Places, tensor: Tensor, scales: Tensor) -> Iterator[Result]:
     """A block of zeros has scale zero, and some quantizers sign their scales, so only finiteness counts."""
     data = scales.data[:_MOST_READ_BYTES]
     if len(data) < len(scales.data):
-        subject.skip(QUANT_SCALE.id, f"of blockwise scales, it reads the first {len(data):,} bytes a tensor")
+        yield Skipped(QUANT_SCALE.id, f"of blockwise scales, it reads the first {len(data):,} bytes a tensor")
     if found := first_non_finite(data, scales.type):
         block, scale = found
         where, location = places.of(tensor, "block", [block], scales.elements)
@@ -124,7 +127,7 @@ def _check_zero_points(places: _Places, tensor: Tensor, zero_points: Sequence[in
 def _check_channels(subject: Subject, places: _Places, tensor: Tensor, quantization: Quantization) -> Iterator[Finding]:
     scales, dimension, shape = len(quantization.scales), quantization.dimension, tensor.shape
     is_harmless = False
-    on_micro = subject.target.runtime == "tflm"
+    on_micro = subject.target.runtime is MICRO
     if len(quantization.zero_points) != scales:
         problem = f"has {count(scales, 'scale')} but {count(len(quantization.zero_points), 'zero point')}"
         # TFLite Micro lets all channels share one zero point.

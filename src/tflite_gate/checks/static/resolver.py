@@ -5,16 +5,17 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from tflite_gate.checks.static import Subject
 from tflite_gate.checks.static.operators import Uses, fatal_uses
-from tflite_gate.checks.static.subject import Subject
-from tflite_gate.core.findings import NOWHERE, Finding, Location, Rule
-from tflite_gate.core.paths import relative_path
+from tflite_gate.core.findings import NOWHERE, Finding, Location, Result, Rule, Skipped
+from tflite_gate.core.paths import display_path
 from tflite_gate.core.units import count, some
 from tflite_gate.model.graph import Operator, Subgraph, describe
-from tflite_gate.project.resolver import Build, builds_of
+from tflite_gate.project.resolver import Build
 from tflite_gate.project.resolver.calls import METHODS, Call, Key, call_for, key_of
 from tflite_gate.project.resolver.objects import Resolver
 from tflite_gate.targets.operators import has_operator, is_flex
+from tflite_gate.targets.runtimes import MICRO
 
 RESOLVER_MISSING = Rule(
     "resolver-missing-op",
@@ -54,23 +55,21 @@ _ETHOS_U = ("ethos-u", True)
 _WITH_INT4_KERNEL = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")
 
 
-def check(subject: Subject) -> Iterator[Finding]:
-    if subject.settings.resolver:
-        yield from review(subject, subject.settings.resolver)
-
-
-def review(subject: Subject, path: str) -> Iterator[Finding]:
+def check(subject: Subject) -> Iterator[Result]:
     """A fault of every build stands as it is. One of some builds only is less certain."""
-    builds = builds_of(subject.candidate, path)
+    builds, path = subject.builds, subject.settings.resolver or ""
     # Operators that the target lacks altogether have a rule of their own.
     codes = [it for it in subject.model.operator_codes if has_operator(subject.target, it) and not is_flex(it)]
-    uses = {key_of(it.code): it for it in fatal_uses(subject.model, "tflm", codes, key_of)}
+    uses = {key_of(it.code): it for it in fatal_uses(subject.model, MICRO, codes, key_of)}
     faults: dict[tuple[str, str | None], list[tuple[Build, Finding]]] = {}
     for build in builds:
         if build.resolver is None:
-            subject.skip(RESOLVER_MISSING.id, "the operators of AllOpsResolver depend on the TFLite Micro version")
+            yield Skipped(RESOLVER_MISSING.id, "the operators of AllOpsResolver depend on the TFLite Micro version")
             continue
-        for finding in _Review(subject, relative_path(path), build.resolver, uses).findings():
+        for finding in _Review(subject, display_path(path), build.resolver, uses).findings():
+            if not isinstance(finding, Finding):
+                yield finding
+                continue
             faults.setdefault((finding.rule, finding.details.get("op")), []).append((build, finding))
     for cases in faults.values():
         faulty, finding = [build for build, _ in cases], cases[0][1]
@@ -105,12 +104,12 @@ class _Review:
         self.missing = [key for key in uses if key not in self.listed]
         self.room = len(self.listed - {None}) + sum(call.operator is None for call in resolver.calls)
 
-    def findings(self) -> Iterator[Finding]:
+    def findings(self) -> Iterator[Result]:
         added: dict[Key | int, Call] = {}
         lost: list[Call] = []
         capacity = self.resolver.capacity
         if capacity is None:
-            self.subject.skip(RESOLVER_CAPACITY.id, f"{self.path} does not show the resolver's capacity")
+            yield Skipped(RESOLVER_CAPACITY.id, f"{self.path} does not show the resolver's capacity")
         for call in self.calls:
             key = call.operator or call.position
             if call.skipped_by or call.is_chosen or any(key == it.operator for it in lost):
@@ -139,12 +138,12 @@ class _Review:
         """A finding's location is in the model, so the place in the resolver's file goes here."""
         return {"op": operator[0] if operator else None, "file": self.path, "line": line}
 
-    def _missing(self, key: Key, uses: Uses) -> Iterator[Finding]:
+    def _missing(self, key: Key, uses: Uses) -> Iterator[Result]:
         resolver = self.resolver
         unread = [call for call in resolver.calls if not call.operator and (call.method == "AddCustom") == key[1]]
         if unread:
             reason = f"cannot tell whether {unread[0].method} at {self._at(unread[0].line)} adds {key[0]}"
-            self.subject.skip(RESOLVER_MISSING.id, reason)
+            yield Skipped(RESOLVER_MISSING.id, reason)
             return
         last = resolver.calls[-1] if resolver.calls else None
         spelling, line = (last.spelling, last.line) if last else (f"{resolver.name}.", resolver.line)

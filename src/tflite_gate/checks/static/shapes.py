@@ -13,7 +13,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from tflite_gate.checks.static.subject import Subject
+    from tflite_gate.checks.static import Subject
     from tflite_gate.core.findings import Finding
     from tflite_gate.model.graph import Model, Operator, Subgraph
 
@@ -68,7 +68,7 @@ def check(subject: Subject) -> Iterator[Finding]:
                 Location(graph.index, operators[0].index),
                 details={"operators": [operator.index for operator in operators]},
             )
-    if subject.target.runtime == "tflm":
+    if not subject.target.runtime.has_dynamic_shapes:
         for graph in running_subgraphs(model):
             if any(-1 in tensor.shape_signature for tensor in graph.tensors):
                 yield from _check_placeholders(model, graph)

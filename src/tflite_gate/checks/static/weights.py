@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tflite_gate.core.findings import Location, Rule
+from tflite_gate.core.findings import Location, Result, Rule, Skipped
 from tflite_gate.core.units import MIB, format_size
 from tflite_gate.model.graph import describe, first_non_finite
 
@@ -10,7 +10,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from tflite_gate.checks.static.subject import Subject
+    from tflite_gate.checks.static import Subject
     from tflite_gate.core.findings import Finding
     from tflite_gate.model.graph import Model, Operator, Subgraph, Tensor
 
@@ -39,12 +39,12 @@ _LAYERS = frozenset(
 _UNPACKERS = ("DEQUANTIZE", "DENSIFY")
 
 
-def check(subject: Subject) -> Iterator[Finding]:
+def check(subject: Subject) -> Iterator[Result]:
     weights = float_weights(subject.model)
     total = sum(len(tensor.data) for _, _, tensor in weights)
     if total > HOOK_BUDGET_BYTES:
         share = f"{format_size(HOOK_BUDGET_BYTES)} of {format_size(total)}"
-        subject.skip(WEIGHTS_NON_FINITE.id, f"`check` read {share} of weights; `simulate` reads them all")
+        yield Skipped(WEIGHTS_NON_FINITE.id, f"`check` read {share} of weights; `simulate` reads them all")
     yield from scan(weights, HOOK_BUDGET_BYTES)
 
 

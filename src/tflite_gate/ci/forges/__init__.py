@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import sys
 from collections.abc import Mapping
 
 from tflite_gate.ci.forges import github, gitlab
@@ -10,8 +11,17 @@ from tflite_gate.ci.forges.client import Forbidden, NowhereToPost, Thread, retri
 from tflite_gate.core.errors import GateError
 from tflite_gate.core.report import Report
 from tflite_gate.reports.markdown import within
+from tflite_gate.reports.terminal import printable
 
 FORGES = (github, gitlab)
+
+
+def comment(report: Report, name: str | None, environment: Mapping[str, str]) -> None:
+    """Posts the report and says so. Having nowhere to post is only a warning."""
+    try:
+        print(printable(post_comment(report, name, environment)))
+    except NowhereToPost as reason:
+        print(f"tflite-gate: warning: no comment was posted: {printable(str(reason))}", file=sys.stderr)
 
 
 def post_comment(report: Report, name: str | None, environment: Mapping[str, str]) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tflite_gate.core.paths import relative_path
+from tflite_gate.core.paths import display_path
 from tflite_gate.core.units import some
 from tflite_gate.data.blocks import Block, block_samples
 from tflite_gate.data.case import Label, Misfit, Reading, Sample, pin_of, recipe_of
@@ -70,7 +70,7 @@ def _file_hash(path: str) -> str:
 
 
 def _results(named: UserFunction, data: Any, file: File) -> Iterator[Any]:
-    function, when = load_function(named), f"on {relative_path(file.path)}"
+    function, when = load_function(named), f"on {display_path(file.path)}"
     extras: dict[str, object] = {"path": file.path} if "path" in _parameters(function) else {}
     if file.suffix == ".wav" and "sample_rate" in _parameters(function):
         extras["sample_rate"] = reader("wav").sample_rate(file)

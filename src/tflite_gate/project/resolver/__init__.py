@@ -5,15 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from itertools import accumulate
-from weakref import WeakKeyDictionary
 
 from tflite_gate.core.errors import GateError
 from tflite_gate.core.files import map_file
-from tflite_gate.core.paths import relative_path
+from tflite_gate.core.paths import display_path
 from tflite_gate.core.records import Record
 from tflite_gate.model.c.preprocessor import STRING, Source, blank, expand
 from tflite_gate.model.c.sniff import decode
-from tflite_gate.project.job import Candidate
+from tflite_gate.model.graph import Model
 from tflite_gate.project.resolver.calls import Key, key_of
 from tflite_gate.project.resolver.objects import Resolver, find_empty_resolvers, find_resolvers
 
@@ -22,7 +21,6 @@ _BULK_NUMBERS = re.compile(r"(?<=\{)[\s\da-fA-Fx,.-]{1024,}")
 _ALL_OPERATORS = re.compile(r"\bAllOpsResolver\b")
 _MOST_CONDITIONS = 16
 _MOST_CHARACTERS, _MOST_CALLS, _DEEPEST_BRACKETS = 1 << 20, 1000, 256
-_read_before: WeakKeyDictionary[Candidate, list[Build]] = WeakKeyDictionary()
 
 
 class Build(Record):
@@ -32,29 +30,27 @@ class Build(Record):
     resolver: Resolver | None
 
 
-def builds_of(candidate: Candidate, path: str) -> list[Build]:
-    """The first is that with the fewest macros defined. Raises GateError if there is none."""
-    if candidate not in _read_before:
-        needed = {key_of(operator.code) for _, operator in candidate.model.operators()}
-        try:
-            builds = list(_builds(decode(map_file(path)), path, needed))
-        except GateError as error:
-            raise GateError(f"resolver {relative_path(path)}: {error}") from None
-        if not builds:
-            raise GateError(
-                f"resolver {relative_path(path)}: found no Add call on a MicroMutableOpResolver;"
-                " name the file that has those calls"
-            )
-        _read_before[candidate] = builds
-    return _read_before[candidate]
+def builds_of(model: Model, path: str) -> list[Build]:
+    """The first build is that with the fewest macros defined. Raises GateError if there is none."""
+    needed = {key_of(operator.code) for _, operator in model.operators()}
+    try:
+        builds = list(_builds(decode(map_file(path)), path, needed))
+    except GateError as error:
+        raise GateError(f"resolver {display_path(path)}: {error}") from None
+    if not builds:
+        raise GateError(
+            f"resolver {display_path(path)}: found no Add call on a MicroMutableOpResolver;"
+            " name the file that has those calls"
+        )
+    return builds
 
 
-def custom_operators(candidate: Candidate, path: str) -> set[str]:
-    """Those that the firmware registers in any build. A name that cannot be read may be any of the model's."""
-    calls = [call for build in builds_of(candidate, path) if build.resolver for call in build.resolver.calls]
+def custom_operators(model: Model, builds: list[Build]) -> set[str]:
+    """Returns those that the firmware registers in any build. A name that cannot be read may be any of the model's."""
+    calls = [call for build in builds if build.resolver for call in build.resolver.calls]
     names = {call.operator[0] for call in calls if call.operator and call.operator[1]}
     if any(call.operator is None and call.method == "AddCustom" for call in calls):
-        names |= {code.name for code in candidate.model.operator_codes if code.is_custom}
+        names |= {code.name for code in model.operator_codes if code.is_custom}
     return names
 
 

@@ -32,7 +32,7 @@ class Examination:
 def examine(project: Project, models: Mapping[str, Settings], config: Diagnosis, named: Sequence[str]) -> Examination:
     """With `named` devices, only those are examined; else the config's, and all that are attached."""
     own = [device_settings(settings) for settings in models.values() if settings.device is not None]
-    own = own or [device_settings(Settings(**project.defaults))]
+    own = own or [device_settings(project.default_settings())]
     devices = [(device, it.adb_server) for it in own for device in named or it.devices]
     uses_devices = bool(named) or any(settings.device is not None for settings in models.values())
     phones: dict[_Phone, bool] = dict.fromkeys(

@@ -12,7 +12,7 @@ from importlib import metadata
 from importlib.util import find_spec
 
 from tflite_gate.core.errors import GateError
-from tflite_gate.core.paths import relative_path
+from tflite_gate.core.paths import display_path
 from tflite_gate.model.faults import is_lfs_pointer
 from tflite_gate.project.config import Project
 from tflite_gate.project.git import git, split_paths
@@ -176,7 +176,7 @@ def check_binaries(own: Sequence[Binary]) -> Iterator[Diagnosis]:
     for path in dict.fromkeys(binary.path for binary in own if binary.path):
         if not os.path.isfile(path):
             yield lack(
-                "library", f"{relative_path(path)} does not exist", "build it, or correct `device:`", is_needed=True
+                "library", f"{display_path(path)} does not exist", "build it, or correct `device:`", is_needed=True
             )
 
 

@@ -18,7 +18,7 @@ from urllib.parse import urlsplit
 
 from tflite_gate.core.archives import check_unpacking
 from tflite_gate.core.errors import GateError, needs_extra
-from tflite_gate.core.paths import relative_path
+from tflite_gate.core.paths import display_path
 from tflite_gate.model.faults import is_lfs_pointer
 from tflite_gate.project.settings import Binary, DeviceSettings
 from tflite_gate.runners.cache import cached, file_digest
@@ -112,11 +112,11 @@ def _own_file(binary: Binary) -> Path:
         with path.open("rb") as file:
             start = file.read(64)
     except OSError as error:
-        raise GateError(f"cannot read {relative_path(str(path))}, which `device:` names: {error.strerror}") from None
+        raise GateError(f"cannot read {display_path(str(path))}, which `device:` names: {error.strerror}") from None
     if is_lfs_pointer(start):
-        raise GateError(f"{relative_path(str(path))} is a Git LFS pointer; run `git lfs pull`")
+        raise GateError(f"{display_path(str(path))} is a Git LFS pointer; run `git lfs pull`")
     if binary.sha256:
-        _check_digest(path, binary.sha256, relative_path(str(path)))
+        _check_digest(path, binary.sha256, display_path(str(path)))
     return path
 
 

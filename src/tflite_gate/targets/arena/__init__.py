@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 def plan_arena(model: Model, target: Target) -> Plan:
     """Any model that the reader accepts has a plan, even one that the runtime would refuse."""
-    if target.runtime == "tflm":
+    if target.runtime.has_fixed_arena:
         from tflite_gate.targets.arena.micro import MicroPlanner
 
         return MicroPlanner(model).plan_for(target)
@@ -34,7 +34,7 @@ def plan_memory(model: Model, target: Target) -> Memory:
         flash_limit_bytes=_available(target.flash, target.flash_reserve),
         basis={"flash_bytes": "exact", "tensor_sum_bytes": "exact", "weights_bytes": "exact"},
     )
-    if target.runtime == "tflm":
+    if target.runtime.has_fixed_arena:
         _add_micro(memory, model, target)
     else:
         _add_litert(memory, model, weights)

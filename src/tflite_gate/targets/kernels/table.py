@@ -107,29 +107,29 @@ def releases(runtime: str) -> tuple[str, ...]:
     return measured
 
 
-_columns: dict[tuple[str, str], KernelTable] = {}
+_tables: dict[tuple[str, str], KernelTable] = {}
 
 
 def kernel_table(runtime: str, release: str) -> KernelTable:
-    if (runtime, release) not in _columns:
-        _columns[runtime, release] = KernelTable(runtime, release)
-    return _columns[runtime, release]
+    if (runtime, release) not in _tables:
+        _tables[runtime, release] = KernelTable(runtime, release)
+    return _tables[runtime, release]
 
 
-def columns_for(target: Target) -> list[KernelTable]:
+def tables_for(target: Target) -> list[KernelTable]:
     """The target's release if that was measured, or else the nearest on each side."""
     if target.release is None:
-        return [kernel_table(target.runtime, "current")]
+        return [kernel_table(target.runtime.name, "current")]
     from tflite_gate.targets.releases import current_release, parse_release
 
     older: list[KernelTable] = []
-    for name in releases(target.runtime):
+    for name in releases(target.runtime.name):
         order = (current_release() if name == "current" else parse_release(name)).order
         if order == target.release.order:
-            return [kernel_table(target.runtime, name)]
+            return [kernel_table(target.runtime.name, name)]
         if order > target.release.order:
-            return [*older, kernel_table(target.runtime, name)]
-        older = [kernel_table(target.runtime, name)]
+            return [*older, kernel_table(target.runtime.name, name)]
+        older = [kernel_table(target.runtime.name, name)]
     return older
 
 

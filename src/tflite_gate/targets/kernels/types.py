@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from tflite_gate.targets.kernels.node import Breach, keep_in_float
 from tflite_gate.targets.kernels.table import kernel_table, matches, releases
+from tflite_gate.targets.runtimes import (
+    LITERT,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -83,9 +86,9 @@ def _one_of(names: list[str] | tuple[str, ...]) -> str:
 
 
 def _upgrade(node: Node, kind: Kind, measured: KernelTable) -> str:
-    known = releases("litert") if node.is_lite else (measured.release,)
+    known = releases(LITERT.name) if node.is_lite else (measured.release,)
     for release in known[known.index(measured.release) + 1 :]:
-        kernel = kernel_table("litert", release).kernel(node.operator.name)
+        kernel = kernel_table(LITERT.name, release).kernel(node.operator.name)
         if kernel and matches(kernel.kinds, kind):
             return f"Upgrade the runtime: {'the current LiteRT' if release == 'current' else release} runs this. Or: "
     return ""

@@ -1,4 +1,4 @@
-"""The options that all gate commands share, and the delivery of their report."""
+"""Running a gate and publishing its report, on standard output and in files, even when it could not run."""
 
 from __future__ import annotations
 
@@ -7,58 +7,25 @@ import sys
 
 from tflite_gate.core.errors import GateError, lack_of_space
 from tflite_gate.core.report import Report
-from tflite_gate.model.files import C_SUFFIXES
-from tflite_gate.project.config import CONFIG_NAMES
-from tflite_gate.reports import FORMATS, render
-from tflite_gate.reports.terminal import wants_colour
+from tflite_gate.reports import render
+from tflite_gate.reports.terminal import printable, wants_colour
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from argparse import ArgumentParser
     from collections.abc import Callable, Sequence
+    from typing import NoReturn
+
+EXIT_ERROR = 2
+EXIT_INTERRUPTED = 130
 
 
-def add_config_option(parser: ArgumentParser) -> None:
-    parser.add_argument("--config", metavar="FILE", help="default: the nearest .tflite-gate.yaml")
-
-
-def add_target_option(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--target",
-        action="append",
-        default=[],
-        metavar="T",
-        help="litert (default), litert@VERSION, tflm, a board, or a target of the config; repeatable",
-    )
-
-
-def add_common_options(parser: ArgumentParser) -> None:
-    add_config_option(parser)
-    add_report_options(parser)
-
-
-def add_report_options(parser: ArgumentParser) -> None:
-    parser.add_argument("--format", choices=FORMATS, default="text", help="of standard output")
-    parser.add_argument(
-        "--report",
-        action="append",
-        default=[],
-        type=_report_file,
-        metavar="F=PATH",
-        help="also write the report to PATH in format F; repeatable",
-    )
-    parser.add_argument("--strict", action="store_true", help="warnings fail too")
-
-
-def _report_file(text: str) -> tuple[str, str]:
-    from argparse import ArgumentTypeError
-
-    format_name, _, path = text.partition("=")
-    if format_name not in FORMATS or not path:
-        raise ArgumentTypeError(f"'{text}' is not FORMAT=PATH with one of {', '.join(FORMATS)}")
-    if path.lower().endswith((".tflite", *C_SUFFIXES, *CONFIG_NAMES)):
-        raise ArgumentTypeError(f"{path} is a name for a model or a config, which the report would overwrite")
-    return format_name, path
+def explain_failure(error: Exception) -> int:
+    """Says on standard error why the gate could not run. Python's own exit code, 1, would read as a verdict."""
+    if not (cause := str(error) if isinstance(error, GateError) else lack_of_space(error)):
+        sys.excepthook(type(error), error, error.__traceback__)
+        cause = "this is a bug in tflite-gate; please report it"
+    print(f"tflite-gate: error: {printable(cause)}", file=sys.stderr)
+    return EXIT_ERROR
 
 
 def deliver(
@@ -75,12 +42,22 @@ def deliver(
     try:
         report = gate()
     except (Exception, KeyboardInterrupt) as error:
-        # The caller prints the error itself, which is all that the text would say.
-        _publish(Report(error=_reason(error)), None if format_name == "text" else format_name, files)
+        _publish_failure(error, format_name, files)
         raise
     is_idle = is_hook and not report.models and not report.findings
     _publish(report, None if is_idle else format_name, files)
     return report.exit_code
+
+
+def deliver_failure(error: GateError, format_name: str, files: Sequence[tuple[str, str]]) -> NoReturn:
+    """Publishes the report of a gate that could not start, and raises the error."""
+    _publish_failure(error, format_name, files)
+    raise error
+
+
+def _publish_failure(error: BaseException, format_name: str, files: Sequence[tuple[str, str]]) -> None:
+    # The caller prints the error itself, which is all that the text would say.
+    _publish(Report(error=_reason(error)), None if format_name == "text" else format_name, files)
 
 
 def _reason(error: BaseException) -> str:

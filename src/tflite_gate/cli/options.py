@@ -1,0 +1,186 @@
+"""The options that several commands share, and the request that they add up to."""
+
+from __future__ import annotations
+
+import os
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Callable
+
+from tflite_gate import gate
+from tflite_gate.core import progress
+from tflite_gate.core.errors import GateError
+from tflite_gate.core.report import Report
+from tflite_gate.model.files import C_SUFFIXES
+from tflite_gate.project.config import CONFIG_NAMES
+from tflite_gate.project.job import Options
+from tflite_gate.project.scope import parse_shard
+from tflite_gate.project.selection import Request
+from tflite_gate.project.settings import DELEGATES
+from tflite_gate.reports import FORMATS
+from tflite_gate.reports.delivery import deliver
+from tflite_gate.targets.runtimes import KERNELS, RUNTIMES
+
+
+def add_config_option(parser: ArgumentParser) -> None:
+    parser.add_argument("--config", metavar="FILE", help="default: the nearest .tflite-gate.yaml")
+
+
+def add_target_option(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--target",
+        action="append",
+        default=[],
+        metavar="T",
+        help="litert (default), litert@VERSION, tflm, a board, or a target of the config; repeatable",
+    )
+
+
+def add_common_options(parser: ArgumentParser) -> None:
+    add_config_option(parser)
+    add_report_options(parser)
+
+
+def add_report_options(parser: ArgumentParser) -> None:
+    parser.add_argument("--format", choices=FORMATS, default="text", help="of standard output")
+    parser.add_argument(
+        "--report",
+        action="append",
+        default=[],
+        type=_report_file,
+        metavar="F=PATH",
+        help="also write the report to PATH in format F; repeatable",
+    )
+    parser.add_argument("--strict", action="store_true", help="warnings fail too")
+
+
+def _report_file(text: str) -> tuple[str, str]:
+    format_name, _, path = text.partition("=")
+    if format_name not in FORMATS or not path:
+        raise ArgumentTypeError(f"'{text}' is not FORMAT=PATH with one of {', '.join(FORMATS)}")
+    if path.lower().endswith((".tflite", *C_SUFFIXES, *CONFIG_NAMES)):
+        raise ArgumentTypeError(f"{path} is a name for a model or a config, which the report would overwrite")
+    return format_name, path
+
+
+def add_case_options(parser: ArgumentParser) -> None:
+    parser.add_argument("paths", nargs="*", metavar="MODEL", help="a model, a folder or a config; default: all models")
+    parser.add_argument(
+        "--inputs", action="append", default=[], metavar="PATH", help="real samples: a file, folder or glob; repeatable"
+    )
+    parser.add_argument(
+        "--artifacts", metavar="FOLDER", help="for pictures, traces and logs; default: tflite-gate-artifacts"
+    )
+    add_scope_options(parser)
+    add_common_options(parser)
+
+
+def add_run_options(parser: ArgumentParser) -> None:
+    add_case_options(parser)
+    add_target_option(parser)
+    parser.add_argument(
+        "--runtime", action="append", default=[], choices=RUNTIMES, help="default: each runtime among the targets"
+    )
+    parser.add_argument("--kernels", choices=KERNELS, help="default: xnnpack; TFLite Micro has only reference")
+    parser.add_argument("--reference", metavar="FLOAT_MODEL", help="the float model that this one was quantized from")
+    parser.add_argument("--layers", action="store_true", help="measure each layer's error and draw the heat map")
+
+
+def add_device_options(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--device",
+        action="append",
+        default=[],
+        metavar="SERIAL",
+        help="a phone's serial, SERIAL@HOST:PORT on another ADB server, local or qemu-arm64; repeatable",
+    )
+    parser.add_argument(
+        "--delegate", action="append", default=[], choices=DELEGATES, help="on the device; default: xnnpack; repeatable"
+    )
+
+
+def add_latency_options(parser: ArgumentParser) -> None:
+    add_base_option(parser, ", and time the two on the device")
+    parser.add_argument("--perfetto", action="store_true", help="record a trace on each phone, as an artifact")
+
+
+def add_scope_options(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--changed-since", metavar="REF", help="only the models whose files, settings or goldens changed since REF"
+    )
+    parser.add_argument("--shard", type=_shard, metavar="I/N", help="only part I of N of the models, counted from 1")
+    add_jobs_option(parser)
+
+
+def add_jobs_option(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--jobs",
+        dest="workers",
+        type=_workers,
+        metavar="N",
+        help="how many models may run at once on this machine; default: the cores",
+    )
+
+
+def add_base_option(parser: ArgumentParser, also: str = "") -> None:
+    parser.add_argument("--base", metavar="REF", help=f"compare each model with its version on this Git branch{also}")
+
+
+def add_docker_option(parser: ArgumentParser) -> None:
+    parser.add_argument("--docker", action="store_true", help="run in the gate's image, with Docker or Podman")
+
+
+def _shard(text: str) -> tuple[int, int]:
+    try:
+        return parse_shard(text)
+    except GateError as error:
+        raise ArgumentTypeError(str(error)) from None
+
+
+def _workers(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise ArgumentTypeError(f"'{text}' is not a whole number of 1 or more")
+    return int(text)
+
+
+def request_from(arguments: Namespace) -> Request:
+    """Gathers whichever of the shared options a command has."""
+    given = vars(arguments).get
+    artifacts = given("artifacts")
+    overrides = {
+        "targets": tuple(given("target", ())),
+        "runtime": tuple(given("runtime", ())),
+        "kernels": given("kernels"),
+        "inputs": tuple(given("inputs", ())),
+        "reference": given("reference"),
+        "layers": given("layers"),
+        "artifacts": artifacts and os.path.abspath(artifacts),
+    }
+    options = Options(
+        strict=given("strict", False),
+        devices=tuple(given("device", ())),
+        delegates=tuple(given("delegate", ())),
+        perfetto=given("perfetto", False),
+        force=given("force", False),
+        embed=given("embed", False),
+        minimum_score=given("minimum"),
+        chamber=tuple(map(os.path.abspath, given("chamber", ()))),
+    )
+    scope = ("are_changes", "staged", "revision", "base", "changed_since", "shard", "workers")
+    narrowed = {name: getattr(arguments, name) for name in scope if hasattr(arguments, name)}
+    return Request(given("paths", ()), arguments.config, overrides, options, **narrowed)
+
+
+def deliver_run(make_report: Callable[[], Report], arguments: Namespace) -> int:
+    with progress.shown():
+        return deliver(make_report, arguments.format, arguments.report)
+
+
+def run_gate(plan: gate.Plan, arguments: Namespace) -> int:
+    """Runs the plan here, or with `--docker` the same command line in the gate's image."""
+    request = request_from(arguments)
+    if not getattr(arguments, "docker", False):
+        return deliver_run(lambda: gate.run(request, plan), arguments)
+    from tflite_gate.ci.container import run_in_container
+
+    words = [word for word in arguments.words if word != "--docker"]
+    return run_in_container(words, request, arguments.format, arguments.report)

@@ -1,0 +1,178 @@
+"""The one loop. It takes the jobs through a command's checks, and stops each at the tier that fails it."""
+
+from __future__ import annotations
+
+from time import perf_counter
+
+from tflite_gate import checks
+from tflite_gate.core.errors import GateError, need_numpy
+from tflite_gate.core.findings import Skipped
+from tflite_gate.core.records import Record
+from tflite_gate.core.report import ModelReport, Report, TierReport, rerank
+from tflite_gate.model.faults import ModelError
+from tflite_gate.project.selection import select
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+    from typing import TypeVar
+
+    from tflite_gate.checks import Check, Survey
+    from tflite_gate.core.findings import Tier
+    from tflite_gate.project.job import Job
+    from tflite_gate.project.selection import Request, Selection
+
+    T = TypeVar("T")
+
+# How long an interrupted run waits for its threads. Only the user's own code can keep one that long.
+_GRACE_SECONDS = 2.0
+
+
+class Plan(Record):
+    """What a command does: its checks, cheapest tier first, and then its surveys."""
+
+    steps: tuple[Check, ...]
+    surveys: tuple[Survey, ...] = (checks.RELAXATIONS, checks.STRAYS)
+
+    def then(self, check: Check) -> Plan:
+        return self.replace(steps=(*self.steps, check))
+
+
+_REQUIRED_SCORE = checks.SCORE.replace(needs_key="score")
+
+CHECK = Plan((checks.STATIC, checks.GROWTH), (checks.RELAXATIONS,))
+DIFF = Plan((checks.DIFF,), ())
+SIMULATE = Plan((checks.SIMULATION, checks.CHANGE))
+SIMULATE_AND_SCORE = SIMULATE.then(checks.HOST_SCORE)
+DEVICE = Plan((checks.DEVICE, checks.CHANGE.replace(tier="device")))
+DEVICE_AND_SCORE = DEVICE.then(_REQUIRED_SCORE)
+RUN = Plan((*CHECK.steps, checks.SIMULATION, checks.DEVICE.replace(needs_key="device"), _REQUIRED_SCORE))
+SCORE = CHECK.then(checks.SCORE)
+
+
+def update_plan(on_devices: bool, prune: bool) -> Plan:
+    surveys = (checks.PRUNING, checks.STRAYS) if prune else (checks.STRAYS,)
+    return Plan((checks.DEVICE_GOLDENS if on_devices else checks.HOST_GOLDENS,), surveys)
+
+
+def run(request: Request, plan: Plan) -> Report:
+    """Selects the request's models and judges them. Raises GateError on a bad config or argument."""
+    is_static = all(check.tier == "static" for check in plan.steps)
+    return with_selection(request, lambda selection: judge(selection, plan), is_static)
+
+
+def with_selection(request: Request, use: Callable[[Selection], T], is_static: bool = False) -> T:
+    """Calls `use` with the request's jobs, whose files may be in a temporary copy that lasts only that long."""
+    if not request.staged and request.revision is None:
+        return use(select(request, checks.all_rules, is_static))
+    from tflite_gate.project.snapshot import select_in_git
+
+    with select_in_git(request, checks.all_rules) as selection:
+        return use(selection)
+
+
+def judge(selection: Selection, plan: Plan) -> Report:
+    tiers: dict[Tier, list[Check]] = {}
+    for check in plan.steps:
+        # A shard lists a tier even if only another shard has models for it.
+        if any(_is_wanted(check, job) for job in selection.all_jobs) or not check.needs_key:
+            tiers.setdefault(check.tier, []).append(check)
+    if "simulation" not in tiers:
+        return _judge(selection, tiers, plan.surveys)
+    from tflite_gate.runners.process import head_start
+
+    with head_start():
+        return _judge(selection, tiers, plan.surveys)
+
+
+class _Passage:
+    """One file's way through the tiers. It holds no model between them, so memory does not grow with their number."""
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.reports: dict[int, ModelReport] = {}
+        self._stopped: dict[int, str] = {}
+        self._is_unreadable = False
+
+    def take(self, tier: Tier, tier_checks: Sequence[Check]) -> None:
+        job = self.job
+        try:
+            members = [] if self._is_unreadable else job.members()
+        except GateError as error:
+            self.reports[0] = ModelReport(job.name, status="error", error=str(error), config=job.config)
+            members, self._is_unreadable = [], True
+        for number, member in enumerate(members):
+            report = self.reports.setdefault(number, ModelReport(job.name, member.member, config=job.config))
+            exemptions = (_exemption(check, member) for check in tier_checks)
+            if reason := next(filter(None, exemptions), None) or self._stopped.get(number):
+                report.add(Skipped(tier, reason))
+            elif reason := _run_tier(tier, tier_checks, member.replace(so_far=report), report):
+                self._stopped[number] = reason
+
+
+def _judge(selection: Selection, tiers: dict[Tier, list[Check]], surveys: Sequence[Survey]) -> Report:
+    report = Report(base=selection.base_label, shard=selection.shard, strict=selection.request.options.strict)
+    if tiers.keys() - {"static"}:
+        need_numpy("running a model")
+    passages = list(map(_Passage, selection.jobs))
+    for tier, tier_checks in tiers.items():
+        start = perf_counter()
+        _take_all(passages, tier, tier_checks, selection.request.workers)
+        report.models = [model for passage in passages for model in passage.reports.values()]
+        report.tiers.append(TierReport(tier, sum(tier in it.tiers for it in report.models), perf_counter() - start))
+    for note in selection.notes:
+        report.add(note)
+    if report.findings:
+        report.findings = rerank(report.findings, selection.projects.current().default_settings().rules)
+    for survey in surveys:
+        for result in survey.run(selection, report):
+            report.add(result)
+    return report
+
+
+def _take_all(passages: Sequence[_Passage], tier: Tier, tier_checks: Sequence[Check], workers: int | None) -> None:
+    runs_alone = any(check.runs_alone(passage.job) for check in tier_checks for passage in passages)
+    if runs_alone or workers == 1 or len(passages) < 2:
+        for passage in passages:
+            passage.take(tier, tier_checks)
+        return
+    from tflite_gate.core.parallel import cores, in_parallel
+    from tflite_gate.core.progress import one_meter
+
+    finished: list[_Passage] = []
+
+    def label() -> str:
+        return f"{tier}, {len(finished):,} of {len(passages):,} models done"
+
+    def take(passage: _Passage) -> None:
+        passage.take(tier, tier_checks)
+        finished.append(passage)
+        meter.label = label()
+
+    with one_meter(label()) as meter:
+        in_parallel(take, passages, workers or cores(), _GRACE_SECONDS)
+
+
+def _run_tier(tier: Tier, tier_checks: Sequence[Check], job: Job, report: ModelReport) -> str | None:
+    """Adds the checks' results to the report, and returns the reason why the model goes no further, if any."""
+    reason = None
+    try:
+        for check in tier_checks:
+            for result in check.run(job):
+                report.add(result)
+    except ModelError as error:
+        report.add(error.finding)
+        reason = "the file is not a model"
+    except GateError as error:
+        report.error = str(error)
+    report.tiers.append(tier)
+    report.judge(job.settings.rules, job.options.strict)
+    return reason if report.status == "pass" else f"the model did not pass the {tier} tier"
+
+
+def _is_wanted(check: Check, job: Job) -> bool:
+    return check.needs_key is None or getattr(job.settings, check.needs_key) is not None
+
+
+def _exemption(check: Check, job: Job) -> str | None:
+    return check.exemption(job) if _is_wanted(check, job) else f"the model's config has no `{check.needs_key}:`"

@@ -1,0 +1,82 @@
+"""The files that a run judges. They are the work tree's, unless a `Checkout` of Git's stands in for it."""
+
+from __future__ import annotations
+
+import os
+
+from tflite_gate.core.errors import GateError
+from tflite_gate.core.paths import is_within
+from tflite_gate.core.records import Record
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Iterator
+
+_PACKAGE_FOLDERS = ("site-packages", "node_modules")
+
+
+class Listing(Record):
+    """The files below a folder, less those that Git ignores and those of submodules. Paths are absolute.
+
+    `absent_files` are tracked, but left out by a sparse checkout. `absent_submodules` were never initialized.
+    """
+
+    files: list[str] = []
+    absent_files: list[str] = []
+    absent_submodules: list[str] = []
+
+    def is_absent(self, path: str) -> bool:
+        """Tells whether a path that does not exist may be one that Git tracks."""
+        return path in self.absent_files or any(is_within(path, folder) for folder in self.absent_submodules)
+
+
+class Tree:
+    """The work tree. A run that does not ask for a listing does not start Git, which the commit hook relies on."""
+
+    def locate(self, path: str) -> str:
+        """Returns where this tree holds what the work tree has at `path`."""
+        return path
+
+    def fetch(self, sources: Iterable[str]) -> None:
+        """Makes sure that these files, folders and globs can be opened, if the tree has them."""
+
+    def glob(self, root: str, pattern: str) -> list[str]:
+        """Returns the files that match, even those that Git ignores."""
+        from glob import glob
+
+        names = glob(pattern, root_dir=root, recursive=True)
+        return sorted(filter(os.path.isfile, (os.path.normpath(os.path.join(root, name)) for name in names)))
+
+    def is_file(self, path: str) -> bool:
+        return os.path.isfile(path)
+
+    def listing(self, folder: str) -> Listing:
+        from tflite_gate.project.git import SUBMODULE, git, split_paths
+
+        folder, listing = os.path.abspath(folder), Listing()
+        try:
+            lines = split_paths(git("ls-files", "-z", "-t", "--stage", "--others", "--exclude-standard", cwd=folder))
+        except GateError:
+            lines = []
+        for line in lines:
+            # A tracked file is "TAG MODE ID STAGE\tNAME", and any other is "? NAME".
+            name = line[2:] if line[0] == "?" else line.partition("\t")[2]
+            path = os.path.normpath(os.path.join(folder, name))
+            if line[0] != "?" and line[2:].startswith(SUBMODULE):
+                if not os.path.exists(os.path.join(path, ".git")):
+                    listing.absent_submodules.append(path)
+            elif line[0] == "S" and not os.path.lexists(path):
+                listing.absent_files.append(path)
+            elif "/site-packages/" not in name:
+                listing.files.append(path)
+        listing.files = sorted(set(listing.files if lines else _walk(folder)))
+        return listing
+
+
+WORK_TREE = Tree()
+
+
+def _walk(folder: str) -> Iterator[str]:
+    for parent, folders, files in os.walk(folder):
+        folders[:] = [name for name in folders if name[0] != "." and name not in _PACKAGE_FOLDERS]
+        yield from (os.path.join(parent, name) for name in files)

@@ -1,0 +1,19 @@
+from tflite_gate.checks import all_rules
+from tflite_gate.model.files import StoredModel
+from tflite_gate.project.config import Project
+from tflite_gate.project.job import Job
+from tflite_gate.project.selection import Request, select
+from tflite_gate.project.settings import Settings
+
+
+def job_of(path):
+    """The job that a command would make of this file, with the current folder's config."""
+    (job,) = select(Request([str(path)]), all_rules).jobs
+    return job
+
+
+def job_holding(content, folder=".", **settings):
+    """A job for a model that lies in no file."""
+    project = Project(str(folder))
+    path = project.absolute("model.tflite")
+    return Job(path, path, project, Settings(**settings), project.root, loaded=StoredModel(memoryview(content)))
