@@ -88,7 +88,7 @@ _TARGET = fields(
 
 def _model_keys():
     pythons = fields(**{runtime: (TEXT, f"The Python that has {runtime}.") for runtime in RUNTIMES})
-    rules = {rule.id: (shared("rank"), f"{rule.summary}. Default: {rule.severity}.") for rule in all_rules().values()}
+    rules = {rule.id: (shared("rank"), f"{rule.summary}. Default: {rule.severity}.") for rule in all_rules()}
     return {
         "targets": (list_of(TEXT), "Where the model must run: litert (default), litert@VERSION, tflm, or a board."),
         "rules": (fields(**dict(sorted(rules.items()))), "A rule's severity. An ignored finding is listed as skipped."),

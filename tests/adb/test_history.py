@@ -46,7 +46,7 @@ def test_runs_come_back_newest_first(history):
 
 def test_processes_and_threads_share_a_new_file(history):
     program = """if True:
-        from tflite_gate.device.history import Fingerprint, History, Run
+        from tflite_gate.runners.history import Fingerprint, History, Run
         for _ in range(10):
             History().record("pixel", Fingerprint("chip", "android", "arm64-v8a"), Run("m", "cpu", "pass"))
     """

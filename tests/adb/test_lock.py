@@ -13,7 +13,7 @@ from tflite_gate.core.locks import DeviceBusy, device_lock
 from tflite_gate.runners.android import open_phone
 
 HOLD = """if True:
-    from tflite_gate.device.lock import device_lock
+    from tflite_gate.core.locks import device_lock
     with device_lock("pixel/7"):
         print("held", flush=True)
         input()

@@ -145,7 +145,7 @@ def test_settings_are_restored(stand_in):
 def test_a_run_that_is_ended_leaves_nothing_behind(stand_in, ending):
     program = """if True:
         import signal, sys
-        from tflite_gate.device.adb import open_phone
+        from tflite_gate.runners.android import open_phone
         signal.signal(signal.SIGINT, signal.default_int_handler)
         with open_phone(sys.argv[1]) as phone, phone.steady():
             phone.run(["sh", "-c", "trap '' HUP; touch started; exec sleep 600"], 600)

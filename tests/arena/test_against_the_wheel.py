@@ -5,9 +5,10 @@ from arena.wheel import ROOMY, measure
 from support.needs import corpus_rows, need_module
 from tflite_gate.model.reader import parse
 from tflite_gate.targets.arena import plan_arena
+from tflite_gate.targets.runtimes import MICRO
 from tflite_gate.targets.target import Target
 
-WHEEL = Target("wheel", "tflm", pointer_bytes=8)
+WHEEL = Target("wheel", MICRO, pointer_bytes=8)
 # In a little less, these kernels' own data lands unchecked on the descriptions of their operands, still in use.
 OVERWRITE_THEIR_OPERANDS = ("cumsum", "decode", "fully_connected", "log_softmax", "softmax")
 

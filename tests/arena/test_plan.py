@@ -5,14 +5,14 @@ from support.builder import ModelBuilder
 from tflite_gate.core.findings import Location
 from tflite_gate.model.reader import parse
 from tflite_gate.targets.arena import cmsis_nn, plan_arena, reference
-from tflite_gate.targets.target import Target
+from tflite_gate.targets.runtimes import MICRO
+from tflite_gate.targets.target import LITERT_TARGET, Target
 
-LITERT = Target("litert", "litert")
 BUILDS = {
-    "reference": Target("reference", "tflm", pointer_bytes=4),
-    "plain": Target("plain", "tflm", pointer_bytes=4, kernels="cmsis-nn"),
-    "dsp": Target("dsp", "tflm", pointer_bytes=4, kernels="cmsis-nn", simd="dsp"),
-    "mve": Target("mve", "tflm", pointer_bytes=4, kernels="cmsis-nn", simd="mve"),
+    "reference": Target("reference", MICRO, pointer_bytes=4),
+    "plain": Target("plain", MICRO, pointer_bytes=4, kernels="cmsis-nn"),
+    "dsp": Target("dsp", MICRO, pointer_bytes=4, kernels="cmsis-nn", simd="dsp"),
+    "mve": Target("mve", MICRO, pointer_bytes=4, kernels="cmsis-nn", simd="mve"),
 }
 MICRO = BUILDS["reference"]
 
@@ -110,12 +110,12 @@ def test_ethos_u_asks_for_an_address_and_a_size_of_each_operand():
 
 
 def test_litert_keeps_its_inputs_and_has_an_arena_for_each_subgraph():
-    assert planned(layers(64, 16, 32, 16), LITERT)[1].head_bytes == 256 + 64 + 128
-    assert planned(uncalled_subgraph(), LITERT)[1].head_bytes == (64 + 128 + 64) + (64 + 448 + 64)
+    assert planned(layers(64, 16, 32, 16), LITERT_TARGET)[1].head_bytes == 256 + 64 + 128
+    assert planned(uncalled_subgraph(), LITERT_TARGET)[1].head_bytes == (64 + 128 + 64) + (64 + 448 + 64)
 
 
 def test_litert_keeps_unpacked_weights_for_good():
-    _, plan = planned(single("DEQUANTIZE", [spec([100], "float16", data=1)], [spec([100])]), LITERT)
+    _, plan = planned(single("DEQUANTIZE", [spec([100], "float16", data=1)], [spec([100])]), LITERT_TARGET)
     assert (plan.head_bytes, plan.tail_bytes) == (0, 448)
 
 
@@ -132,7 +132,7 @@ def test_malformed_operators_have_a_plan(name):
     for tensor in (-1, *tensors):
         for count, custom_options in ((0, None), (1, b"\x24\x01"), (3, b"\xff\x27\x08"), (24, b"\0\1\0\x24\0")):
             graph.operator(name, [tensor] * count, [tensor] * min(count, 2), custom_options=custom_options)
-    for target in (*BUILDS.values(), LITERT):
+    for target in (*BUILDS.values(), LITERT_TARGET):
         _, plan = planned(builder, target)
         assert all(0 <= it.offset <= it.offset + it.size <= plan.head_bytes for it in plan.buffers)
         assert plan.arena_bytes >= plan.head_bytes + plan.tail_bytes

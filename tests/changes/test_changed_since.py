@@ -170,7 +170,7 @@ def test_subfolders_and_several_configs(changed, settle, monkeypatch):
     assert changed("--config", "team/.tflite-gate.yaml") == ["c"]
     dense(seed=5).save(B)
     monkeypatch.chdir("models")
-    assert changed() == ["b"]
+    assert changed() == ["b", "c"]
 
 
 def test_a_renamed_model_counts(changed, configure, settle):

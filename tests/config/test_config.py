@@ -1,8 +1,8 @@
 import pytest
 
 from support.builder import dense
+from support.jobs import all_jobs
 from tflite_gate.core.units import parse_size
-from tflite_gate.project.selection import select
 
 
 @pytest.fixture(autouse=True)
@@ -38,7 +38,7 @@ def test_values_read_as_people_mean_them(configure):
             noise: 5 %
             tolerance: {atol: 1e-4, mismatch_ratio: 2%}
     """)
-    (job,) = select([])
+    (job,) = all_jobs()
     assert (job.settings.arena, job.settings.noise, job.settings.targets) == (80000, 0.05, ("litert@2.10",))
     assert (job.settings.tolerance.atol, job.settings.tolerance.mismatch_ratio) == (0.0001, 0.02)
 
@@ -90,7 +90,7 @@ def test_errors_give_file_line_and_the_nearest_key(text, message, configure, cli
 def test_a_config_saved_on_windows(encoding, project):
     text = "# 模型\r\nmodels:\r\n  - path: models\\a.tflite\r\n    arena: 1KiB\r\n"
     (project / ".tflite-gate.yaml").write_bytes(text.encode(encoding))
-    assert [job.settings.arena for job in select([])] == [1024]
+    assert [job.settings.arena for job in all_jobs()] == [1024]
 
 
 def test_later_entries_refine_earlier_ones_and_anchors_merge(project, configure):
@@ -106,7 +106,7 @@ def test_later_entries_refine_earlier_ones_and_anchors_merge(project, configure)
             path: ./models/a.tflite
             seed: 8
     """)
-    a, b = (job.settings for job in select([]))
+    a, b = (job.settings for job in all_jobs())
     assert (a.seed, b.seed) == (8, 7)
     assert (a.tolerance.atol, a.tolerance.rtol) == (b.tolerance.atol, b.tolerance.rtol) == (1, 0.5)
 

@@ -98,12 +98,12 @@ def test_a_source_without_a_model_passes_silently(cli, text):
     assert (outcome.code, outcome.out, outcome.err) == (0, "", "")
 
 
-def test_the_hook_passes_over_such_sources_without_re():
+def test_the_hook_passes_over_such_sources_without_parsing_them():
     paths = [write(text, f"{n}.c") for n, text in enumerate(NO_MODELS)]
     source = str(Path(sys.modules["tflite_gate"].__file__).parents[1])
     script = (
         f"import sys; sys.path.insert(0, {source!r}); from tflite_gate.cli import main;"
-        f" sys.exit(main(['check', *{paths}]) or 're' in sys.modules)"
+        f" sys.exit(main(['check', *{paths}]) or 'tflite_gate.model.c.arrays' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-S", "-c", script]).returncode == 0
 

@@ -108,13 +108,13 @@ def test_reviewing_a_change(cli):
     assert "error output-drift" in cli(*run).out
     cli("golden", "update", "--changed-since", "main")
     outcome = cli(*run)
-    assert (outcome.code, "of its 7 cases, 7 moved" in outcome.out) == (0, True)
+    assert (outcome.code, "of its 7 cases, 7 changed" in outcome.out) == (0, True)
 
 
 def test_troubleshooting_names_the_rule_that_fires_where_the_runtime_says_so(corpus):
     tables = read("docs/troubleshooting.md").partition("## It runs")[0]
     rows = re.findall(r"^\| (.+?) \| (`[a-z`, -]+`) \|", tables, re.M)
-    assert {rule for _, rules in rows for rule in re.findall("`(.+?)`", rules)} <= all_rules().keys()
+    assert {rule for _, rules in rows for rule in re.findall("`(.+?)`", rules)} <= {it.id for it in all_rules()}
     refusals = [
         (row["file"], target, verdict.get("message", ""))
         for row in corpus_rows()

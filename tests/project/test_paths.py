@@ -31,7 +31,7 @@ def test_spaces_chinese_brackets_and_capitals_from_a_subfolder(project, configur
     changed = gate("run", "--changed-since", "HEAD", "--base", "HEAD")
     assert (changed.rules(), changed.model["change"]["state"]) == ({"output-drift"}, "changed")
     git("add", "--all")
-    assert f"PASS {MODEL}" in cli("check", "--staged").out
+    assert f"PASS {Path('..', MODEL)}" in cli("check", "--staged").out
 
 
 def test_a_glob_takes_the_suffix_in_either_case(configure, gate):

@@ -90,7 +90,7 @@ def test_no_text_of_a_report_becomes_an_element(show):
     name = "\"'></title></svg><script>alert(1)</script><img src=x onerror=alert(1)>&lt;"
     unruly, page = elements(name)
     assert unruly == plain
-    assert page.locator("summary h2").text_content() == f"{name}:{name}"
+    assert page.locator("summary h2").text_content() == f"{name}:{name} under {name}"
 
 
 def test_passing_models_are_folded_and_an_unmeasured_part_says_so(show):

@@ -1,6 +1,7 @@
 from support.builder import dense
 from support.needs import REPOSITORY
 from tflite_gate.checks import all_rules
+from tflite_gate.checks.static.quantization import QUANT_SCALE
 
 DIGITS = REPOSITORY / "examples/models/digits_int8.tflite"
 
@@ -35,8 +36,8 @@ def test_a_broken_file_fails_and_the_others_are_shown(project, cli):
 
 
 def test_rules_explains_one_and_suggests_the_nearest(cli):
-    assert " ".join(all_rules()["quant-scale"].explanation.split()) in " ".join(cli("rules", "quant-scale").out.split())
-    assert len(cli("rules").out.splitlines()) == len(all_rules())
+    assert " ".join(QUANT_SCALE.explanation.split()) in " ".join(cli("rules", "quant-scale").out.split())
+    assert len(cli("rules").out.splitlines()) == len(list(all_rules()))
     outcome = cli("rules", "quant-scal")
     assert (outcome.code, "did you mean 'quant-scale'" in outcome.err) == (2, True)
 

@@ -6,6 +6,10 @@ from tflite_gate.project.selection import Request, select
 from tflite_gate.project.settings import Settings
 
 
+def all_jobs():
+    return select(Request(), all_rules).jobs
+
+
 def job_of(path):
     """The job that a command would make of this file, with the current folder's config."""
     (job,) = select(Request([str(path)]), all_rules).jobs

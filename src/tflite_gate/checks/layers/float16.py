@@ -64,7 +64,7 @@ def check_float16(session: Session) -> None:
 
 def _may_reach_gpu(target: Target) -> bool:
     return target.accelerator == "gpu" or (
-        target.runtime == "litert" and not (target.accelerator or target.is_cpu_only)
+        target.runtime.has_delegates and not (target.accelerator or target.is_cpu_only)
     )
 
 

@@ -13,9 +13,9 @@ from threading import Event
 
 from tflite_gate.core.locks import device_lock, pause, wait_for_turn
 from tflite_gate.core.progress import say
-from tflite_gate.runners.android.client import find_address
 from tflite_gate.runners.android.evidence import recording, save_evidence
 from tflite_gate.runners.android.link import Link
+from tflite_gate.runners.android.server import find_address
 from tflite_gate.runners.android.status import Conditions, read_conditions, read_fingerprint
 from tflite_gate.runners.android.storage import Storage, UndoNotes, find_home
 from tflite_gate.runners.place import Completed, DeviceLost, Fingerprint

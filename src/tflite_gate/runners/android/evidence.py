@@ -13,8 +13,8 @@ from shlex import quote
 from typing import Any
 
 from tflite_gate.core.errors import GateError, needs_extra
-from tflite_gate.runners.android.client import Refused
 from tflite_gate.runners.android.link import Link
+from tflite_gate.runners.android.server import Refused
 from tflite_gate.runners.android.storage import UndoNotes, finishing_with
 from tflite_gate.runners.place import DeviceLost
 

@@ -13,8 +13,18 @@ from types import ModuleType
 from typing import IO, TYPE_CHECKING, Any
 
 from tflite_gate.core.errors import needs_extra
-from tflite_gate.runners.android import client
-from tflite_gate.runners.android.client import PORT_VARIABLE, Address, find_address, local_address
+from tflite_gate.runners.android.server import (
+    PORT_VARIABLE,
+    Address,
+    Refused,
+    find_address,
+    hung,
+    interrupted,
+    local_address,
+    no_server,
+    not_ready,
+    unplugged,
+)
 from tflite_gate.runners.place import Completed, DeadlinePassed, DeviceLost
 
 if TYPE_CHECKING:
@@ -70,7 +80,7 @@ def _attached(client: Client, seconds: float, may_start: bool = False) -> list[A
         rows = client.list()
     except FAILURES as error:
         if not (may_start and client.address.may_start and isinstance(error, ConnectionRefusedError)):
-            raise client.no_server(client.address, error) from None
+            raise no_server(client.address, error) from None
         client.start_server()
         return _attached(client, seconds)
     # adbutils keeps only a state's first word.
@@ -104,7 +114,7 @@ class Link:
     def check(self, script: str, action: str) -> str:
         done = self.shell(script, action)
         if done.exit_code:
-            raise client.Refused(self.serial, action, done.stderr or done.stdout)
+            raise Refused(self.serial, action, done.stderr or done.stdout)
         return done.stdout
 
     def capture(self, script: str, action: str) -> bytes:
@@ -138,7 +148,7 @@ class Link:
             connection.send(struct.pack("<4sI", b"DONE", int(time.time())))
             status, size = struct.unpack("<4sI", connection.read_exact(8))
             if status != b"OKAY":
-                raise client.Refused(self.serial, action, connection.read_string(size))
+                raise Refused(self.serial, action, connection.read_string(size))
 
     def pull(self, path: str) -> bytes:
         action, chunks = f"send {path}", []
@@ -150,7 +160,7 @@ class Link:
                         self._client.allow(self.seconds)
             except Exception as error:
                 if error.args[1:] == (path,):  # how adbutils passes on the phone's own refusal
-                    raise client.Refused(self.serial, action, error.args[0]) from None
+                    raise Refused(self.serial, action, error.args[0]) from None
                 raise
         return b"".join(chunks)
 
@@ -168,11 +178,11 @@ class Link:
             if self._answers():
                 message = f"{self.serial} did not {action} within {seconds:g} s, and was stopped"
                 raise DeadlinePassed(f"{message}; if it is only slow, raise `timeout` under `device:`") from None
-            raise self._lose(client.hung(self.serial, action, seconds)) from None
+            raise self._lose(hung(self.serial, action, seconds)) from None
         except FAILURES:
             time.sleep(_SETTLE_SECONDS)
             # Even if the phone is back, its lock went with the connection.
-            raise self._lose(client.interrupted(self.serial, action)) from None
+            raise self._lose(interrupted(self.serial, action)) from None
 
     def _answers(self) -> bool:
         from tflite_gate.runners.android.client import FAILURES
@@ -193,8 +203,8 @@ class Link:
     def _absence(self, phones: list[Attached]) -> DeviceLost | None:
         for phone in phones:
             if phone.serial == self.serial:
-                return None if phone.is_ready else client.not_ready(self.serial, phone.state)
-        return client.unplugged(self.serial, self._client.address, [phone.serial for phone in phones])
+                return None if phone.is_ready else not_ready(self.serial, phone.state)
+        return unplugged(self.serial, self._client.address, [phone.serial for phone in phones])
 
 
 def _packet(kind: bytes, content: bytes) -> bytes:

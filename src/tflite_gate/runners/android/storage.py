@@ -17,8 +17,8 @@ from shlex import quote
 from typing import IO
 
 from tflite_gate.core.errors import GateError
-from tflite_gate.runners.android.client import DeviceFull, Refused
 from tflite_gate.runners.android.link import Link
+from tflite_gate.runners.android.server import DeviceFull, Refused
 from tflite_gate.runners.place import DeviceLost
 
 CACHE_BYTES = 1 << 30

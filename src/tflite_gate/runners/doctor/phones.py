@@ -10,8 +10,8 @@ from tflite_gate.core.errors import GateError
 from tflite_gate.core.locks import DeviceBusy
 from tflite_gate.core.units import format_size
 from tflite_gate.runners.android import claim
-from tflite_gate.runners.android.client import find_address
 from tflite_gate.runners.android.link import Link
+from tflite_gate.runners.android.server import find_address
 from tflite_gate.runners.android.status import read_conditions, read_fingerprint
 from tflite_gate.runners.android.storage import find_home, free_bytes
 from tflite_gate.runners.doctor.host import Diagnosis, failure, lack, ok
