@@ -244,6 +244,7 @@ def input_keys(file: Parser[str], root: str) -> dict[str, Parser[Any]]:
         "yuv": _yuv,
         "audio": _audio,
         "csv": _csv,
+        "encoding": text,
         "preprocess": lambda node: _function(node, root),
         "sequences": choice("kind of sequence", ("file", "folder")),
     }

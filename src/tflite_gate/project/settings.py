@@ -223,6 +223,7 @@ class Settings(Record):
     yuv: YuvSettings | None = None
     audio: AudioSettings = AudioSettings()
     csv: CsvSettings = CsvSettings()
+    encoding: str | None = None
     preprocess: UserFunction | None = None
     sequences: str | None = None
     seed: int = 0
