@@ -3,7 +3,7 @@ VENV := .venv
 BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 TOOLS := .venv-tools
 
-.PHONY: demo test test-pipelines fuzz lint docs
+.PHONY: demo test test-pipelines fuzz lint docs copies
 
 demo: $(VENV)/sim.installed
 	$(BIN)/python examples/demo.py
@@ -29,6 +29,15 @@ lint: $(VENV)/dev.installed
 docs: $(VENV)/sim.installed
 	$(BIN)/tflite-gate rules --format markdown > docs/rules.md
 	PYTHONPATH=scripts $(BIN)/python -m json_schemas
+
+# Docker and GitLab users fetch these two by their paths, and GitLab follows no links.
+copies: $(OUT)ci/Dockerfile $(OUT)gitlab-ci-template.yml
+
+$(OUT)ci/Dockerfile: src/tflite_gate/ci/Dockerfile
+$(OUT)gitlab-ci-template.yml: templates/tflite-gate.yml
+$(OUT)ci/Dockerfile $(OUT)gitlab-ci-template.yml:
+	mkdir -p "$(@D)"
+	{ echo '# `make copies` generates this file from $<. Edit that one.'; cat $<; } > "$@"
 
 $(VENV)/pyvenv.cfg:
 	$(PYTHON) -m venv $(VENV)

@@ -1,4 +1,5 @@
-# tflite-gate for GitLab CI. templates/tflite-gate.yml is the same file, as a component. See docs/ci.md.
+# `make copies` generates this file from templates/tflite-gate.yml. Edit that one.
+# tflite-gate for GitLab CI, as a component or a remote include. See docs/ci.md.
 spec:
   inputs:
     package:

@@ -1,3 +1,4 @@
+# `make copies` generates this file from src/tflite_gate/ci/Dockerfile. Edit that one.
 # tflite-gate with pinned runtimes. From the top of its repository:
 #   docker build --platform linux/amd64 --file ci/Dockerfile --tag tflite-gate .
 # The base must be Debian or Ubuntu with Python 3.11, the last that tflite-runtime has wheels for.
@@ -15,8 +16,8 @@ ARG TFLITE_MICRO_VERSION=0.dev20261023182759
 RUN python3 -m venv /opt/tflite-gate \
     && /opt/tflite-gate/bin/pip install --no-cache-dir --only-binary :all: \
         "ai-edge-litert==${LITERT_VERSION}" "tflite-micro==${TFLITE_MICRO_VERSION}" \
-        numpy==2.4.6 Pillow==13.0.0 flatbuffers==26.12.11 matplotlib==3.11.2 \
-        PyYAML requests tqdm
+        numpy==2.4.6 Pillow==13.0.0 flatbuffers==26.12.11 matplotlib==3.11.2 soundfile==0.14.0 \
+        'PyYAML<7' charset-normalizer filelock platformdirs requests tqdm
 
 # tflite-runtime needs numpy 1, so it has an environment of its own.
 ARG TFLITE_RUNTIME_VERSION=2.14.0

@@ -1,4 +1,4 @@
-# tflite-gate for GitLab CI. templates/tflite-gate.yml is the same file, as a component. See docs/ci.md.
+# tflite-gate for GitLab CI, as a component or a remote include. See docs/ci.md.
 spec:
   inputs:
     package:

@@ -1,6 +1,5 @@
 import json
 import os
-from dataclasses import dataclass
 from pathlib import Path
 from textwrap import dedent
 
@@ -38,11 +37,25 @@ def configure(project):
     return lambda text: Path(project, ".tflite-gate.yaml").write_text(dedent(text).lstrip("\n"), encoding="utf-8")
 
 
-@dataclass
 class Outcome:
-    code: int
-    out: str
-    err: str
+    """A run of the command line. If it exited 2, the test must show that it knows, by reading `code` or `err`."""
+
+    def __init__(self, code, out, err):
+        self._code, self.out, self._err = code, out, err
+        self.is_unexpected_error = code == 2
+
+    def __repr__(self):
+        return f"exit {self._code}\n{self._err}{self.out}"
+
+    @property
+    def code(self):
+        self.is_unexpected_error = False
+        return self._code
+
+    @property
+    def err(self):
+        self.is_unexpected_error = False
+        return self._err
 
     @property
     def json(self):
@@ -68,18 +81,22 @@ class Outcome:
 
 @pytest.fixture
 def cli(capsys):
-    """Run the command line in this process."""
+    """Run the command line in this process. A gate that could not run finds nothing, which is no proof of anything."""
+    outcomes = []
 
     def run(*arguments):
         try:
             code = main([str(argument) for argument in arguments])
         except SystemExit as exit:
             code = exit.code
-        outcome = Outcome(code, *capsys.readouterr())
-        assert "Traceback" not in outcome.err, outcome.err
-        return outcome
+        out, err = capsys.readouterr()
+        assert "Traceback" not in err, err
+        outcomes.append(Outcome(code, out, err))
+        return outcomes[-1]
 
-    return run
+    yield run
+    if unexpected := [outcome for outcome in outcomes if outcome.is_unexpected_error]:
+        pytest.fail(f"the gate could not run, and the test did not notice: {unexpected[0]}", pytrace=False)
 
 
 @pytest.fixture

@@ -6,15 +6,9 @@ import sys
 
 import pytest
 
-from support.builder import dense
+from support.builder import dense, with_zero_scale
 from support.needs import REPOSITORY, need_tool
 from support.repository import commit_all, git
-
-
-def broken():
-    model = dense("int8")
-    model.main.raw.tensors[3].quantization.scale[0] = 0
-    return model
 
 
 @pytest.fixture(params=["plain", "lfs"])
@@ -25,14 +19,14 @@ def repository(request, project, monkeypatch):
         need_tool("git-lfs")
         git("lfs", "install", "--local")
         git("lfs", "track", "*.tflite")
-    for hook in ("pre-commit", "pre-push"):
-        shutil.copy(REPOSITORY / "hooks" / hook, project / ".git/hooks")
+    for hook in (REPOSITORY / "hooks").iterdir():
+        shutil.copy(hook, project / ".git/hooks")
     return request.param
 
 
 def test_judges_what_is_staged_not_the_work_tree(repository, project, monkeypatch):
     monkeypatch.setenv("GIT_LFS_SKIP_SMUDGE", "1")
-    path = broken().save(project / "my models/m.tflite")
+    path = with_zero_scale().save(project / "my models/m.tflite")
     git("add", "--all")
     dense().save(path)
     assert (git("cat-file", "-s", ":my models/m.tflite").stdout.strip() == "128") is (repository == "lfs")
@@ -42,7 +36,7 @@ def test_judges_what_is_staged_not_the_work_tree(repository, project, monkeypatc
     assert "quant-scale" in blocked.stdout
 
     git("add", "--all")
-    broken().save(path)
+    with_zero_scale().save(path)
     assert "PASS my models/m.tflite" in git("commit", "--message", "Sound").stdout
     assert git("commit", "--all", "--message", "Broken", check=False).returncode
 
@@ -69,7 +63,7 @@ def test_a_commit_of_only_the_resolver_rechecks_its_models(repository, project, 
 
 
 def test_other_commits_pass_in_silence(repository, project):
-    broken().save(project / "old.tflite")
+    with_zero_scale().save(project / "old.tflite")
     git("add", "--all")
     git("commit", "--no-verify", "--message", "Before the gate")
     (project / "main.c").write_text("int main(void) { return 0; }\n")
@@ -97,7 +91,7 @@ def test_a_push_is_judged_by_its_commit_and_takes_lfs_objects_along(repository, 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="links need a privilege")
 def test_a_linked_model_is_judged_by_what_it_leads_to(repository, project, configure, tmp_path):
-    broken().save(project / "store/v1/m.bin")
+    with_zero_scale().save(project / "store/v1/m.bin")
     (project / "store/latest").symlink_to("v1")
     git("add", "--all")
     git("commit", "--no-verify", "--message", "Store")
@@ -114,7 +108,7 @@ def test_a_linked_model_is_judged_by_what_it_leads_to(repository, project, confi
 
 
 def test_an_array_is_read_with_the_staged_file_that_it_includes(repository, project):
-    data = broken().save(project / "m.bin").read_bytes()
+    data = with_zero_scale().save(project / "m.bin").read_bytes()
     (project / "values.txt").write_text(", ".join(map(str, data)))
     commit_all()
     (project / "model.cc").write_text('alignas(16) const unsigned char g_model[] = {\n#include "values.txt"\n};\n')
@@ -139,3 +133,43 @@ def test_the_config_and_the_staged_models_must_agree(repository, project, config
     assert "removes m.tflite, which the config still lists" in commit_all(check=False).stdout
     configure("models: [n.tflite]")
     assert "PASS n.tflite" in commit_all().stdout
+
+
+def test_a_merge_is_judged_by_its_result(repository, project, configure):
+    dense().save(project / "a.tflite")
+    commit_all()
+    git("checkout", "-b", "limit")
+    configure("models: [{path: '*.tflite', targets: tflm, arena: 4KiB}]")
+    commit_all()
+    git("checkout", "main")
+    dense(inputs=2048).save(project / "b.tflite")
+    commit_all()
+    blocked = git("merge", "--no-edit", "limit", check=False)
+    assert blocked.returncode
+    assert "FAIL b.tflite" in blocked.stdout
+
+
+@pytest.mark.parametrize("config", ["models: [zoo/m.tflite]", "models: ['zoo/*.tflite']", "models: ['**/*.tflite']"])
+def test_a_submodule_bump_is_judged_by_the_commit_that_it_records(config, repository, project, configure, tmp_path):
+    dense().save(tmp_path / "zoo/m.tflite")
+    git("init", cwd=tmp_path / "zoo")
+    commit_all(tmp_path / "zoo")
+    git("-c", "protocol.file.allow=always", "submodule", "add", tmp_path / "zoo")
+    configure(config)
+    assert "PASS zoo/m.tflite" in commit_all().stdout
+
+    with_zero_scale().save(project / "zoo/m.tflite")
+    commit_all(project / "zoo")
+    dense().save(project / "zoo/m.tflite")
+    assert "quant-scale" in commit_all(check=False).stdout
+
+
+def test_a_commit_of_only_a_header_rechecks_the_models_of_a_nested_config(repository, project):
+    dense().save(project / "fw/m.tflite")
+    (project / "fw/.tflite-gate.yaml").write_text("models: [{path: m.tflite, targets: tflm, resolver: main.cc}]")
+    source = "void setup() { tflite::MicroMutableOpResolver<kOps> ops; ops.AddAdd(); ops.AddFullyConnected(); }"
+    (project / "fw/main.cc").write_text(f'#include "../sizes.h"\n{source}')
+    (project / "sizes.h").write_text("constexpr int kOps = 2;")
+    commit_all()
+    (project / "sizes.h").write_text("constexpr int kOps = 1;")
+    assert "resolver-capacity" in commit_all(check=False).stdout

@@ -1,14 +1,13 @@
 """The published hook ids, installed by the real pre-commit from a Git repository of this package."""
 
-import shutil
 import subprocess
 import sys
 
-from support.builder import dense
+from support.builder import dense, with_zero_scale
 from support.repository import commit_all, copy_of_this_package, git
 
 
-def test_blocks_commits_and_pushes(corpus, project, tmp_path, configure, monkeypatch, cli):
+def test_blocks_commits_and_pushes(project, tmp_path, configure, monkeypatch, cli):
     monkeypatch.setenv("PRE_COMMIT_HOME", str(tmp_path / "pre-commit"))
     monkeypatch.delenv("PYTHONPATH", raising=False)
     package = copy_of_this_package(tmp_path / "package")
@@ -19,18 +18,27 @@ def test_blocks_commits_and_pushes(corpus, project, tmp_path, configure, monkeyp
     )
     subprocess.run([sys.executable, "-m", "pre_commit", "install", "-t", "pre-commit", "-t", "pre-push"], check=True)
 
-    shutil.copyfile(corpus / "faulty/scale_zero.tflite", "kws.tflite")
+    with_zero_scale().save(project / "kws.tflite")
     blocked = commit_all(check=False)
     assert blocked.returncode
     assert "quant-scale" in blocked.stdout
 
-    shutil.copyfile(corpus / "public/tiny/kws_ref_model.tflite", "kws.tflite")
+    dense("int8").save(project / "kws.tflite")
     assert "PASS kws.tflite" in commit_all().stdout
 
-    configure("models: [{path: kws.tflite, targets: tflm, arena: 8KiB}]")
+    configure("models: [{path: kws.tflite, targets: tflm, arena: 16}]")
     blocked = commit_all(check=False)
     assert blocked.returncode
     assert "FAIL kws.tflite" in blocked.stdout
+
+    (project / "ops.def").write_text("ops.AddFullyConnected();\n")
+    (project / "main.cc").write_text('void setup() {\ntflite::MicroMutableOpResolver<1> ops;\n#include "ops.def"\n}\n')
+    configure("models: [{path: kws.tflite, targets: tflm, resolver: main.cc}]")
+    commit_all()
+    (project / "notes.md").write_text("No model rests on this.")
+    assert "kws.tflite" not in commit_all().stdout
+    (project / "ops.def").write_text("ops.AddSoftmax();\n")
+    assert "resolver-missing-op" in commit_all(check=False).stdout
 
     configure("models: [kws.tflite, dense.tflite]")
     dense().save(project / "dense.tflite")

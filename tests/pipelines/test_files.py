@@ -9,25 +9,22 @@ import pytest
 import yaml
 
 from support.builder import dense
-from support.needs import REPOSITORY, need_module
+from support.needs import REPOSITORY, need_module, need_tool
 from support.repository import commit_all, git
 from tflite_gate.ci import examples
 
 PACKAGE = REPOSITORY / "src/tflite_gate"
-WORKFLOWS = [*REPOSITORY.glob("ci/examples/github-*"), *REPOSITORY.glob(".github/workflows/*")]
+WORKFLOWS = [*PACKAGE.glob("ci/github-*"), *REPOSITORY.glob(".github/workflows/*")]
 COMMIT = "1f" * 20
 
 
-@pytest.mark.parametrize(
-    ("original", "copy"),
-    [
-        ("ci/Dockerfile", PACKAGE / "ci/Dockerfile"),
-        ("gitlab-ci-template.yml", REPOSITORY / "templates/tflite-gate.yml"),
-        *((f"ci/examples/{name}", PACKAGE / "ci" / name) for it in examples.PLATFORMS.values() for name in it),
-    ],
-)
-def test_copies_are_equal(original, copy):
-    assert (REPOSITORY / original).read_text() == copy.read_text()
+def test_the_generated_files_are_current():
+    done = subprocess.run(
+        [need_tool("make"), "--silent", "--always-make", "copies", f"OUT={Path.cwd()}/"], cwd=REPOSITORY
+    )
+    made = {path.relative_to(Path.cwd()): path.read_text() for path in Path.cwd().rglob("*") if path.is_file()}
+    assert (done.returncode, len(made)) == (0, 2)
+    assert made == {name: (REPOSITORY / name).read_text() for name in made}, "run `make copies`"
 
 
 def test_the_image_has_the_runtimes_that_the_tests_hold_the_gate_to():
@@ -58,7 +55,7 @@ def test_the_schema_accepts_the_component_once_its_inputs_are_filled_in():
         body = body.replace(f"$[[ inputs.{name} ]]", str(value).lower() if isinstance(value, bool) else str(value))
     Path("header.yml").write_text(header)
     Path("body.yml").write_text(body)
-    validate("gitlab-ci", "--data-transform=gitlab-ci", "header.yml", "body.yml", REPOSITORY / "ci/examples/gitlab.yml")
+    validate("gitlab-ci", "--data-transform=gitlab-ci", "header.yml", "body.yml", PACKAGE / "ci/gitlab.yml")
 
 
 def test_the_component_has_no_input_where_gitlab_would_leave_it():

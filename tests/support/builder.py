@@ -169,3 +169,10 @@ def described(model, label_file):
     builder.Finish(table({3: list_of(table({2: list_of(image), 3: list_of(scores)}))}), b"M001")
     model.metadata("TFLITE_METADATA", bytes(builder.Output()))
     return model
+
+
+def with_zero_scale():
+    """A model that the static tier fails on every target, with `quant-scale`."""
+    model = dense("int8")
+    model.main.raw.tensors[3].quantization.scale[0] = 0
+    return model

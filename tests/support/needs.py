@@ -32,7 +32,9 @@ def need_linux(what):
 
 
 def need_corpus():
-    return CORPUS or lacking("TFLITE_GATE_CORPUS does not name the model corpus")
+    if not (CORPUS and (CORPUS / "verdicts.jsonl").is_file()):
+        lacking("TFLITE_GATE_CORPUS does not name the model corpus, a folder with a verdicts.jsonl")
+    return CORPUS
 
 
 def corpus_rows():

@@ -10,7 +10,7 @@ def test_actionlint_accepts_the_workflows_and_their_use_of_the_action(project):
     subprocess.run(["git", "init", "--quiet"], check=True)
     (project / ".github/workflows").mkdir(parents=True)
     (project / "action.yml").write_text((REPOSITORY / "action.yml").read_text())
-    for source in (*REPOSITORY.glob("ci/examples/github-*"), *REPOSITORY.glob(".github/workflows/*")):
+    for source in (*REPOSITORY.glob("src/tflite_gate/ci/github-*"), *REPOSITORY.glob(".github/workflows/*")):
         (project / ".github/workflows" / source.name).write_text(source.read_text())
         # It checks the inputs only of an action that it can read.
         local = source.read_text().replace(f"YOUR_ORG/tflite-gate@{'0' * 40}", "./")
