@@ -1,149 +1,134 @@
-"""The config's schema. A test holds its keys and choices to the loader's."""
+"""The config's JSON Schema and the tables of keys in docs/config.md, both from the keys' declarations."""
 
-from json_schemas.data_keys import DATA_KEYS
-from json_schemas.device_keys import DEVICE, SCORE
-from json_schemas.values import (
-    BOOLEAN,
-    INTERVAL,
-    TEXT,
-    TOLERANCE,
-    choice,
-    dict_of,
-    either,
-    fields,
-    integer,
-    list_of,
-    number,
-    ratio,
-    shared,
-    size,
-)
 from tflite_gate.checks import all_rules
-from tflite_gate.model.schema import OPERATORS, TENSOR_TYPES
-from tflite_gate.targets.runtimes import KERNELS, RUNTIMES
+from tflite_gate.project import values
+from tflite_gate.project.keys import REQUIRED, Either, Fields, ListOf, MapOf
+from tflite_gate.project.loader import ConfigFile, TargetSettings
+from tflite_gate.project.relaxations import DIRECTIONS
+from tflite_gate.project.settings import METRICS, Metrics, Settings, Tolerance
 
-_LAYOUT_TYPES = "bool int8 uint8 int16 uint16 int32 uint32 int64 uint64 float16 float32 float64"
+# YAML 1.1 takes `1e-4` for a string, and the loader takes a number in quotes.
+_DIGITS = r"[-+]?([0-9][0-9_]*\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?"
+_UNSET = {"const": values.UNSET_WORD}
+_OTHER_METRICS = {"^top-([2-9]|[1-9][0-9]+)$": "top-2", ":": "module:function"}
+_LONG_CHOICE = 30
 
-_TOLERANCE = fields(
-    atol=(number(0), "An element mismatches beyond atol + rtol * |golden|. Default: 1e-4, or one step."),
-    rtol=(ratio(), "Default: 1e-3."),
-    mismatch_ratio=(ratio(0, 1), "The share of elements that may mismatch. Default: 2%."),
-    max_abs_error=(number(0), "The most that a mismatching element may be off. Default: 0.01, or one step."),
-)
-_PORT = fields(
-    name=(TEXT, "In the signature, or the tensor's."),
-    type=(choice(*TENSOR_TYPES), "The tensor's type."),
-    shape=(list_of(integer(-1)), "-1 is an open dimension."),
-    scale=(number(), "Must agree to 0.01%."),
-    zero_point=(integer(), "The integer that stands for 0."),
-)
-_CONTRACT = fields(
-    signature=(TEXT, "Default: the first."),
-    inputs=(list_of(shared("port")), "In the model's order."),
-    outputs=(list_of(shared("port")), "In the model's order."),
-)
-_CUSTOM_OPERATOR = fields(
-    layout=(dict_of(choice(*_LAYOUT_TYPES.split())), "The options' fields in order. Default: a FlexBuffer map."),
-    byte_order=(choice("little", "big"), "Default: little."),
-    ranges=(dict_of(INTERVAL), "The values that each option may have."),
-)
-_OPERATOR_LIBRARY = fields(
-    "path",
-    "registerers",
-    path=(TEXT, "A shared library."),
-    registerers=(list_of(TEXT), "Its C functions that add operators to a resolver."),
-)
-_DELEGATE_LIBRARY = fields("path", path=(TEXT, "A shared library."), options=(dict_of(TEXT), "Passed to the delegate."))
-_CHECKPOINT = fields(
-    "tensor",
-    tensor=(TEXT, "Its name or index."),
-    expected=(TEXT, "A file of its values for the samples, from training."),
-    tolerance=(TOLERANCE, "For this tensor."),
-)
-_GROWTH = fields(
-    flash=(size(or_share=True), "A size, or a share such as 5%."),
-    arena=(size(or_share=True), "A size, or a share such as 5%."),
-    macs=(number(0, unit="[kKMG%]"), "A count such as 250k, or a share such as 5%."),
-    runtime=(BOOLEAN, "Whether the model may need a newer runtime. Default: true."),
-)
-_RESERVE = fields(ram=(size(), "Of the RAM."), flash=(size(), "Of the flash."))
-_TARGET = fields(
-    "extends",
-    extends=(TEXT, "A built-in target, or one defined above."),
-    description=(TEXT, "Shown by `tflite-gate targets`."),
-    runtime_version=(TEXT, "A release, for LiteRT targets."),
-    ram=(size(), "Such as 192KiB."),
-    flash=(size(), "Such as 1MiB."),
-    reserve=(either(size(), _RESERVE), "What the rest of the firmware takes. One size is of the RAM."),
-    operators=(list_of(shared("operator")), "Builtins, in place of the runtime's list."),
-    extra_operators=(list_of(shared("operator")), "Builtins that your build adds."),
-    custom_operators=(list_of(TEXT), "Custom operators that you register."),
-    flex=(BOOLEAN, "Whether the app links the Flex delegate."),
-    fpu=(BOOLEAN, "Whether the core has a floating-point unit."),
-    kernels=(choice("reference", "cmsis-nn", "esp-nn"), "Those that TFLite Micro is built with."),
-    simd=(choice("none", "dsp", "mve"), "The core's vector instructions."),
-    accelerator=(choice("none", "gpu", "ethos-u", "edgetpu"), "What takes operators off the CPU."),
-)
-
-
-def _model_keys():
-    pythons = fields(**{runtime: (TEXT, f"The Python that has {runtime}.") for runtime in RUNTIMES})
-    rules = {rule.id: (shared("rank"), f"{rule.summary}. Default: {rule.severity}.") for rule in all_rules()}
-    return {
-        "targets": (list_of(TEXT), "Where the model must run: litert (default), litert@VERSION, tflm, or a board."),
-        "rules": (fields(**dict(sorted(rules.items()))), "A rule's severity. An ignored finding is listed as skipped."),
-        "arena": (size(), "The tensor arena that the model must fit, such as 80KiB."),
-        "resolver": (TEXT, "The firmware source that registers the operators."),
-        "source": (TEXT, "The .tflite file that a C array comes from."),
-        "contract": (_CONTRACT, "The inputs and outputs that the app expects. What is left out may be anything."),
-        "metadata": (list_of(TEXT), "Entries of the metadata, and appended files, that the model must have."),
-        "custom_operators": (dict_of(_CUSTOM_OPERATOR), "How each custom operator's options are laid out."),
-        "runtime": (list_of(choice(*RUNTIMES)), "What runs the model. Default: each runtime among the targets."),
-        "kernels": (choice(*KERNELS), "Default: xnnpack. TFLite Micro has only reference."),
-        "runtime_python": (either(TEXT, pythons), "The Python that hosts the runtime, for all or by runtime."),
-        "operator_libraries": (list_of(_OPERATOR_LIBRARY), "Your own kernels."),
-        "delegate_libraries": (list_of(_DELEGATE_LIBRARY), "External delegates."),
-        "timeout": (number(0.001), "The seconds for the load, and for each case. Default: 60."),
-        "memory_limit": (size(), "The most that the runtime may allocate."),
-        "memory_pressure": (size(), "Memory that is locked first, and counts against the limit."),
-        "threads": (integer(1, 256), "A few cases are run again on this many threads, and must agree. Default: 4."),
-        **DATA_KEYS,
-        "seed": (integer(0), "Of the generated cases. Default: 0."),
-        "random_cases": (integer(0, 100_000), "How many are generated. Default: 4."),
-        "noise": (ratio(0, 1), "The deviation of the noise on samples, as a share of their span. Default: 3%."),
-        "noise_cases": (integer(0), "How many samples are run again with noise. Default: 100."),
-        "tolerance": (TOLERANCE, "How far outputs may be from the golden."),
-        "outputs": (dict_of(fields(tolerance=(TOLERANCE, "For this output."))), "Settings by the output's name."),
-        "golden_sample": (integer(1), "Store only this many elements of each large output."),
-        "checkpoints": (list_of(either(TEXT, _CHECKPOINT)), "Intermediate tensors to store."),
-        "reference": (TEXT, "The float model that this one was quantized from."),
-        "layers": (BOOLEAN, "Measure each layer's error, and draw the heat map."),
-        "artifacts": (TEXT, "The folder for pictures, traces and logs. Default: tflite-gate-artifacts."),
-        "device": (DEVICE, "Takes the model to the device tier."),
-        "growth": (_GROWTH, "How much the model may grow against the base."),
-        "score": (SCORE, "Require a health score: true, the minimum, or a mapping."),
-    }
+# The schema defines these once, and refers to them.
+_NAMES = {
+    ConfigFile.declared["models"].kind.item: "model",
+    **{key.kind: f"model.{name}" for name, key in Settings.declared.items() if isinstance(key.kind, (Fields, MapOf))},
+    Settings.declared["rules"].kind.item: "severity",
+    TargetSettings.declared["operators"].kind.item: "operator",
+}
 
 
 def config_schema():
-    keys = _model_keys()
-    # A model and `defaults:` have the same keys, which are written once.
-    by_reference = {key: (shared(f"model.{key}"), words) for key, (_, words) in keys.items()}
-    model = fields(
-        "path", path=(TEXT, "A .tflite file, a C array or a glob, from the config's folder."), **by_reference
-    )
-    sections = fields(
-        goldens=(TEXT, "The goldens' folder. Default: tflite-goldens."),
-        targets=(dict_of(_TARGET), "Targets of your own, by name."),
-        defaults=(fields(**by_reference), "For every model, listed or not."),
-        models=(list_of(either(TEXT, shared("model"))), "Paths or globs. A later entry refines an earlier one."),
-    )
-    definitions = {
-        "model": model,
-        **{f"model.{key}": kind for key, (kind, _) in keys.items()},
-        "tolerance": _TOLERANCE,
-        "port": _PORT,
-        "rank": choice("ignore", "note", "warning", "error"),
-        "operator": choice(*OPERATORS),
-    }
-    return {"title": "tflite-gate config", **sections, "definitions": definitions}
+    definitions = {name: _define(kind) for kind, name in _NAMES.items()}
+    return {"title": "tflite-gate config", **_define(Fields(ConfigFile)), "definitions": definitions}
+
+
+def _schema(kind):
+    return {"$ref": f"#/definitions/{_NAMES[kind]}"} if kind in _NAMES else _define(kind)
+
+
+def _define(kind):
+    match kind:
+        case values.Choice():
+            return {"enum": list(kind.names)}
+        case values.Number():
+            bounds = {name: it for name, it in (("minimum", kind.low), ("maximum", kind.high)) if it is not None}
+            numeric = "integer" if kind.convert is values.parse_integer else "number"
+            unit = f" *({kind.unit})?" if kind.unit else ""
+            return {"type": [numeric, "string"], "pattern": f"^{_DIGITS}{unit}$", **bounds}
+        case values.Value() if "anyOf" in kind.schema:
+            return _either(*(it if isinstance(it, dict) else _schema(it) for it in kind.schema["anyOf"]))
+        case values.Value():
+            return kind.schema or {"type": ["string", "number", "boolean"]}
+        case Either():
+            return _either(_schema(kind.one), _schema(kind.several))
+        case ListOf():
+            return _list(_schema(kind.item))
+        case Metrics():
+            named = _mapping({name: (kind.fields_of(name), words) for name, (_, words) in METRICS.items()})
+            others = {pattern: _or_unset(kind.fields_of(name)) for pattern, name in _OTHER_METRICS.items()}
+            names = _either({"enum": list(METRICS)}, {"type": "string", "pattern": "|".join(others)})
+            return _either(named | {"patternProperties": others}, _list(names))
+        case MapOf(names=values.RULE_ID):
+            rules = sorted(all_rules(), key=lambda rule: rule.id)
+            return _mapping({it.id: (kind.item, f"{it.summary}. Default: {it.severity}.") for it in rules})
+        case MapOf(names=values.Choice()):
+            return _mapping({name: (kind.item, f"The value for {name}.") for name in kind.names.names})
+        case MapOf():
+            return {"type": ["object", "null"], "additionalProperties": _or_unset(kind.item)}
+    keys = kind.section.declared
+    mapping = _mapping({name: (it, _described(keys[name])) for name, it in kind.kinds.items()})
+    mapping |= {"required": kind.required} if kind.required else {}
+    return _either(mapping, _schema(kind.kinds.get(kind.short, kind.short))) if kind.short else mapping
+
+
+def _either(*schemas):
+    return {"anyOf": [part for it in schemas for part in (it["anyOf"] if it.keys() == {"anyOf"} else [it])]}
+
+
+def _or_unset(kind):
+    return _either(_schema(kind), _UNSET)
+
+
+def _list(item):
+    """A single item stands for a list of one."""
+    return _either({"type": ["array", "null"], "items": item}, item)
+
+
+def _mapping(keys):
+    properties = {name: {"description": words, **_or_unset(kind)} for name, (kind, words) in keys.items()}
+    return {"type": ["object", "null"], "properties": properties, "additionalProperties": False}
+
+
+def _described(key):
+    return f"{key.help} Default: {default}." if (default := _default(key)) else key.help
+
+
+def _default(key):
+    """Returns a key's default as a config would write it, or "" if that is to be unset or empty."""
+    match key.default:
+        case bool(flag):
+            return str(flag).lower()
+        case float(share) if getattr(key.kind, "high", None) == 1:
+            return f"{share:.0%}"
+        case int(number) | float(number):
+            return f"{number:g}"
+        case str(word):
+            return word
+        case tuple(items) if items:
+            return f"[{', '.join(it if isinstance(it, str) else f'{it:g}' for it in items)}]"
+        case dict(named) if named:
+            return "{" + ", ".join(f"{name}: {it:g}" for name, it in named.items()) + "}"
+    return ""
+
+
+def all_keys(section, prefix=""):
+    """Yields the dotted name and the Key of all that a section can hold. `*` is a name or a list's item."""
+    for name, key in section.declared.items():
+        if key.help:
+            yield prefix + name, key
+            inner = getattr(key.kind, "item", key.kind)
+            if isinstance(inner, Fields) and not issubclass(inner.section, Settings):
+                yield from all_keys(inner.section, prefix + name + ("." if inner is key.kind else ".*."))
+
+
+def key_tables():
+    """A tolerance's keys are listed only for the first tolerance, since they are the same everywhere."""
+    repeated = Tolerance.declared.values()
+    model = [(name, key) for name, key in all_keys(Settings) if key not in repeated or name.startswith("tolerance.")]
+    return f"### Top level\n\n{_table(all_keys(ConfigFile))}\n### A model\n\n{_table(model)}"
+
+
+def _table(keys):
+    rows = ["| Key | Meaning | Looser when |", "|---|---|---|"]
+    for name, key in keys:
+        choice = getattr(key.kind, "item", key.kind)
+        words = [_described(key), "It is required."] if key.default is REQUIRED else [_described(key)]
+        if isinstance(choice, values.Choice) and len(choice.names) < _LONG_CHOICE:
+            words.append(f"Values: {', '.join(f'`{it}`' for it in choice.names)}.")
+        rows.append(f"| `{name}` | {' '.join(words)} | {DIRECTIONS[key.looser.direction][0]} |")
+    return "\n".join(rows) + "\n"

@@ -104,6 +104,14 @@ def test_the_old_model_is_fetched_from_lfs_and_a_budget_needs_it(gate, configure
         ("device: {}", "", "device is removed, so `run` no longer takes it to one"),
         ("device: {}", "device: {latency_rise: 50%}", "device.latency_rise rises from 0.15 to 0.5"),
         ("score: {}", "score: {minimum: 60}", "score.minimum falls from 85 to 60"),
+        ("metrics: {mse: {max_drop: 5}}", "metrics: mse", "metrics.mse.max_drop is removed; it was 5"),
+        (
+            "metrics: {top-1: {min: 0.9, at_snr: {10: {}}}}",
+            "metrics: {top-1: {min: 0.9, at_snr: {10: {min: 0.5}}}}",
+            "metrics.top-1.at_snr.10.min falls from 0.9 to 0.5",
+        ),
+        ("targets: [litert, tflm]", "targets: [litert, tflm], runtime: litert", "runtime no longer has tflm"),
+        ("score: 90", "score: false", "score is removed"),
         ("", "golden_sample: 10", "golden_sample is set to 10"),
     ],
 )
@@ -136,6 +144,59 @@ def test_a_dropped_model_is_listed_though_nothing_runs(relaxations, configure):
     assert relaxations("--changed-since", "main") == [("b", "the config no longer lists the model")]
     B.unlink()
     assert relaxations("--changed-since", "main") == [("b", "the model is removed")]
+
+
+def test_a_model_that_leaves_its_glob_is_listed(relaxations, configure, settle):
+    configure("models: [models/*.tflite]")
+    settle()
+    git("mv", B, "b.tflite")
+    assert relaxations() == [("b", "the model moved to b.tflite, where the config does not list it")]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "messages"),
+    [
+        ("", "dataset: d, image: {resize: crop}, labels: folders, metrics: {top-1: {min: 9%, threshold: 1}}", []),
+        ("", "device: {delegates: gpu, threads: 2, latency_budget: 5ms}, score: {minimum: 60, runs: 100}", []),
+        ("", "contract: {inputs: {type: int8, shape: [1]}, outputs: {type: int8, shape: [1]}}", []),
+        ("", "device: {latency_rise: 1}", ["device.latency_rise rises from 0.15 to 1"]),
+        (
+            "",
+            "contract: {}",
+            ["contract now stands in for the golden's inputs and outputs, and leaves some of them open"],
+        ),
+        (
+            "dataset: d, reference: r",
+            "dataset: d, reference: r, metrics: top-5",
+            ["metrics now has top-5 in place of the model's default metric"],
+        ),
+    ],
+)
+def test_a_new_check_is_listed_only_if_it_is_looser_than_the_usual(
+    relaxations, configure, settle, before, after, messages
+):
+    configure(f"defaults: {{{before}}}")
+    settle()
+    configure(f"defaults: {{{after}}}")
+    assert relaxations() == [(None, message) for message in messages]
+
+
+def test_how_samples_are_read_matters_for_those_of_the_command_line(gate, configure, settle):
+    configure("")
+    settle()
+    configure("defaults: {raw_type: float32}")
+    Path("sample.bin").write_bytes(bytes(32))
+    report = gate("simulate", A, "--base", "main", "--inputs", "sample.bin").json
+    assert [it["message"] for it in report["relaxations"]] == ["raw_type is set to float32"]
+
+
+def test_unsetting_an_inherited_limit_is_listed_and_moving_one_is_not(relaxations, configure, settle):
+    configure(f"defaults: {{arena: 1K}}\nmodels: [{A}, {B}]")
+    settle()
+    configure(f"defaults: {{arena: 1K}}\nmodels: [{{path: {A}, arena: unset}}, {B}]")
+    assert relaxations() == [("a", "arena is removed; it was 1,024")]
+    configure("models: [{path: models/*.tflite, arena: 1K}]")
+    assert relaxations() == []
 
 
 def test_a_link_whose_model_changed_is_not_taken_for_unchanged(gate, configure, settle):

@@ -55,7 +55,12 @@ def test_values_read_as_people_mean_them(configure):
         ("defaults:\n  rules: {quant-scale: warn}", ":2: unknown severity 'warn'; did you mean 'warning'?"),
         ("defaults:\n  arena: lots", ":2: 'lots' is not a size"),
         ("defaults:\n  arena: -1KiB", ":2: '-1KiB' is a negative size"),
-        ("defaults:\n  arena:", ":2: expected a single value, found nothing"),
+        ("defaults:\n  arena:", ":2: expected a single value, found nothing; to remove a key's value, write 'unset'"),
+        ("defaults:\n  encoding: klingon", ":2: 'klingon' is not a text encoding; give Python's name for it"),
+        ("defaults:\n  encoding: base64", ":2: 'base64' is not a text encoding"),
+        ("defaults:\n  encoding: unicode_escape", ":2: 'unicode_escape' is not a text encoding"),
+        ("exclude: {a: b}", ":1: expected a single value, found a mapping"),
+        ("defaults:\n  labels: {keyword: none}", ":2: unknown key 'keyword'"),
         ("defaults:\n  noise: 0,03", ":2: '0,03' is not a number; write decimals with a point"),
         ("defaults:\n  tolerance: {mismatch_ratio: 2}", "for a percentage write 2%"),
         ("defaults:\n  threads: 999999999999", ":2: '999999999999' is too large; the most is 256"),
@@ -84,6 +89,30 @@ def test_errors_give_file_line_and_the_nearest_key(text, message, configure, cli
     assert outcome.code == 2
     assert outcome.err.startswith("tflite-gate: error: .tflite-gate.yaml:")
     assert message in outcome.err
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("device: {latency_rise: 200%}", "'200%' is too large; the most is 100%"),
+        ("device: {latency_rise: 20}", "'20' is too large; the most is 1; for a percentage write 20%"),
+        ("device: {latency_rise: 200}", "'200' is too large; the most is 1"),
+        ("metrics: {top-1: {min: 101 %}}", "'101 %' is too large; the most is 100%"),
+        ("score: {runs: 2000000}", "'2000000' is too large; the most is 1000000"),
+        ("score: 0.85", "'0.85' would pass almost any model: a score is 0 to 100, so write 85"),
+        ("score: 0.005", "'0.005' would pass almost any model: a score is 0 to 100"),
+        ("score: 1%", "'1%' would pass almost any model: a score is 0 to 100"),
+    ],
+)
+def test_an_error_suggests_only_a_value_that_is_valid(setting, message, configure, cli):
+    configure(f"defaults: {{{setting}}}")
+    assert cli("check").err == f"tflite-gate: error: .tflite-gate.yaml:1: {message}\n"
+
+
+@pytest.mark.parametrize("encoding", ["shift_jis", "Big5", "utf-16"])
+def test_an_encoding_goes_by_pythons_name(encoding, configure):
+    configure(f"defaults: {{encoding: {encoding}}}")
+    assert [job.settings.encoding for job in all_jobs()] == [encoding]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

@@ -12,6 +12,7 @@ from support.reports import SAMPLE, filled
 from tflite_gate.checks import all_rules
 from tflite_gate.core.errors import GateError
 from tflite_gate.project.loader import parse_project
+from tflite_gate.project.settings import Settings
 from tflite_gate.reports import render
 
 CONFIG, REPORT = (json.loads((FOLDER / f"{name}.schema.json").read_bytes()) for name in ("config", "report"))
@@ -26,11 +27,12 @@ def load(config):
     return parse_project(json.dumps(config).encode(), "config.yaml", "config.yaml", all_rules)
 
 
-def test_the_files_are_what_the_script_writes():
+def test_the_schemas_and_the_table_of_keys_are_current():
+    Draft7Validator.check_schema(CONFIG)
+    Draft7Validator.check_schema(REPORT)
     for path, text in documents().items():
-        Draft7Validator.check_schema(json.loads(text))
         is_current = path.read_text(encoding="utf-8") == text
-        assert is_current, "run `PYTHONPATH=scripts python -m json_schemas`"
+        assert is_current, f"{path.name} is out of date: run `make docs`"
 
 
 def choices(schema, place):
@@ -53,7 +55,7 @@ def choices(schema, place):
 def test_the_keys_and_choices_are_the_loaders(monkeypatch):
     """The loader's complaint about an unknown name comes with all the names that it takes there."""
     offered = []
-    monkeypatch.setattr("tflite_gate.project.keys.suggestion", lambda word, names: offered.append(set(names)))
+    monkeypatch.setattr("tflite_gate.project.values.suggestion", lambda word, names: offered.append(set(names)))
     found = list(choices(CONFIG, lambda value: value))
     assert len(found) > 100
     for names, config in found:
@@ -63,13 +65,17 @@ def test_the_keys_and_choices_are_the_loaders(monkeypatch):
         assert offered == [names], config
 
 
+def test_the_schema_has_the_top_level_keys():
+    assert problems(CONFIG, {"exclude": ["third_party", "*.cc"], "defaults": {"encoding": "big5"}}) == []
+
+
 def documented_configs():
     for page in [REPOSITORY / "README.md", *REPOSITORY.glob("docs/*.md")]:
         for block in re.findall(r"^```yaml\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE):
             config = next(yaml.safe_load_all(block))
             if isinstance(config, dict) and config.keys() & CONFIG["properties"].keys():
                 yield config
-            elif isinstance(config, dict) and config.keys() <= CONFIG["definitions"]["model"]["properties"].keys():
+            elif isinstance(config, dict) and config.keys() <= {"path", *Settings.declared}:
                 yield {"defaults": config}
     for folder in ("examples", "ci"):
         yield from (yaml.safe_load(path.read_bytes()) for path in REPOSITORY.glob(f"{folder}/**/.tflite-gate.yaml"))
@@ -93,14 +99,20 @@ def test_every_config_of_the_docs_and_examples_is_valid():
         ({"noise": 3}, False),
         ({"input_range": [1]}, False),
         ({"metrics": {"mse": {"min": 1}}}, False),
-        ({"score": {"weights": {"speed": 1}}}, False),
+        ({"arena": "unset", "device": "unset", "rules": {"io-contract": "unset"}, "threads": "unset"}, True),
+        ({"metrics": {"top-3": "unset", "top-1": {"min": "unset", "at_snr": {"10": "unset"}}}}, True),
+        ({"arena": None}, False),
+        ({"snr": ["unset"]}, False),
+        ({"score": 900}, False),
+        ({"growth": {"flash": -1}}, False),
+        ({"metrics": {"top-1": {"min": 95}}}, False),
         ({"device": {"latency_budget": "soon"}}, False),
     ],
 )
 def test_schema_and_loader_agree_on_values(settings, is_valid):
     config, is_loaded = {"defaults": settings}, False
     with suppress(GateError):
-        is_loaded = bool(load(config))
+        is_loaded = bool(load(config).settings("m.tflite"))
     assert (is_loaded, not problems(CONFIG, config)) == (is_valid, is_valid)
 
 

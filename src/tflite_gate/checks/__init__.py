@@ -49,6 +49,16 @@ def _lazy(module: str, function: str) -> Callable[..., Any]:
     return lambda *arguments: getattr(_import(f"checks.{module}"), function)(*arguments)
 
 
+def _whole_tier(tier: Tier, module: str, function: str) -> Callable[[Job], Iterator[Result]]:
+    """Returns a tier's main check, which also names the tier's settings that have no effect on the model."""
+
+    def run(job: Job) -> Iterator[Result]:
+        yield from _lazy("ineffective", "ineffective_settings")(job, tier)
+        yield from _lazy(module, function)(job)
+
+    return run
+
+
 def _always(job: Job) -> bool:
     return True
 
@@ -75,12 +85,16 @@ _STATIC_RULES = ("model.faults", *(f"checks.static.{family}" for family in STATI
 _RUN_RULES = ("runners.failures", "goldens.rules", "checks.outputs")
 
 # The static tier is pure Python, which threads cannot speed up. A device must not be timed while other models run.
-STATIC = Check("static", _lazy("static", "check_model"), _STATIC_RULES, runs_alone=_always)
+STATIC = Check("static", _whole_tier("static", "static", "check_model"), _STATIC_RULES, runs_alone=_always)
 GROWTH = Check("static", _lazy("change", "compare_within_budgets"), ("checks.change",))
 DIFF = Check("static", _lazy("change.check", "diff"), runs_alone=_always)
-SIMULATION = Check("simulation", _lazy("simulation", "simulate"), (*_RUN_RULES, "checks.layers", "checks.accuracy"))
+SIMULATION = Check(
+    "simulation", _whole_tier("simulation", "simulation", "simulate"), (*_RUN_RULES, "checks.layers", "checks.accuracy")
+)
 HOST_GOLDENS = Check("simulation", _lazy("simulation", "update_goldens"))
-DEVICE = Check("device", _lazy("device.check", "try_on_devices"), ("checks.device",), runs_alone=_always)
+DEVICE = Check(
+    "device", _whole_tier("device", "device.check", "try_on_devices"), ("checks.device",), runs_alone=_always
+)
 DEVICE_GOLDENS = Check("device", _lazy("device.check", "update_goldens"), runs_alone=_always)
 SCORE = Check("score", _lazy("score.check", "score_model"), ("checks.score",), runs_alone=lambda job: job.uses_devices)
 # Only the static tier holds a model to its growth budgets. The others just say how it changed.

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import os
 
+from tflite_gate.core.errors import GateError
 from tflite_gate.core.paths import covers, git_name, glob_matches, is_glob
 from tflite_gate.core.records import Record
-from tflite_gate.project.settings import Settings, Tolerance
+from tflite_gate.project.keys import build, merge
+from tflite_gate.project.settings import Settings
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,7 +23,7 @@ BACKSLASH_IN_QUOTES = "in double quotes a backslash starts an escape, so write p
 
 
 class ModelEntry(Record):
-    """One item of `models:`. `pattern` is relative to the root, and `origin` is its `file:line`."""
+    """One item of `models:`. `pattern` is relative to the root, `origin` is its `file:line`, and `values` its keys."""
 
     pattern: str
     origin: str
@@ -51,7 +53,7 @@ class Project(Record):
     exclude: tuple[str, ...] = ()
 
     def relative(self, path: str) -> str:
-        """A path as the config and the goldens spell it: from the root, with forward slashes."""
+        """Returns a path as the config and the goldens spell it: from the root, with forward slashes."""
         return git_name(path, self.root)
 
     def absolute(self, name: str) -> str:
@@ -65,27 +67,34 @@ class Project(Record):
     def excludes(self, path: str) -> bool:
         return any(covers(pattern, self.relative(path)) for pattern in self.exclude)
 
+    def _layers(self, path: str) -> list[dict[str, Any]]:
+        """Returns the keys of `defaults`, and then those of each item of `models:` that matches a file."""
+        name = self.relative(path)
+        return [self.defaults, *(entry.values for entry in self.entries if entry.matches(name))]
+
     def default_settings(self) -> Settings:
-        return Settings(**self.defaults)
+        return _merged([self.defaults], validate=False)
 
     def entry_settings(self) -> list[Settings]:
         """Returns the settings of each item of `models:`, whether or not it matches a file."""
-        return [self.settings(self.absolute(entry.pattern)) for entry in self.entries]
+        return [_merged(self._layers(self.absolute(entry.pattern)), validate=False) for entry in self.entries]
 
     def settings(self, path: str) -> Settings:
-        """The defaults, then each entry that matches the model, with later ones winning."""
-        name = self.relative(path)
-        merged = dict(self.defaults)
-        for entry in self.entries:
-            if entry.matches(name):
-                merged |= {key: _merge(merged.get(key), value) for key, value in entry.values.items()}
-        return Settings(**merged)
+        """Returns a model's settings. Raises GateError if keys conflict, which only shows once all are merged."""
+        try:
+            return _merged(self._layers(path), validate=True)
+        except GateError as error:
+            raise GateError(f"{error} (in the settings of {self.relative(path)})") from None
+
+    def __hash__(self) -> int:
+        return hash((self.root, self.config))
 
 
-def _merge(old: Any, new: Any) -> Any:
-    if isinstance(old, Tolerance):
-        return new.over(old)
-    return old | new if isinstance(old, dict) and isinstance(new, dict) else new
+def _merged(layers: list[dict[str, Any]], validate: bool) -> Settings:
+    merged: dict[str, Any] = {}
+    for layer in layers:
+        merged = merge(merged, layer)
+    return build(merged, validate) or Settings()
 
 
 def find_config(folder: str) -> str | None:
@@ -103,7 +112,7 @@ def configs_above(folder: str, exists: Callable[[str], bool] = os.path.isfile) -
 
 
 def find_root(folder: str) -> str:
-    """The root of a project with no config: its Git repository's, else the folder itself."""
+    """Returns the root of a project with no config: its Git repository's, else the folder itself."""
     return next(filter(_is_repository, _parents(folder)), os.path.abspath(folder))
 
 

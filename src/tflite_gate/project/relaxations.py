@@ -1,222 +1,280 @@
-"""How one model's settings became easier to meet."""
+"""Compares two versions of a config, key by key, in the direction that each key declares as looser."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from math import inf
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from tflite_gate.core.findings import Rule
 from tflite_gate.core.measurements import Relaxation
 from tflite_gate.core.paths import display_path
-from tflite_gate.core.records import Record
 from tflite_gate.core.units import some
-from tflite_gate.project import settings as defaults
-from tflite_gate.project.settings import (
-    Budget,
-    Limits,
-    MetricSettings,
-    NamedPath,
-    OutputSettings,
-    Settings,
-    Tolerance,
-    device_settings,
-    score_settings,
-)
-from tflite_gate.targets.target import Target
-
-_SEVERITIES = ("ignore", "note", "warning", "error")
+from tflite_gate.project import settings
+from tflite_gate.project.config import Project
+from tflite_gate.project.keys import Either, Fields, Key, ListOf, Looser, MapOf
+from tflite_gate.project.loader import ConfigFile, TargetSettings
+from tflite_gate.project.settings import Budget, Settings
+from tflite_gate.project.values import Kind
+from tflite_gate.targets import find_target
+from tflite_gate.targets.releases import Release
 
 
-def relaxed_settings(
-    old: Settings, new: Settings, steps: Callable[[], Sequence[float]], rules: Iterable[Rule]
-) -> list[Relaxation]:
-    """`steps` gives those of the model's outputs, on which the default tolerance depends."""
-    return [
-        *(Relaxation("tolerance", None, it) for it in _tolerances(old, new, steps)),
-        *(Relaxation("limit", None, it) for it in (*_limits(old, new), *_metrics(old, new), *_growth(old, new))),
-        *(Relaxation("rule", None, it) for it in _rules(old, new, rules)),
-        *(Relaxation("coverage", None, it) for it in _coverage(old, new)),
-    ]
+@dataclass(frozen=True)
+class Change:
+    """The old and the new value at a path of keys.
+
+    `outer` holds both versions of each section around it, the nearest first, and `is_added` says that one of them is
+    new. `steps` returns the quantization steps of the model's outputs, on which the default tolerance depends.
+    """
+
+    path: tuple[Any, ...]
+    was: Any
+    now: Any
+    old: Settings
+    rules: Callable[[], Iterable[Rule]]
+    steps: Callable[[], Sequence[float]]
+    outer: tuple[tuple[Any, Any], ...] = ()
+    is_added: bool = False
+
+    @property
+    def name(self) -> str:
+        return ".".join(map(_shown, self.path))
+
+    def inner(self, name: Any, was: Any, now: Any) -> Change:
+        return replace(self, path=self.path if name == "" else (*self.path, name), was=was, now=now)
 
 
-def relaxed_target(old: Target, new: Target) -> Iterator[Relaxation]:
-    at = f"targets.{new.name}."
-    messages = [
-        *raised(at, old, new, "ram", "flash"),
-        *lowered(at, old, new, "ram_reserve", "flash_reserve"),
-        *gained(at, old, new, "extra_operators", "custom_operators"),
-        *raised(at, old, new, "has_flex", "has_fpu"),
-        *changed(at, old, new, "runtime", "accelerator"),
-    ]
-    if old.operators is not None:
-        messages += [f"{at}operators is removed"] if new.operators is None else gained(at, old, new, "operators")
-    if old.release and (not new.release or new.release.order > old.release.order):
-        messages.append(f"{at}runtime_version rises from {old.release} to {new.release or 'the latest'}")
-    return (Relaxation("limit", None, message) for message in messages)
+def relaxed_model(
+    before: tuple[Project, Settings],
+    after: tuple[Project, Settings],
+    rules: Callable[[], Iterable[Rule]],
+    steps: Callable[[], Sequence[float]],
+) -> Iterator[Relaxation]:
+    """Yields the ways in which one model's settings, its targets and its goldens' folder became looser."""
+    old, new = before[1], after[1]
+    old_targets, new_targets = (
+        {name: find_target(name, project.targets) for name in own.targets} for project, own in (before, after)
+    )
+    if old.runtime != new.runtime:  # where it is not set, the targets decide
+        old, new = (
+            it.replace(runtime=it.runtime or tuple(target.package.name for target in targets.values()))
+            for it, targets in ((old, old_targets), (new, new_targets))
+        )
+    model = Change((), old, new, old, rules, steps, ((old.tolerance, new.tolerance),))
+    yield from _of_section(model)
+    for name in (name for name in old_targets if name in new_targets):
+        was, now = TargetSettings.of(old_targets[name]), TargetSettings.of(new_targets[name])
+        yield from _of_section(replace(model, path=("targets", name), was=was, now=now))
+    folders = (project.absolute(project.goldens) for project, _ in (before, after))
+    yield from _of_key(ConfigFile.declared["goldens"], model.inner("goldens", *folders))
 
 
-def _tolerances(old: Settings, new: Settings, steps: Callable[[], Sequence[float]]) -> Iterator[str]:
-    def loosened(at: str, before: Tolerance, after: Tolerance) -> Iterator[str]:
-        for key, was in before.as_dict().items():
-            if was != (now := getattr(after, key)):
-                usual = [_default(key, step) for step in steps()]
-                if (max(usual) if now is None else now) > (min(usual) if was is None else was):
-                    was, now = ("the default" if it is None else shown(it) for it in (was, now))
-                    yield f"{at}.{key} rises from {was} to {now}"
-
-    def own(at: str, before: Tolerance, after: Tolerance) -> Iterator[str]:
-        """A key that neither version sets follows the model's, which is news already."""
-        unset = {key: None for key, it in before.as_dict().items() if it is None and getattr(after, key) is None}
-        return loosened(at, before.over(old.tolerance).replace(**unset), after.over(new.tolerance).replace(**unset))
-
-    yield from loosened("tolerance", old.tolerance, new.tolerance)
-    for name in old.outputs | new.outputs:
-        outputs = (it.outputs.get(name, OutputSettings()) for it in (old, new))
-        yield from own(f"outputs.{name}.tolerance", *(output.tolerance for output in outputs))
-    for before in old.checkpoints:
-        for after in (it for it in new.checkpoints if it.tensor == before.tensor):
-            yield from own(f"checkpoints.{before.tensor}.tolerance", before.tolerance, after.tolerance)
-            yield from changed(f"checkpoints.{before.tensor}.", before, after, "expected")
-    # Its default depends on the outputs' values, so any that is set may be wider.
-    was, now = (device_settings(it).cpu_tolerance or Tolerance() for it in (old, new))
-    yield from raised("device.cpu_tolerance.", was, now, *was.as_dict())
-    for key, value in now.as_dict().items():
-        if value and getattr(was, key) is None:
-            yield f"device.cpu_tolerance.{key} is set to {shown(value)}"
+def _of_section(change: Change) -> Iterator[Relaxation]:
+    inside = replace(change, outer=((change.was, change.now), *change.outer))
+    for name, key in change.now.declared.items():
+        if (was := getattr(change.was, name)) != (now := getattr(change.now, name)):
+            yield from _of_key(key, inside.inner(name, was, now))
 
 
-def _default(key: str, step: float) -> float:
-    usual = {"atol": max(defaults.ATOL, step), "max_abs_error": max(defaults.MAX_ABS_ERROR, step)}
-    return {**usual, "rtol": defaults.RTOL, "mismatch_ratio": defaults.MISMATCH_RATIO}[key]
+def _of_key(key: Key, change: Change) -> Iterator[Relaxation]:
+    looser = key.looser
+    if change.was == change.now or (looser.when and not looser.when(change.old)):
+        return
+    # A new section checks more than its absence did. Only a limit that is looser than the usual one is news there.
+    is_news = not change.is_added or (looser.listed_as != "coverage" and "any change" not in looser.direction)
+    _, compare = DIRECTIONS[looser.direction]
+    messages = [message for it in _compared(key.kind, change) if is_news for message in compare(it, looser)]
+    for message in messages:
+        yield Relaxation(looser.listed_as, None, f"{change.name} {looser.says}" if looser.says else message)
+    old_sections, new_sections = key.kind.sections(change.was), key.kind.sections(change.now)
+    for label, section in (old_sections | new_sections).items():
+        if label in new_sections or not messages:  # a section that is listed as removed needs no more words
+            empty = section.emptied()
+            inner = change.inner(label, old_sections.get(label, empty), new_sections.get(label, empty))
+            yield from _of_section(replace(inner, is_added=change.is_added or label not in old_sections))
 
 
-def _limits(old: Settings, new: Settings) -> Iterator[str]:
-    yield from raised("", old, new, "arena", "timeout", "memory_limit")
-    yield from lowered("", old, new, "memory_pressure")
-    yield from changed("", old, new, "contract")
-    if old.device is not None and new.device is not None:
-        was, now = device_settings(old), device_settings(new)
-        yield from raised("device.", was, now, "latency_budget", "latency_rise", "allowed_fallbacks", "timeout")
-        yield from gained("device.", was, now, "cpu_operators")
-    if old.score is not None:
-        before, after = score_settings(old), score_settings(new)
-        yield from lowered("score.", before, after, "minimum")
-        if new.score is not None:
-            yield from lowered("score.", before, after, "runs")
-            yield from changed("score.", before, after, "weights")
-            yield from lost("score.", before, after, "chamber")
-    for name, operator in old.custom_operators.items():
-        ranges = new.custom_operators[name].ranges if name in new.custom_operators else {}
-        for option, (low, high) in operator.ranges.items():
-            if option not in ranges or ranges[option][0] < low or ranges[option][1] > high:
-                yield f"custom_operators.{name}.ranges.{option} is no longer held to [{low:g}, {high:g}]"
+def _compared(kind: Kind, change: Change) -> list[Change]:
+    """A mapping of plain values is compared name by name, and a list of named sections by its names."""
+    was, now = change.was, change.now
+    if isinstance(kind, ListOf) and kind.named_by:
+        return [replace(change, was=kind.sections(was), now=kind.sections(now))]
+    kind = kind.several if isinstance(kind, Either) else kind
+    is_plain_mapping = isinstance(kind, MapOf) and kind.merges and not isinstance(kind.item, Fields)
+    if is_plain_mapping and isinstance(was, dict) and isinstance(now, dict):
+        return [change.inner(it, was.get(it), now.get(it)) for it in was | now if was.get(it) != now.get(it)]
+    return [change]
 
 
-def _metrics(old: Settings, new: Settings) -> Iterator[str]:
-    def limits_at(metric: MetricSettings, level: float | None) -> Limits:
-        limits = Limits(metric.min, metric.max, defaults.MAX_DROP if metric.max_drop is None else metric.max_drop)
-        own = metric.at_snr.get(level, Limits()) if level is not None else Limits()
-        return limits.replace(**{key: it for key, it in own.as_dict().items() if it is not None})
-
-    for name, after in new.metrics.items():
-        before = old.metrics.get(name) or after.replace(min=None, max=None, max_drop=None, at_snr={})
-        for level in (None, *(before.at_snr | after.at_snr)):
-            at = f"metrics.{name}." + ("" if level is None else f"at_snr.{level:g}.")
-            was, now = limits_at(before, level), limits_at(after, level)
-            yield from (*lowered(at, was, now, "min"), *raised(at, was, now, "max", "max_drop"))
-        yield from changed(f"metrics.{name}.", before, after, "better", "threshold", "output")
+def _higher(change: Change, looser: Looser) -> Iterator[str]:
+    """Compares ceilings, of which None is the highest."""
+    was, now = (it.order if isinstance(it, Release) else it for it in _inherited(change))
+    if was is not None and (now is None or now > was):
+        yield _moved(change.name, "rises", *_inherited(change))
 
 
-def _growth(old: Settings, new: Settings) -> Iterator[str]:
-    for key, was in old.growth.items():
-        now = new.growth.get(key)
-        if key == "runtime":
-            yield from ["growth.runtime now lets the minimum runtime rise"] if not was and now is not False else []
-        elif now is None:
-            yield f"growth.{key} is removed; it was {describe_budget(key, was)}"
-        elif now.amount > was.amount or (now.amount and now.is_share != was.is_share):
-            verb = "rises" if now.is_share == was.is_share else "changes"
-            yield f"growth.{key} {verb} from {describe_budget(key, was)} to {describe_budget(key, now)}"
+def _lower(change: Change, looser: Looser) -> Iterator[str]:
+    """Compares floors, of which None is the lowest, unless the key says what it counts as."""
+    was, now = (looser.unset if it is None else it for it in _inherited(change))
+    if was is not None and (now is None or now < was):
+        yield _moved(change.name, "falls", *_inherited(change))
 
 
-def _rules(old: Settings, new: Settings, rules: Iterable[Rule]) -> Iterator[str]:
-    usual = {rule.id: rule.severity for rule in rules} if old.rules != new.rules else {}
-    for rule in (rule for rule in old.rules | new.rules if old.rules.get(rule) != new.rules.get(rule)):
-        was, now = (it.rules.get(rule, usual[rule]) for it in (old, new))
-        # A rule may rank some findings above its usual severity, and setting that one caps them.
-        if _SEVERITIES.index(now) < _SEVERITIES.index(was) or (rule not in old.rules and now == was != "error"):
-            yield f"rule {rule} is now ignored" if now == "ignore" else f"rule {rule} is now at most a {now}"
+def _inherited(change: Change) -> tuple[Any, Any]:
+    """A limit at one noise level falls back on the metric's, and the tolerance of one tensor on the model's."""
+    was, now, name = change.was, change.now, change.path[-1]
+    for outer_was, outer_now in change.outer[1:]:
+        if isinstance(outer_now, type(change.outer[0][1])):
+            was = getattr(outer_was, name) if was is None else was
+            now = getattr(outer_now, name) if now is None else now
+    return was, now
 
 
-def _coverage(old: Settings, new: Settings) -> Iterator[str]:
-    yield from lost("", old, new, "targets", "inputs", "dataset", "metrics", "snr", "metadata")
-    yield from lost("", old, new, "runtime") if new.runtime else ()
-    yield from changed("", old, new, "reference", "resolver", "source")
-    yield from changed("", old, new, "labels") if old.dataset and new.dataset else ()
-    yield from lowered("", old, new, "random_cases", "noise", "noise_cases", "golden_sample", unset=inf)
-    if gone := {it.tensor for it in old.checkpoints} - {it.tensor for it in new.checkpoints}:
-        yield f"checkpoints no longer has {listed(gone)}"
-    if old.layers and not new.layers:
-        yield "layers is switched off"
-    if old.device is not None and new.device is None:
-        yield "device is removed, so `run` no longer takes it to one"
-    elif old.device is not None:
-        yield from lost("device.", device_settings(old), device_settings(new), "devices", "delegates")
-        yield from lowered("device.", device_settings(old), device_settings(new), "runs")
+def _higher_drop(change: Change, looser: Looser) -> Iterator[str]:
+    default = None if change.path[1] in settings.ERROR_METRICS else settings.MAX_DROP
+    was, now = (default if it is None else it for it in _inherited(change))
+    return _higher(replace(change, was=was, now=now, outer=()), looser)
 
 
-def _differing(at: str, old: Record, new: Record, keys: Sequence[str]) -> Iterator[tuple[str, Any, Any]]:
-    return ((at + key, was, now) for key in keys if (was := getattr(old, key)) != (now := getattr(new, key)))
+def _higher_tolerance(change: Change, looser: Looser) -> Iterator[str]:
+    if change.path[0] == "device":  # its default depends on the outputs' values, so any that is set may be wider
+        if change.now is None or change.now > (change.was or 0):
+            yield _moved(change.name, "rises", change.was, change.now)
+        return
+    was, now = _inherited(change)
+    defaults = [_default_tolerance(change.path[-1], step) for step in change.steps()]
+    if (max(defaults) if now is None else now) > (min(defaults) if was is None else was):
+        yield _moved(change.name, "rises", *("the default" if it is None else it for it in (was, now)))
 
 
-def raised(at: str, old: Record, new: Record, *keys: str) -> Iterator[str]:
-    """Ceilings, of which None is the highest."""
-    for key, was, now in _differing(at, old, new, keys):
-        if was is not None and (now is None or now > was):
-            yield _moved(key, "rises", was, now)
+def _default_tolerance(name: str, step: float) -> float:
+    absolute = {"atol": max(settings.ATOL, step), "max_abs_error": max(settings.MAX_ABS_ERROR, step)}
+    return {**absolute, "rtol": settings.RTOL, "mismatch_ratio": settings.MISMATCH_RATIO}[name]
 
 
-def lowered(at: str, old: Record, new: Record, *keys: str, unset: float = -inf) -> Iterator[str]:
-    for key, was, now in _differing(at, old, new, keys):
-        if (unset if now is None else now) < (unset if was is None else was):
-            yield _moved(key, "falls", was, now)
+def _higher_budget(change: Change, looser: Looser) -> Iterator[str]:
+    was, now = change.was, change.now
+    if was and (not now or now.amount > was.amount or (now.amount and now.is_share != was.is_share)):
+        verb = "rises" if now and now.is_share == was.is_share else "changes"
+        yield _moved(change.name, verb, *(it and describe_budget(change.path[-1], it) for it in (was, now)))
 
 
-def _moved(key: str, verb: str, was: Any, now: Any) -> str:
+def _lower_severity(change: Change, looser: Looser) -> Iterator[str]:
+    rule = next(rule for rule in change.rules() if rule.id == change.path[-1])
+    was, now = change.was or rule.severity, change.now or rule.severity
+    # A rule may rank some findings above its usual severity, and setting that one caps them.
+    is_capped = change.was is None and now == was != "error"
+    if is_capped or settings.SEVERITIES.index(now) < settings.SEVERITIES.index(was):
+        yield f"rule {rule.id} is now ignored" if now == "ignore" else f"rule {rule.id} is now at most a {now}"
+
+
+def _wider(change: Change, looser: Looser) -> Iterator[str]:
+    was, now = change.was, change.now
+    if was and (not now or now[0] < was[0] or now[1] > was[1]):
+        yield f"{change.name} is no longer held to {_shown(was)}"
+
+
+def _fewer_items(change: Change, looser: Looser) -> Iterator[str]:
+    if lost := [it for it in change.was if it not in change.now]:
+        yield f"{change.name} no longer has {_listed(lost)}"
+
+
+def _fewer_than_all(change: Change, looser: Looser) -> Iterable[str]:
+    return _fewer_items(change, looser) if change.was else [f"{change.name} is limited to {_listed(change.now)}"]
+
+
+def _fewer_metrics(change: Change, looser: Looser) -> Iterator[str]:
+    """A model that names no metric is held to its reference on the one that suits it, which is mostly top-1."""
+    yield from _fewer_items(change, looser)
+    was, now = (metrics.keys() - {"agreement"} for metrics in (change.was, change.now))
+    if change.old.dataset and change.old.reference and now and not was and "top-1" not in now:
+        yield f"{change.name} now has {_listed(now)} in place of the model's default metric"
+
+
+def _more_items(change: Change, looser: Looser) -> Iterator[str]:
+    if change.was is None or change.now is None:
+        yield f"{change.name} is {'removed' if change.now is None else 'set'}"
+    elif added := [it for it in change.now if it not in change.was]:
+        yield f"{change.name} now has {_listed(added)}"
+
+
+def _other_length(change: Change, looser: Looser) -> Iterator[str]:
+    if change.was is not None and (change.now is None or len(change.was) != len(change.now)):
+        yield f"{change.name} {'is removed' if not change.now else 'has another number of items'}"
+
+
+def _any_change(change: Change, looser: Looser) -> Iterator[str]:
+    yield _moved(change.name, "changes", *(None if it in ((), {}) else it for it in (change.was, change.now)))
+
+
+def _once_set(change: Change, looser: Looser) -> Iterable[str]:
+    return () if change.was is None else _any_change(change, looser)
+
+
+def _removed(change: Change, looser: Looser) -> Iterable[str]:
+    return [f"{change.name} is removed"] if change.now is None else ()
+
+
+def _set_or_removed(change: Change, looser: Looser) -> Iterable[str]:
+    return [f"{change.name} is set"] if change.was is None else _removed(change, looser)
+
+
+def _removed_or_partial(change: Change, looser: Looser) -> Iterator[str]:
+    """A first contract replaces the ports that the golden recorded, so what it leaves open is no longer held."""
+    yield from _removed(change, looser)
+    if change.was is None:
+        sides = (change.now.inputs, change.now.outputs)
+        if any(ports is None or any(it.type is None or it.shape is None for it in ports) for ports in sides):
+            yield f"{change.name} now stands in for the golden's inputs and outputs, and leaves some of them open"
+
+
+# Each direction that a key may declare, with its words in docs/config.md and its comparison.
+DIRECTIONS: dict[str, tuple[str, Callable[[Change, Looser], Iterable[str]]]] = {
+    "higher": ("higher", _higher),
+    "higher tolerance": ("higher", _higher_tolerance),
+    "higher drop": ("higher", _higher_drop),
+    "higher budget": ("higher", _higher_budget),
+    "lower": ("lower", _lower),
+    "lower severity": ("lower", _lower_severity),
+    "wider": ("wider", _wider),
+    "more items": ("more items", _more_items),
+    "fewer items": ("fewer items", _fewer_items),
+    "fewer items than all": ("fewer items", _fewer_than_all),
+    "fewer metrics": ("fewer items", _fewer_metrics),
+    "more or fewer items": ("more or fewer items", _other_length),
+    "any change": ("any change", _any_change),
+    "any change, once set": ("any change, once set", _once_set),
+    "removed": ("removed", _removed),
+    "set or removed": ("set or removed", _set_or_removed),
+    "removed or partial": ("removed, or partial when new", _removed_or_partial),
+    "by its keys": ("by its keys", lambda change, looser: ()),
+    "never": ("never", lambda change, looser: ()),
+}
+
+
+def _moved(name: str, verb: str, was: Any, now: Any) -> str:
     if isinstance(now, bool):
-        return f"{key.replace('has_', '')} is switched {'on' if now else 'off'}"
+        return f"{name} is switched {'on' if now else 'off'}"
     if was is None or now is None:
-        return f"{key} is set to {shown(now)}" if was is None else f"{key} is removed; it was {shown(was)}"
-    return f"{key} {verb} from {shown(was)} to {shown(now)}"
+        return f"{name} is set to {_shown(now)}" if was is None else f"{name} is removed; it was {_shown(was)}"
+    return f"{name} {verb} from {_shown(was)} to {_shown(now)}"
 
 
-def changed(at: str, old: Record, new: Record, *keys: str) -> Iterator[str]:
-    """What a model is held to, where neither way is plainly the stricter."""
-    for key, was, now in _differing(at, old, new, keys):
-        if was is not None:
-            yield f"{key} is {'removed' if now is None else 'changed'}"
+def _listed(items: Iterable[object]) -> str:
+    return some(sorted(set(map(_shown, items))))
 
 
-def lost(at: str, old: Record, new: Record, *keys: str) -> Iterator[str]:
-    for key, was, now in _differing(at, old, new, keys):
-        if gone := [it for it in was if it not in now]:
-            yield f"{key} no longer has {listed(gone)}"
-
-
-def gained(at: str, old: Record, new: Record, *keys: str) -> Iterator[str]:
-    for key, was, now in _differing(at, old, new, keys):
-        if added := [it for it in now if it not in was]:
-            yield f"{key} now has {listed(added)}"
-
-
-def listed(items: Collection[object]) -> str:
-    return some(sorted(map(shown, items)))
-
-
-def shown(value: object) -> str:
-    if isinstance(value, NamedPath):
-        return display_path(value)
+def _shown(value: object) -> str:
+    if isinstance(value, dict):
+        return "{" + some(f"{name}: {_shown(it)}" for name, it in value.items()) + "}"
+    if isinstance(value, tuple):
+        return f"[{some(map(_shown, value))}]"
+    if isinstance(value, str):
+        return display_path(value) if os.path.isabs(value) else value if value.strip() else repr(value)
+    if isinstance(value, Release):
+        return value.name
     return f"{value:,.10g}" if isinstance(value, (int, float)) else str(value)
 
 

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from tflite_gate.core.errors import GateError
 from tflite_gate.core.measurements import Relaxation
-from tflite_gate.core.paths import display_path, is_within
-from tflite_gate.core.units import count
+from tflite_gate.core.paths import covers, display_path, is_within
+from tflite_gate.core.units import count, some
 from tflite_gate.goldens.manifest import DamagedGolden, parse_manifest
 from tflite_gate.model.faults import ModelError
 from tflite_gate.model.files import is_c_source, stored_models
@@ -21,39 +21,41 @@ from tflite_gate.project.base import Base
 from tflite_gate.project.config import Project
 from tflite_gate.project.job import Job
 from tflite_gate.project.layout import MANIFEST, model_folder
-from tflite_gate.project.relaxations import relaxed_settings, relaxed_target
+from tflite_gate.project.relaxations import relaxed_model
 from tflite_gate.project.scope import deleted_from
 from tflite_gate.project.selection import Selection
-from tflite_gate.targets import find_target
 
 _GOLDEN_FILES = {MANIFEST: "golden", "latency.json": "latency baseline", "fallbacks.json": "list of CPU fallbacks"}
 
 
 def find_relaxations(selection: Selection, base: Base) -> list[Relaxation]:
-    """Says once what holds for every model."""
+    """Lists each model's relaxations. One that holds for every model is listed once."""
     by_job = {id(job): list(dict.fromkeys(_of_model(job, base))) for job in selection.all_jobs}
     tally = Counter(it for found in by_job.values() for it in found)
     shared = [it for it, models in tally.items() if models == len(by_job) > 1 and it.kind != "golden"]
     own = [it.replace(model=job.name) for job in selection.jobs for it in by_job[id(job)] if it not in shared]
-    return [*shared, *own, *_dropped_models(selection, base)] if selection.is_first else own
+    if not selection.is_first:
+        return own
+    dropped = list(_dropped_models(selection, base))
+    return [*shared, *own, *dropped, *_new_exclusions(selection, base, dropped)]
 
 
 def _of_model(job: Job, base: Base) -> Iterator[Relaxation]:
     path = base.former_path(job.path)
     try:
         project = base.project_of(job)
+        old = project.settings(path)
     except GateError as error:
         yield Relaxation("coverage", None, f"the old config cannot be read, so any setting may be looser: {error}")
         return
-    old, new = project.settings(path), job.project.settings(job.path)
+    new = job.project.settings(job.path)
+    if job.settings.inputs != new.inputs:  # the keys for reading samples apply to those of --inputs too
+        old, new = (it.replace(inputs=(*it.inputs, *job.settings.inputs)) for it in (old, new))
     # A model that Git does not track may be built anew each time.
     is_new = not base.commit.has(path) and (base.commit.name_of(path) in base.changes or not base.projects.judges(path))
-    relaxed = relaxed_settings(old, new, cache(lambda: _steps(job)), base.projects.rules())
-    # A new one has nothing to lose, but may come with exceptions.
+    relaxed = relaxed_model((project, old), (job.project, new), base.projects.rules, cache(lambda: _steps(job)))
+    # A new model has nothing to lose, but may come with exceptions.
     yield from (it for it in relaxed if not is_new or it.kind in ("tolerance", "rule"))
-    if not is_new:
-        for name in (name for name in old.targets if name in new.targets):
-            yield from relaxed_target(find_target(name, project.targets), find_target(name, job.project.targets))
     for source in (*old.inputs, *old.dataset):
         if gone := [name for name in deleted_from(source, base) if not base.was_renamed(name)]:
             yield Relaxation("coverage", None, f"{display_path(source)} loses {count(len(gone), 'file')}")
@@ -82,7 +84,7 @@ def _goldens(old_folder: str, new_folder: str, base: Base) -> Iterator[Relaxatio
 
 
 def _moved_cases(before: Path, now: Path, base: Base) -> str:
-    """By the manifests' hashes, so it needs neither numpy nor the arrays."""
+    """Counts the changed cases by the manifests' hashes, which needs neither numpy nor the arrays."""
     try:
         old = parse_manifest(base.commit.read(str(before)) or b"", str(before.parent))
         new = parse_manifest(now.read_bytes(), str(now.parent))
@@ -113,6 +115,18 @@ def _dropped_models(selection: Selection, base: Base) -> Iterator[Relaxation]:
                 message := _why_dropped(path, judges, selection, base)
             ):
                 yield Relaxation("coverage", display_path(path), message)
+
+
+def _new_exclusions(selection: Selection, base: Base, dropped: list[Relaxation]) -> Iterator[Relaxation]:
+    """Yields the new patterns of `exclude` that no dropped model accounts for. They may hide a new or a built one."""
+    for project in {it.root: it for it in (selection.projects.current(), *selection.distinct_projects())}.values():
+        with suppress(GateError):  # each model has said that a config cannot be read
+            old = base.projects.nearest(project.config or project.root)
+            known = {project.relative(old.absolute(pattern)) for pattern in old.exclude}
+            names = [project.relative(it.model) for it in dropped if it.model]
+            added = (it for it in project.exclude if it not in known and not any(covers(it, name) for name in names))
+            if patterns := some(display_path(project.absolute(it)) for it in added):
+                yield Relaxation("coverage", None, f"exclude now has {patterns}")
 
 
 def _why_dropped(path: str, judges: list[Project], selection: Selection, base: Base) -> str | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tflite_gate.checks import STATIC_FAMILIES
-from tflite_gate.core.findings import Finding, Skipped
+from tflite_gate.core.findings import Finding
 from tflite_gate.core.records import Record
 from tflite_gate.core.report import Memory, Mode, TargetReport
 from tflite_gate.model.arithmetic import quantization_mode
@@ -44,8 +44,6 @@ def check_model(job: Job) -> Iterator[Result]:
     model = job.model
     yield Mode(mode := quantization_mode(model))
     builds = job.resolver_builds()
-    if builds and not any(target.runtime.has_resolver for target in job.targets):
-        yield Skipped("resolver-missing-op", "`resolver:` is set, but no target runs TFLite Micro")
     for target, report in zip(job.targets, reports, strict=True):
         target = _with_registered_operators(target, model, builds)
         report.memory = plan_memory(model, target)
@@ -63,8 +61,6 @@ def _check_storage(job: Job) -> Iterator[Result]:
 
         if array.fault is None:
             yield from check_freshness(job, array)
-    elif job.settings.source:
-        yield Skipped("c-array-stale", "`source:` is set, but this model is not a C array")
 
 
 def _with_registered_operators(target: Target, model: Model, builds: list[Build]) -> Target:

@@ -1,0 +1,78 @@
+import pytest
+
+from json_schemas.config import all_keys
+from support.builder import dense
+from tflite_gate.project.settings import Settings
+
+BUDGET = "device: {latency_budget: 5ms}"
+# For each key that needs something: a setting of it, and the name of its skip.
+ON_A_BOARD = {
+    "device": (BUDGET, "device"),
+    "threads": ("threads: 2", "threads"),
+    "delegate_libraries": ("delegate_libraries: {path: lib.so}", "delegate_libraries"),
+    "input_shapes": ("input_shapes: {x: [1, 8]}", "input_shapes"),
+    "source": ("source: b.tflite", "c-array-stale"),
+}
+
+
+@pytest.fixture
+def named(project, configure, gate):
+    """Returns the skips for settings without effect, by model, from a run that passes --strict."""
+    for name in "ab":
+        dense("int8").save(project / f"{name}.tflite")
+    (project / "ops.cc").write_text("tflite::MicroMutableOpResolver<1> r; r.AddFullyConnected();")
+
+    def named(config, *arguments):
+        configure(config)
+        outcome = gate("check", "--strict", *arguments)
+        assert outcome.code == 0
+        skips = ((model["path"][0], it) for model in outcome.json["models"] for it in model["skipped"])
+        return {(model, it["check"]): it["reason"] for model, it in skips if "no effect" in it["reason"]}
+
+    return named
+
+
+def test_every_key_that_needs_something_is_tested():
+    assert {name for name, key in all_keys(Settings) if key.needs} == {*ON_A_BOARD, "resolver"}
+
+
+@pytest.mark.parametrize(("setting", "check"), ON_A_BOARD.values())
+def test_a_setting_that_a_board_ignores_is_named(named, setting, check):
+    assert list(named(f"models: [{{path: a.tflite, targets: gd32f407, {setting}}}, b.tflite]")) == [("a", check)]
+
+
+def test_the_skip_names_the_keys_and_says_what_to_do(named):
+    assert named(f"defaults: {{targets: tflm, {BUDGET}}}")["a", "device"] == (
+        "`device.latency_budget` has no effect, because the device tier measures LiteRT on a phone or on Linux, which "
+        "says nothing about a microcontroller; remove it, or add a LiteRT target such as `android`"
+    )
+    assert list(named("defaults: {resolver: ops.cc}", "a.tflite")) == [("a", "resolver-missing-op")]
+
+
+@pytest.mark.parametrize(
+    ("config", "arguments"),
+    [
+        (f"defaults: {{targets: [tflm, android], {BUDGET}, threads: 2, resolver: ops.cc}}", []),
+        (f"defaults: {{{BUDGET}, resolver: ops.cc}}\nmodels: [{{path: a.tflite, targets: tflm}}, b.tflite]", []),
+        (f"defaults: {{{BUDGET}}}\nmodels: [{{path: a.tflite, targets: tflm}}, b.tflite]", ["a.tflite"]),
+        (f"models: [{{path: '*.tflite', {BUDGET}}}, {{path: a.tflite, targets: tflm}}]", []),
+        (f"defaults: {{{BUDGET}}}", ["--target", "tflm"]),
+        ("defaults: {resolver: ops.cc}", ["--target", "tflm"]),
+        ("defaults: {targets: tflm, runtime: litert, threads: 2}", []),
+        (f"defaults: {{targets: tflm, {BUDGET}, score: {{chamber: oven.csv}}}}", []),
+    ],
+)
+def test_a_setting_that_serves_another_target_model_or_run_is_not_named(named, config, arguments):
+    assert named(config, *arguments) == {}
+
+
+def test_a_default_that_serves_no_model_is_named(named):
+    config = f"defaults: {{{BUDGET}}}\nmodels: [{{path: '*.tflite', targets: tflm}}]"
+    assert list(named(config)) == [("a", "device"), ("b", "device")]
+
+
+def test_a_tier_that_runs_alone_names_its_own_settings(project, configure, gate):
+    dense("int8").save(project / "a.tflite")
+    configure(f"defaults: {{targets: tflm, threads: 2, {BUDGET}}}")
+    skipped = gate("simulate").model["skipped"]
+    assert [it["check"] for it in skipped if "no effect" in it["reason"]] == ["threads"]
