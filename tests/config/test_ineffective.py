@@ -43,8 +43,8 @@ def test_a_setting_that_a_board_ignores_is_named(named, setting, check):
 
 def test_the_skip_names_the_keys_and_says_what_to_do(named):
     assert named(f"defaults: {{targets: tflm, {BUDGET}}}")["a", "device"] == (
-        "`device.latency_budget` has no effect, because the device tier measures LiteRT on a phone or on Linux, which "
-        "says nothing about a microcontroller; remove it, or add a LiteRT target such as `android`"
+        "`device.latency_budget` has no effect on a microcontroller, because the device tier measures only LiteRT, "
+        "on a phone or on Linux; remove it, or add a LiteRT target such as `android`"
     )
     assert list(named("defaults: {resolver: ops.cc}", "a.tflite")) == [("a", "resolver-missing-op")]
 

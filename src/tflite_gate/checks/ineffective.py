@@ -32,7 +32,7 @@ def ineffective_settings(job: Job, tier: Tier) -> Iterator[Skipped]:
             inner = value if isinstance(key.kind, Fields) and key.kind.as_dict else ()
             keys = some(f"`{name}.{it}`" for it in inner) or f"`{name}`"
             verb, them = ("have", "them") if len(inner) > 1 else ("has", "it")
-            reason = f"{keys} {verb} no effect, because {need.reason}; remove {them}, or {need.fix}"
+            reason = f"{keys} {verb} no effect {need.reason}; remove {them}, or {need.fix}"
             yield Skipped(need.check or name, reason)
 
 

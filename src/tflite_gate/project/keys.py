@@ -66,8 +66,8 @@ NEVER = Looser("never")
 class Need(Record):
     """What a key needs in order to have an effect. `is_met` is given a model's settings, its targets and its path.
 
-    `reason` says what is lacking, and `fix` what to do. The static tier names such a key, and so does `tier`. The
-    report lists the skip under `check`, or else under the key's name.
+    `reason` follows the words "has no effect", and `fix` says what to do. The static tier names such a key, and so does
+    `tier`. The report lists the skip under `check`, or else under the key's name.
     """
 
     is_met: Callable[[Settings, Sequence[Target], str], object]

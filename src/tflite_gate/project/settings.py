@@ -121,19 +121,19 @@ def _simulated_on(settings: Settings, targets: Sequence[Target]) -> list[Runtime
 
 _NEEDS_RESOLVER = Need(
     lambda settings, targets, path: any(target.runtime.has_resolver for target in targets),
-    "no target runs TFLite Micro",
+    "here, because no target runs TFLite Micro",
     "add the firmware's board to `targets`",
     check="resolver-missing-op",
 )
 _NEEDS_C_ARRAY = Need(
     lambda settings, targets, path: is_c_source(path),
-    "this model is not a C array",
+    "here, because this model is not a C array",
     "move it to the C array's item of `models`",
     check="c-array-stale",
 )
 _NEEDS_LITERT_HOST = Need(
     lambda settings, targets, path: any(it.has_threads for it in _simulated_on(settings, targets)),
-    "TFLite Micro runs the model, and it has no threads, delegates or dynamic shapes",
+    "on TFLite Micro, which has no threads, delegates or dynamic shapes",
     "add a LiteRT target",
     "simulation",
 )
@@ -145,7 +145,7 @@ _NEEDS_DYNAMIC_SHAPES = _NEEDS_LITERT_HOST.replace(
 # The score holds a climate chamber's timings to `latency_budget` too, and those may come from any board.
 _NEEDS_LITERT_TARGET = Need(
     lambda settings, targets, path: any(it.runtime.has_delegates for it in targets) or score_settings(settings).chamber,
-    "the device tier measures LiteRT on a phone or on Linux, which says nothing about a microcontroller",
+    "on a microcontroller, because the device tier measures only LiteRT, on a phone or on Linux",
     "add a LiteRT target such as `android`",
     "device",
 )
