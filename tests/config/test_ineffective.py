@@ -53,22 +53,19 @@ def test_the_skip_names_the_keys_and_says_what_to_do(named):
     ("config", "arguments"),
     [
         (f"defaults: {{targets: [tflm, android], {BUDGET}, threads: 2, resolver: ops.cc}}", []),
-        (f"defaults: {{{BUDGET}, resolver: ops.cc}}\nmodels: [{{path: a.tflite, targets: tflm}}, b.tflite]", []),
-        (f"defaults: {{{BUDGET}}}\nmodels: [{{path: a.tflite, targets: tflm}}, b.tflite]", ["a.tflite"]),
-        (f"models: [{{path: '*.tflite', {BUDGET}}}, {{path: a.tflite, targets: tflm}}]", []),
-        (f"defaults: {{{BUDGET}}}", ["--target", "tflm"]),
-        ("defaults: {resolver: ops.cc}", ["--target", "tflm"]),
         ("defaults: {targets: tflm, runtime: litert, threads: 2}", []),
         (f"defaults: {{targets: tflm, {BUDGET}, score: {{chamber: oven.csv}}}}", []),
     ],
 )
-def test_a_setting_that_serves_another_target_model_or_run_is_not_named(named, config, arguments):
+def test_a_setting_that_serves_one_of_the_models_targets_is_not_named(named, config, arguments):
     assert named(config, *arguments) == {}
 
 
-def test_a_default_that_serves_no_model_is_named(named):
-    config = f"defaults: {{{BUDGET}}}\nmodels: [{{path: '*.tflite', targets: tflm}}]"
-    assert list(named(config)) == [("a", "device"), ("b", "device")]
+def test_a_shared_setting_is_named_for_each_model_that_it_does_not_hold_to_anything(named):
+    config = f"defaults: {{{BUDGET}}}\nmodels: [{{path: a.tflite, targets: tflm}}, b.tflite]"
+    assert list(named(config)) == [("a", "device")]
+    assert list(named(config, "--target", "tflm")) == [("a", "device"), ("b", "device")]
+    assert named(config.replace("tflm", "tflm, device: unset")) == {}
 
 
 def test_a_tier_that_runs_alone_names_its_own_settings(project, configure, gate):

@@ -4,8 +4,8 @@ from tflite_gate import gate
 from tflite_gate.cli.options import add_case_options, add_device_options, deliver_run, request_from
 from tflite_gate.core.errors import GateError
 from tflite_gate.core.report import Report
-from tflite_gate.project.loader import parse_minimum
 from tflite_gate.project.selection import Selection
+from tflite_gate.project.settings import parse_minimum
 
 
 def add_arguments(parser: ArgumentParser) -> None:
