@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import json
 import os
 from stat import S_ISREG
 
-from tflite_gate.core.decoding import Misfit, list_of, parse_json, read_object, read_record, scalar, split_format
+from tflite_gate.core.decoding import Decoder, Misfit, parse_json, read_object, split_format
 from tflite_gate.core.errors import GateError
 from tflite_gate.core.records import Record, plain
 from tflite_gate.model.faults import is_lfs_pointer
@@ -58,8 +59,6 @@ class Manifest(Record):
 
 def dump_manifest(manifest: Manifest) -> bytes:
     """JSON with one line for each case, so that a diff shows the cases that changed."""
-    import json
-
     head = {_FORMAT_KEY: FORMAT, **plain(manifest.replace(cases=[]))}
     cases = ",\n".join(f"    {json.dumps(plain(case))}" for case in manifest.cases)
     return json.dumps(head, indent=2).removesuffix("[]\n}").encode() + f"[\n{cases}\n  ]\n}}\n".encode()
@@ -97,7 +96,7 @@ def read_manifest(folder: str, *, needs_cases: bool = True) -> Manifest | None:
 
 def parse_manifest(content: bytes, folder: str) -> Manifest:
     try:
-        version, fields = split_format(parse_json(content, _early_case), _FORMAT_KEY)
+        version, fields = split_format(parse_json(content, object_hook=_decode_case_early), _FORMAT_KEY)
         if version > FORMAT:
             raise GateError(f"the golden {folder} has format {version}, and this is {FORMAT}: upgrade tflite-gate")
         return _manifest(fields)
@@ -106,7 +105,7 @@ def parse_manifest(content: bytes, folder: str) -> Manifest:
 
 
 def _manifest(document: Any) -> Manifest:
-    manifest = read_record(Manifest, document, environment=read_object, entries=list_of(_entry), cases=list_of(_case))
+    manifest = _DECODER.record(Manifest, document, environment=read_object)
     if any(mark in manifest.arrays for mark in "/\\:\0") or not manifest.arrays.endswith(".npz"):
         raise Misfit("must name a file in the golden's own folder", ".arrays")
     if manifest.sample is not None and manifest.sample < 1:
@@ -120,39 +119,23 @@ def _manifest(document: Any) -> Manifest:
     return manifest
 
 
-def _entry(document: Any) -> Entry:
-    return read_record(Entry, document, inputs=list_of(_port), outputs=list_of(_port))
-
-
-def _port(document: Any) -> Port:
-    port = read_record(Port, document, shape=_shape, shape_signature=_whole_numbers)
-    if port.type not in TENSOR_TYPES or (port.scale is not None and "int" not in port.type):
-        raise Misfit(f"cannot have the type '{port.type}'")
-    return port
-
-
-def _early_case(fields: dict[str, Any]) -> Any:
-    """Spares the memory of thousands of parsed cases. A damaged one is left for `_manifest`, which knows its place."""
+def _decode_case_early(fields: dict[str, Any]) -> Any:
+    """Decodes each case as it is parsed, to save memory. A damaged one is left to `_manifest`, which can name it."""
     try:
-        return _case(fields) if "pin" in fields else fields
+        return _DECODER.record(StoredCase, fields) if "pin" in fields else fields
     except Misfit:
         return fields
 
 
-def _case(document: Any) -> StoredCase:
-    return read_record(StoredCase, document, outputs=list_of(_output))
+def _validate_port(port: Port) -> None:
+    _validate_shape(port)
+    if port.type not in TENSOR_TYPES or (port.scale is not None and "int" not in port.type):
+        raise Misfit(f"cannot have the type '{port.type}'")
 
 
-def _output(document: Any) -> StoredOutput:
-    return read_record(StoredOutput, document, shape=_shape)
+def _validate_shape(owner: Port | StoredOutput) -> None:
+    if len(owner.shape) > MAX_RANK or not all(0 <= size < 1 << 31 for size in owner.shape):
+        raise Misfit("is not a list of sizes", ".shape")
 
 
-def _shape(document: Any) -> tuple[int, ...]:
-    sizes = _whole_numbers(document)
-    if len(sizes) > MAX_RANK or not all(0 <= size < 1 << 31 for size in sizes):
-        raise Misfit("is not a list of sizes")
-    return sizes
-
-
-def _whole_numbers(document: Any) -> tuple[int, ...]:
-    return tuple(list_of(scalar("int"))(document))
+_DECODER = Decoder(validators={Port: _validate_port, StoredOutput: _validate_shape})

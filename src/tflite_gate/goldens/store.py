@@ -18,18 +18,24 @@ import numpy as np
 
 from tflite_gate.core.archives import check_unpacking
 from tflite_gate.core.decoding import Misfit, parse_json
-from tflite_gate.core.errors import GateError
+from tflite_gate.core.errors import GateError, needs_extra
+from tflite_gate.core.files import DRAFT_SUFFIX, replace_files
+from tflite_gate.core.locks import device_lock
 from tflite_gate.core.paths import display_path
 from tflite_gate.data.arrays import Array
 from tflite_gate.goldens.golden import MOST_BYTES, Golden, arrays_name
 from tflite_gate.goldens.manifest import DamagedGolden, dump_manifest, read_file, read_manifest
 from tflite_gate.project.layout import MANIFEST
 
+try:
+    from filelock import lock_descriptor
+except ImportError:
+    raise needs_extra("working with goldens", "sim") from None
+
 # What a device's golden holds beside its outputs.
 FALLBACKS = "fallbacks.json"
 LATENCY = "latency.json"
 
-_PARTIAL = ".partial"
 _HEADER_ROOM = 1 << 24
 _ZIP_ERRORS = (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error)
 _NUMPY_ERRORS = (MemoryError, OverflowError, SyntaxError, TokenError, TypeError, ValueError)
@@ -156,16 +162,8 @@ def _replace_text(path: Path, content: bytes) -> bool:
 
 
 def _replace(path: Path, content: bytes) -> None:
-    partial = path.with_name(path.name + _PARTIAL)
-    try:
-        partial.unlink(missing_ok=True)  # a link of this name must not be followed
-        with partial.open("xb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    # A branch could commit a link here, and so have an update overwrite any file of the user's.
+    replace_files({str(path): content}, follow_links=False)
 
 
 def _remove_leftovers(folder: str) -> None:
@@ -174,36 +172,22 @@ def _remove_leftovers(folder: str) -> None:
         manifest = read_manifest(folder)
     except DamagedGolden:
         return
-    for path in (*Path(folder).glob("outputs-*.npz"), *Path(folder).glob(f"*{_PARTIAL}")):
+    for path in (*Path(folder).glob("outputs-*.npz"), *Path(folder).glob(f"*{DRAFT_SUFFIX}")):
         if not (manifest and path.name == manifest.arrays):
             path.unlink()
 
 
 @contextmanager
 def _locked(folder: str) -> Iterator[None]:
-    """Holds across processes, ends with the process, and leaves no file in the repository."""
-    if sys.platform == "win32":
-        import msvcrt
-        import tempfile
-        import time
-
-        name = f"tflite-gate-{zlib.crc32(os.fsencode(os.path.normcase(os.path.abspath(folder)))):08x}.lock"
-        descriptor = os.open(os.path.join(tempfile.gettempdir(), name), os.O_CREAT | os.O_RDWR)
-        for _ in range(60_000):  # ten minutes; the blocking call tries once a second, and gives up after ten
-            with suppress(OSError):
-                msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
-                break
-            time.sleep(0.01)
-        else:
-            os.close(descriptor)
-            raise TimeoutError(0, "another process holds its lock")
-    else:
-        import fcntl
-
-        descriptor = os.open(folder, os.O_RDONLY)
-        with suppress(OSError):  # some network file systems have no locks
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
+    """Locks the golden against other threads, processes and users, without a file in the repository."""
+    if sys.platform == "win32":  # which cannot lock a folder
+        with device_lock(os.path.normcase(os.path.abspath(folder))):
+            yield
+        return
+    descriptor = os.open(folder, os.O_RDONLY)
     try:
+        with suppress(OSError):  # some network file systems have no locks
+            lock_descriptor(descriptor, poll_interval=0.005)
         yield
     finally:
         os.close(descriptor)

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import os
 import re
-import shutil
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 
 from tflite_gate.core.errors import GateError
+from tflite_gate.core.files import replace_files
 from tflite_gate.core.records import Record
 from tflite_gate.model.faults import ModelError
 from tflite_gate.model.files import StoredModel, required_models
@@ -107,30 +106,14 @@ def guarded(name: str, body: str) -> str:
 
 
 def write_all(texts: Mapping[str, str], force: bool) -> list[str]:
-    """Returns the paths that changed. No file is replaced until the new text of every one is on disk."""
-    drafts: dict[str, str] = {}
-    changed = []
+    """Writes the files that would change, and returns their paths."""
+    contents = {path: text.encode() for path, text in texts.items()}
     try:
-        for path, text in texts.items():
-            if _needs_writing(path, text.encode(), force):
-                changed.append(path)
-        for path in changed:
-            real = os.path.realpath(path)
-            os.makedirs(os.path.dirname(real), exist_ok=True)
-            with open(f"{real}.{os.getpid()}.tmp", "xb") as file:
-                drafts[path] = file.name
-                file.write(texts[path].encode())
-            if os.path.exists(real):
-                shutil.copymode(real, drafts[path])
-        for path, draft in drafts.items():
-            os.replace(draft, os.path.realpath(path))
+        changed = {path: content for path, content in contents.items() if _needs_writing(path, content, force)}
+        replace_files(changed)
     except OSError as error:
-        raise GateError(f"cannot write {path}: {error.strerror}") from None
-    finally:
-        for draft in drafts.values():
-            with suppress(FileNotFoundError):
-                os.remove(draft)
-    return changed
+        raise GateError(f"cannot write {error.filename}: {error.strerror}") from None
+    return list(changed)
 
 
 def _needs_writing(path: str, content: bytes, force: bool) -> bool:
