@@ -3,8 +3,9 @@ import pytest
 
 from support.builder import ModelBuilder, options
 from support.layers import find, listed_pairs
-from tflite_gate.checks.layers.align import UNRELATED, align, read_weights
+from tflite_gate.model.matching import UNRELATED, align
 from tflite_gate.model.reader import parse
+from tflite_gate.model.weights import read_weights
 
 
 def aligned(left, right):

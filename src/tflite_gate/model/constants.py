@@ -24,6 +24,16 @@ class Distance(Record):
     is_rounding: bool
 
 
+def is_quantized(tensor: Tensor) -> bool:
+    quantization = tensor.quantization
+    return tensor.type in INTEGER_RANGES and bool(quantization and (len(quantization.scales) or quantization.blocks))
+
+
+def is_weight(tensor: Tensor) -> bool:
+    """Tells a constant of real values from one of indices or sizes."""
+    return "float" in tensor.type or is_quantized(tensor)
+
+
 def is_stored_alike(old: Tensor, new: Tensor) -> bool:
     """Whether equal bytes mean equal values."""
     return _storage(old) == _storage(new)
@@ -43,9 +53,9 @@ def count_differences(old: Tensor, new: Tensor) -> int:
     return total
 
 
-def distance(old: Tensor, new: Tensor) -> Distance | None:
+def distance(old: Tensor, new: Tensor, most: int = SAMPLE) -> Distance | None:
     """None if the two cannot be compared value by value."""
-    ours, theirs = sample(old), sample(new)
+    ours, theirs = sample(old, most), sample(new, most)
     if not ours or not theirs or old.elements != new.elements:
         return None
     pairs = [(a, b, (step + other) / 2) for (a, step), (b, other) in zip(ours, theirs, strict=True) if a != b]

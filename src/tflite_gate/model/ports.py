@@ -7,7 +7,7 @@ from tflite_gate.model.graph import DETECTION, Model
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Mapping, Sequence
+    from collections.abc import Callable, Mapping, Sequence
     from typing import TypeVar
 
     from tflite_gate.model.graph import Operator, Signature, Subgraph
@@ -101,6 +101,23 @@ def pair_ports(old: Sequence[Port], new: Sequence[Port]) -> list[tuple[Port, Por
     if by_name.keys() == {port.name for port in old}:
         return [(port, by_name[port.name]) for port in old]
     return list(zip(old, new, strict=True))
+
+
+def pair_ports_by(old: Sequence[Port], new: Sequence[Port], *keys: Callable[[Port], object]) -> list[tuple[Port, Port]]:
+    """Pairs the ports on which the first key agrees, in order, and then those that are left by each later key."""
+    pairs = []
+    for key in keys:
+        free: dict[object, list[Port]] = {}
+        for port in reversed(new):
+            free.setdefault(key(port), []).append(port)
+        pairs += [(port, alike.pop()) for port in old if (alike := free.get(key(port)))]
+        old, new = _without(old, [a for a, _ in pairs]), _without(new, [b for _, b in pairs])
+    return pairs
+
+
+def _without(ports: Sequence[Port], taken: Sequence[Port]) -> list[Port]:
+    names = {port.name for port in taken}
+    return [port for port in ports if port.name not in names]
 
 
 def pair_entries(old: Sequence[Entry], new: Sequence[Entry]) -> list[tuple[Entry, Entry]]:

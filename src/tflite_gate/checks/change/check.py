@@ -8,7 +8,6 @@ from tflite_gate.checks.change import CANNOT_COMPARE, GROWTH_BUDGET, RUNTIME_RAI
 from tflite_gate.checks.change.differences import (
     contract_differences,
     layer_differences,
-    match_models,
     operator_differences,
     other_constants,
     quantization_differences,
@@ -21,6 +20,7 @@ from tflite_gate.core.report import Mode
 from tflite_gate.model.arithmetic import macs, quantization_mode
 from tflite_gate.model.faults import ModelError
 from tflite_gate.model.graph import Model
+from tflite_gate.model.matching import match_models
 from tflite_gate.model.metadata import attachments
 from tflite_gate.project.job import CannotCompare, Job, OldVersion
 from tflite_gate.project.relaxations import describe_budget, format_amount
@@ -96,7 +96,7 @@ def compare_models(old: Model | None, job: Job) -> ModelChange:
 
 def _differences(old: Model, new: Model) -> list[Difference]:
     ours, theirs = match_models(old, new)
-    pairs = [(layer.twin, layer) for layer in theirs if layer.twin]
+    pairs = [(layer.match, layer) for layer in theirs if layer.match]
     return [
         *(Difference("contract", it) for it in contract_differences(old, new)),
         *(Difference("operators", it) for it in (*operator_differences(old, new), *layer_differences(ours, theirs))),

@@ -9,13 +9,13 @@ from math import inf, isfinite, log
 
 from tflite_gate.core.units import count, format_shape, some
 from tflite_gate.model import constants
-from tflite_gate.model.flow import CONVERSIONS, Flow
+from tflite_gate.model.flow import CONVERSIONS
 from tflite_gate.model.graph import Model, Tensor
-from tflite_gate.model.matching import Layer, match_layers
-from tflite_gate.model.ports import Port, entries, pair_entries
+from tflite_gate.model.matching import Layer
+from tflite_gate.model.ports import Port, entries, pair_entries, pair_ports_by
 
 # These follow from the way a model is quantized, or from the numbering of its subgraphs.
-_NO_NEWS = ("asymmetric_quantize_inputs", "quantized_bias_type", "pot_scale_int16", "subgraph")
+_IGNORED_OPTIONS = ("asymmetric_quantize_inputs", "quantized_bias_type", "pot_scale_int16", "subgraph")
 
 Pairs = Sequence[tuple[Layer, Layer]]
 
@@ -36,20 +36,12 @@ def contract_differences(old: Model, new: Model) -> Iterator[str]:
         yield from _ports("output", owner, a.outputs, b.outputs)
 
 
-def pair_alike(old: Sequence[Port], new: Sequence[Port]) -> list[tuple[Port, Port]]:
-    """By name, and the rest in order."""
-    by_name = {port.name: port for port in new}
-    named = [(port, by_name.pop(port.name)) for port in old if port.name in by_name]
-    rest = [port for port in old if all(port is not it for it, _ in named)]
-    return [*named, *zip(rest, by_name.values(), strict=False)]
-
-
 def _signature(key: str | None) -> str:
     return f"signature '{key}'" if key else "no signature"
 
 
 def _ports(noun: str, owner: str, old: list[Port], new: list[Port]) -> Iterator[str]:
-    pairs = pair_alike(old, new)
+    pairs = pair_ports_by(old, new, lambda port: port.name, lambda port: None)
     for verb, ports, side in (("removed", old, 0), ("added", new, 1)):
         lone = (port for port in ports if all(port is not pair[side] for pair in pairs))
         yield from (f"{verb} {noun} '{it.name}'{owner}: {it.type} {format_shape(it.shape_signature)}" for it in lone)
@@ -70,31 +62,6 @@ def _aspects(port: Port, among: list[Port]) -> dict[str, object]:
     }
 
 
-def match_models(old: Model, new: Model) -> tuple[list[Layer], list[Layer]]:
-    """The layers of all subgraphs. Those pair up by signature, and by the operators that call them."""
-    ours: list[Layer] = []
-    theirs: list[Layer] = []
-    left, right = dict(enumerate(old.subgraphs)), dict(enumerate(new.subgraphs))
-    pending = [
-        (a.subgraph, b.subgraph, [*pair_alike(a.inputs, b.inputs), *pair_alike(a.outputs, b.outputs)])
-        for a, b in pair_entries(entries(old), entries(new))
-    ]
-    while left and right:
-        a, b, ports = pending.pop(0) if pending else (min(left), min(right), [])
-        if a not in left or b not in right:
-            continue
-        before, after = left.pop(a), right.pop(b)
-        by_position = [*zip(before.inputs, after.inputs), *zip(before.outputs, after.outputs)]  # noqa: B905
-        own, other = match_layers(Flow(before), Flow(after), [(x.tensor, y.tensor) for x, y in ports] or by_position)
-        ours += own
-        theirs += other
-        for x, y in ((it.operator, it.twin.operator) for it in own if it.twin):
-            pending += [(*called, []) for called in zip(x.subgraphs, y.subgraphs, strict=False)] if x and y else []
-    for layers, graphs in ((ours, left), (theirs, right)):
-        layers += (Layer(flow, operator) for flow in map(Flow, graphs.values()) for operator in flow.layers)
-    return ours, theirs
-
-
 def operator_differences(old: Model, new: Model) -> Iterator[str]:
     """What a resolver or a runtime must have: which operators, in which versions."""
     before, after = _versions(old), _versions(new)
@@ -110,10 +77,10 @@ def operator_differences(old: Model, new: Model) -> Iterator[str]:
 
 
 def layer_differences(ours: Sequence[Layer], theirs: Sequence[Layer]) -> Iterator[str]:
-    yield from (f"added {layer}, giving {_shapes(layer)}" for layer in theirs if not layer.twin)
-    yield from (f"removed the old {layer}, which gave {_shapes(layer)}" for layer in ours if not layer.twin)
+    yield from (f"added {layer}, giving {_shapes(layer)}" for layer in theirs if not layer.match)
+    yield from (f"removed the old {layer}, which gave {_shapes(layer)}" for layer in ours if not layer.match)
     for layer in theirs:
-        if layer.twin and (changes := list(_changes(layer.twin, layer))):
+        if layer.match and (changes := list(_changes(layer.match, layer))):
             yield f"{layer}: {'; '.join(changes)}"
 
 
@@ -127,10 +94,12 @@ def _versions(model: Model) -> dict[str, str]:
 def _changes(old: Layer, new: Layer) -> Iterator[str]:
     assert old.operator
     assert new.operator
+    if old.name != new.name:
+        yield f"was {old.name}"
     if _shapes(old) != _shapes(new):
         yield f"output {_shapes(old)} -> {_shapes(new)}"
     was, now = old.operator.options, new.operator.options
-    for option in (it for it in was | now if not any(word in it for word in _NO_NEWS)):
+    for option in (it for it in was | now if not any(word in it for word in _IGNORED_OPTIONS)):
         if (was.get(option) or None) != (now.get(option) or None):
             yield f"{option} {_option(option, was.get(option))} -> {_option(option, now.get(option))}"
     if old.operator.custom_options != new.operator.custom_options:
@@ -141,9 +110,9 @@ def _changes(old: Layer, new: Layer) -> Iterator[str]:
 
 def _is_rewired(old: Layer, new: Layer) -> bool:
     """A neighbour that came or went is news already."""
-    if not all(layer.twin for layer in (*old.before, *new.before)):
+    if not all(layer.match for layer in (*old.before, *new.before)):
         return False
-    expected = [layer.twin for layer in old.before]
+    expected = [layer.match for layer in old.before]
     return new.before != expected and not (new.name in ("ADD", "MUL") and new.before == expected[::-1])
 
 
@@ -178,7 +147,7 @@ def weight_differences(pairs: Pairs) -> Iterator[str]:
         elif any(moves):
             rounded.append(new)
         else:
-            same += any(map(_is_weight, new.constants.values()))
+            same += any(map(constants.is_weight, new.constants.values()))
     if changed or rounded:
         parts = [(len(changed), "changed"), (len(rounded), "equal within rounding"), (same, "identical")]
         tally = ", ".join(f"{number:,} {what}" for number, what in parts if number)
@@ -231,7 +200,7 @@ def _move(role: str, old: Tensor | None, new: Tensor | None) -> tuple[float, str
         return inf, f"{role} changed"
     if differing is None and distance.is_rounding:
         return 0, ""
-    if not _is_weight(new) and new.elements <= _SHOWN_VALUES:
+    if not constants.is_weight(new) and new.elements <= _SHOWN_VALUES:
         return inf, f"{role} " + " -> ".join(str([value for value, _ in constants.sample(it)]) for it in (old, new))
     text = f"{role} changed"
     if distance.share and isfinite(distance.share):
@@ -246,10 +215,6 @@ def _role(layer: Layer, position: int) -> str:
     if layer.name in _BIAS_AT and position in (1, _BIAS_AT[layer.name]):
         return "weights" if position == 1 else "bias"
     return f"input {position}"
-
-
-def _is_weight(tensor: Tensor) -> bool:
-    return "float" in tensor.type or any(constants.parameters(tensor))
 
 
 def _storage(tensor: Tensor) -> str:
