@@ -9,8 +9,7 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from probe_kernels.recipes import RECIPES
 from support.builder import pack, schema
 from tflite_gate.model.reader import parse
-from tflite_gate.targets.kernels.output_shapes import RULES
-from tflite_gate.targets.kernels.sizes import work_out_sizes
+from tflite_gate.targets.kernels.inference import SHAPE_FORMULAS, infer_shapes
 from tflite_gate.targets.kernels.table import kernel_table, matches
 
 
@@ -24,10 +23,10 @@ def both_shapes(content):
         interpreter.tensor(details["index"])().fill(1)
     interpreter.invoke()
     model = parse(content)
-    sized = work_out_sizes(model, model.subgraphs[0])
-    known = [index for index in sized.graph.producers() if index not in sized.unknown]
+    shaped = infer_shapes(model, model.subgraphs[0])
+    known = [index for index in shaped.graph.producers() if index not in shaped.unknown]
     real = interpreter._interpreter.TensorSize
-    return {n: sized.graph.tensors[n].shape for n in known}, {n: tuple(real(n, 0)) for n in known}
+    return {n: shaped.graph.tensors[n].shape for n in known}, {n: tuple(real(n, 0)) for n in known}
 
 
 def sound_case(name):
@@ -40,7 +39,7 @@ def without_output_shapes(case):
     return replace(case, outputs=tuple(it.but(shape=()) for it in case.outputs))
 
 
-@pytest.mark.parametrize("name", RULES)
+@pytest.mark.parametrize("name", SHAPE_FORMULAS)
 def test_each_rule_gives_the_runtimes_shape(name):
     ours, theirs = both_shapes(without_output_shapes(sound_case(name)).build()[0])
     assert ours

@@ -6,7 +6,7 @@ import pytest
 from support.builder import ModelBuilder, dense, options
 from support.gpu_cases import IMAGE, cases, fixed, live, one_operator
 from tflite_gate.model.reader import parse
-from tflite_gate.targets.gpu import Node, has_kernel, operand_objection
+from tflite_gate.targets.gpu import GpuNode, has_kernel, operand_objection
 
 MODEL = Path("model.tflite")
 # What LiteRT's analyzer said, recorded by scripts/probe_gpu.py.
@@ -34,7 +34,7 @@ def is_explained(operator, name):
 def disagreements(name, content):
     """The analyzer sees only each operator's kind, operands and options."""
     for graph, operator in parse(memoryview(content)).operators():
-        is_refused = not has_kernel(operator.code) or bool(operand_objection(operator.name, Node(graph, operator)))
+        is_refused = not has_kernel(operator.code) or bool(operand_objection(operator.name, GpuNode(graph, operator)))
         if is_refused != (operator.index in ANALYZER[name].get(str(graph.index), ())) and not is_explained(
             operator, name
         ):

@@ -8,7 +8,7 @@ from tflite_gate.checks.static.custom_options import UnreadableOptions, decode_o
 from tflite_gate.core.records import Record
 from tflite_gate.core.report import Memory
 from tflite_gate.model.arithmetic import macs, quantization_mode
-from tflite_gate.model.graph import Model, Operator, Subgraph
+from tflite_gate.model.graph import Operator, Subgraph
 from tflite_gate.model.metadata import attachments
 from tflite_gate.model.ports import Entry, entries
 from tflite_gate.project.job import Job
@@ -62,7 +62,7 @@ def inspect_model(job: Job) -> Inspection:
         member=job.member,
         mode=quantization_mode(model),
         description=model.description,
-        minimum_release=_minimum_release(model),
+        minimum_release=release.label if (release := minimum_release(model)) else None,
         target=target.name,
         memory=plan_memory(model, target),
         macs=sum(operator.macs or 0 for operator in operators),
@@ -71,11 +71,6 @@ def inspect_model(job: Job) -> Inspection:
         metadata=list(model.metadata),
         attachments=archive.namelist() if archive else [],
     )
-
-
-def _minimum_release(model: Model) -> str | None:
-    release = minimum_release(model)
-    return release.label if release else None
 
 
 def _summary(job: Job, graph: Subgraph, operator: Operator, live_bytes: int | None) -> OperatorSummary:

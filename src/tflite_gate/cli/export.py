@@ -6,10 +6,7 @@ from argparse import ArgumentParser, Namespace
 
 import tflite_gate
 from tflite_gate.checks import all_rules
-from tflite_gate.cli.options import (
-    add_config_option,
-    request_from,
-)
+from tflite_gate.cli.options import add_config_option, request_from
 from tflite_gate.core.errors import GateError
 from tflite_gate.model.files import C_SUFFIXES, is_c_source
 from tflite_gate.project.job import Job

@@ -16,7 +16,7 @@ MAX_ERROR_SHARE = 0.001
 _ONE_STEP = 1.01
 
 
-class Difference(NamedTuple):
+class Deviation(NamedTuple):
     """How far values are from the expected ones. `worst` is a flat index, of a mismatching element if any."""
 
     elements: int
@@ -45,7 +45,7 @@ def tolerance_for(port: Port, settings: Settings) -> Tolerance:
     return own.tolerance.over(settings.tolerance) if own else settings.tolerance
 
 
-def compare(actual: Array, expected: Array, tolerance: Tolerance, step: float | None) -> Difference | None:
+def compare(actual: Array, expected: Array, tolerance: Tolerance, step: float | None) -> Deviation | None:
     """Flat arrays of one size; None if they are identical. `step` is the expected output's, if it is quantized."""
     if actual.dtype == expected.dtype and actual.tobytes() == expected.tobytes():
         return None
@@ -58,7 +58,7 @@ def compare(actual: Array, expected: Array, tolerance: Tolerance, step: float | 
     mismatching = beyond_rtol > atol
     worst = int(np.argmax(np.where(mismatching, errors, -1) if mismatching.any() else errors))
     default_limit = max(MAX_ABS_ERROR, MAX_ERROR_SHARE * float(magnitudes.max()), one_step)
-    return Difference(
+    return Deviation(
         elements=errors.size,
         mismatches=int(np.count_nonzero(mismatching)),
         worst=worst,

@@ -18,7 +18,7 @@ from tflite_gate.project.settings import Settings
 from tflite_gate.runners.runner import CaseResult
 
 
-class _Unseen:
+class _PendingCases:
     """The golden's cases that a run has not met. Runs mostly keep its order, so only those passed over are held."""
 
     def __init__(self, golden: Golden) -> None:
@@ -39,7 +39,7 @@ class Comparison:
     """Takes the results of cases that were made for the golden's entries."""
 
     def __init__(self, golden: Golden, entries: Sequence[Entry], settings: Settings) -> None:
-        self._unseen = _Unseen(golden)
+        self._pending = _PendingCases(golden)
         self._drifts = {
             old.key: [
                 OutputDrift(port, label_output(new, now, entries), tolerance_for(now, settings), golden.manifest.sample)
@@ -59,7 +59,7 @@ class Comparison:
 
     def add(self, result: CaseResult) -> None:
         case = result.case
-        stored, golden_values = self._unseen.take(case.entry.key, case.name)
+        stored, golden_values = self._pending.take(case.entry.key, case.name)
         if stored is None:
             self._added.append(case.name)
         elif stored.pin != case.pin:
@@ -98,7 +98,7 @@ class Comparison:
             (CASE_OUTCOME, self._now_running, "that the runtime rejected, now running"),
             (GOLDEN_CASES, self._added, "not in the golden"),
             (GOLDEN_CASES, self._edited, "with other inputs than the golden's"),
-            (GOLDEN_CASES, self._unseen.names(), "of the golden not in this run"),
+            (GOLDEN_CASES, self._pending.names(), "of the golden not in this run"),
         ):
             if cases:
                 reason = f" ({self._rejection})" if cases is self._now_rejected else ""

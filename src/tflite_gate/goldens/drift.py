@@ -13,8 +13,8 @@ from tflite_gate.core.measurements import Excerpt, OutputReport
 from tflite_gate.core.records import plain
 from tflite_gate.core.units import count, format_shape
 from tflite_gate.data.arrays import Array
-from tflite_gate.goldens.compare import Difference, compare
-from tflite_gate.goldens.golden import count_non_finite, kept, sample_indices
+from tflite_gate.goldens.compare import Deviation, compare
+from tflite_gate.goldens.golden import count_non_finite, sample_indices, stored_values
 from tflite_gate.goldens.manifest import StoredOutput
 from tflite_gate.goldens.rules import OUTPUT_DRIFT, OUTPUT_NON_FINITE, OUTPUT_SHAPE
 from tflite_gate.model.ports import Port
@@ -29,7 +29,7 @@ class Failure(NamedTuple):
 
     case: str
     is_real: bool
-    difference: Difference
+    deviation: Deviation
     element: tuple[int, ...]
     value: Any
     golden: Any
@@ -45,21 +45,21 @@ class Failure(NamedTuple):
             "element": self.element,
             "value": _plain_value(self.value),
             "golden": _plain_value(self.golden),
-            "error": self.difference.error,
-            "mismatch_ratio": self.difference.mismatches / self.difference.elements,
+            "error": self.deviation.error,
+            "mismatch_ratio": self.deviation.mismatches / self.deviation.elements,
             "top_class_changed": self.top_class_changed,
-            "passing_atol": self.difference.needed_atol,
+            "passing_atol": self.deviation.needed_atol,
         }
 
     def describe(self, against: str) -> str:
-        difference = self.difference
-        limit = f" (limit {difference.error_limit:.3g})" if difference.too_large else ""
-        error = f", off by {difference.error:.3g}{limit}" if difference.error < inf else ""
-        share = f" (limit {difference.mismatch_limit * 100:g}%)" if difference.too_many else ""
-        verb = "mismatches" if difference.mismatches == 1 else "mismatch"
+        deviation = self.deviation
+        limit = f" (limit {deviation.error_limit:.3g})" if deviation.too_large else ""
+        error = f", off by {deviation.error:.3g}{limit}" if deviation.error < inf else ""
+        share = f" (limit {deviation.mismatch_limit * 100:g}%)" if deviation.too_many else ""
+        verb = "mismatches" if deviation.mismatches == 1 else "mismatch"
         return (
             f"element {format_shape(self.element)} is {_format(self.value)}, {against} {_format(self.golden)}{error}; "
-            f"{difference.mismatches:,} of {count(difference.elements, 'element')} {verb}{share}"
+            f"{deviation.mismatches:,} of {count(deviation.elements, 'element')} {verb}{share}"
         )
 
 
@@ -87,23 +87,23 @@ class OutputDrift:
                 f"has shape {format_shape(values.shape)}, {self._against} {format_shape(stored.shape)}"
             )
             return
-        actual = kept(values, self._sample)
+        actual = stored_values(values, self._sample)
         if (non_finite := count_non_finite(values)) and (new := _new_non_finite(values, actual, golden, stored)):
             self._non_finite[case] = f"{new}; {non_finite:,} of {count(values.size, 'element')} are not finite"
             return
-        difference = compare(actual, golden, self._tolerance, self._port.step)
-        if difference is None:
+        deviation = compare(actual, golden, self._tolerance, self._port.step)
+        if deviation is None:
             return
         self._moved += 1
-        if difference.error > self._largest_error:
-            self._largest_error = difference.error
-            self._worst = _excerpt(case, values.size, actual, golden, difference.worst)
-        if difference.fails:
-            worst, is_whole = difference.worst, actual.size == values.size
+        if deviation.error > self._largest_error:
+            self._largest_error = deviation.error
+            self._worst = _excerpt(case, values.size, actual, golden, deviation.worst)
+        if deviation.fails:
+            worst, is_whole = deviation.worst, actual.size == values.size
             flat = worst if is_whole else sample_indices(values.size, actual.size)[worst]
             top_class = _top_class(values, golden) if is_whole else None
             element = _element(flat, values)
-            self._failures.append(Failure(case, is_real, difference, element, actual[worst], golden[worst], top_class))
+            self._failures.append(Failure(case, is_real, deviation, element, actual[worst], golden[worst], top_class))
 
     def summary(self) -> OutputReport:
         broken = len(self._reshaped) + len(self._non_finite)
@@ -136,13 +136,13 @@ class OutputDrift:
                 yield f"{self._label} in case '{case}' {problem} ({self._share(len(cases))})"
         if self._moved:
             size = f"by up to {self._largest_error:.3g}, {len(self._failures):,} beyond the tolerance"
-            flips = f"; top class changed in {self._flips():,}" if self._flips() else ""
+            flips = f"; top class changed in {self._top_class_changes():,}" if self._top_class_changes() else ""
             yield f"{self._label} moved in {self._share(self._moved)} {size}{flips}"
 
     def _drift(self, context: str, accept: str) -> Finding:
-        failures = sorted(self._failures, key=lambda failure: -failure.difference.error)
+        failures = sorted(self._failures, key=lambda failure: -failure.deviation.error)
         worst = failures[0]
-        atol = max(failure.difference.needed_atol for failure in failures)
+        atol = max(failure.deviation.needed_atol for failure in failures)
         passing = f"`tolerance: {{atol: {atol:g}}}` would have passed" if atol < inf else "No tolerance would pass"
         return OUTPUT_DRIFT.finding(
             f"{self._label} differs in {self._share(len(failures))}, most in '{worst.case}': "
@@ -160,13 +160,13 @@ class OutputDrift:
     def _describe_top_class(self, worst: Failure) -> str:
         if worst.top_class is None:
             return ""
-        if not self._flips():
+        if not self._top_class_changes():
             return "; the top class did not change"
         real = sum(bool(failure.top_class_changed) and failure.is_real for failure in self._failures)
         here = "from {} to {} in this one".format(*worst.top_class) if worst.top_class_changed else "not in this one"
-        return f"; the top class changed in {count(self._flips(), 'case')} ({real:,} real), {here}"
+        return f"; the top class changed in {count(self._top_class_changes(), 'case')} ({real:,} real), {here}"
 
-    def _flips(self) -> int:
+    def _top_class_changes(self) -> int:
         return sum(bool(failure.top_class_changed) for failure in self._failures)
 
     def _share(self, cases: int) -> str:

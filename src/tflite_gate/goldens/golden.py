@@ -31,7 +31,7 @@ class Golden(NamedTuple):
         for case, spans in self._spans():
             yield case, [self.arrays[key][span] for key, span in spans]
 
-    def check_whole(self) -> None:
+    def check_complete(self) -> None:
         ends = {key: span.stop for _, spans in self._spans() for key, span in spans}
         if not ends or {key: (end,) for key, end in ends.items()} != {k: v.shape for k, v in self.arrays.items()}:
             raise DamagedGolden(f"has other cases in its manifest than in {self.manifest.arrays}")
@@ -67,7 +67,7 @@ class Recorder:
             StoredCase(case.name, case.entry.key, case.pin, case.is_real, outputs, result.rejection)
         )
         for position, values in enumerate(result.outputs):
-            part = kept(values, self._manifest.sample)
+            part = stored_values(values, self._manifest.sample)
             self._parts[_array_key(self._manifest, case.entry.key, position)].append(part)
             self._size += part.nbytes
         _check_size(self._size)
@@ -92,7 +92,7 @@ def arrays_name(arrays: dict[str, Array]) -> str:
     return f"outputs-{digest.hexdigest()[:16]}.npz"
 
 
-def kept(values: Array, sample: int | None) -> Array:
+def stored_values(values: Array, sample: int | None) -> Array:
     """What a golden stores of an output."""
     flat = values.ravel()
     return flat[sample_indices(flat.size, sample)] if sample and flat.size > sample else flat

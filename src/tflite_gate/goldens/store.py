@@ -54,7 +54,7 @@ def load_golden(folder: str) -> Golden | None:
             golden = Golden(manifest, _read_arrays(Path(folder, manifest.arrays)))
     except OSError as error:
         raise GateError(f"cannot read the golden {display_path(folder)}: {error.strerror}") from None
-    golden.check_whole()
+    golden.check_complete()
     return golden
 
 
@@ -67,7 +67,7 @@ def save_golden(folder: str, golden: Golden) -> bool:
         with _locked(folder):
             _remove_leftovers(folder)  # which refuses a later format, and frees room that a killed update took
             try:
-                arrays_are_new = not _is_sound(arrays)
+                arrays_are_new = not _is_intact(arrays)
                 if arrays_are_new:
                     _replace(arrays, _compress(golden.arrays))
                 manifest_is_new = _replace_text(manifest, content)
@@ -133,7 +133,7 @@ def _read_arrays(path: Path) -> dict[str, Array]:
     return arrays
 
 
-def _is_sound(path: Path) -> bool:
+def _is_intact(path: Path) -> bool:
     try:
         _read_arrays(path)
     except DamagedGolden:

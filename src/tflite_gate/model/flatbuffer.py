@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     # How to unpack a table's stored fields, where its pointers are, and how to order the result.
-    Layout = tuple[Callable[..., Any], list[tuple[int, int]], list[Any], Callable[[list[Any]], tuple[Any, ...]]]
+    Unpacker = tuple[Callable[..., Any], list[tuple[int, int]], list[Any], Callable[[list[Any]], tuple[Any, ...]]]
 
 _UINT32 = Struct("<I").unpack_from
 _INT32 = Struct("<i").unpack_from
@@ -65,7 +65,7 @@ class FlatBuffer:
         self.data = data
         self._size = len(data)
         self.nothing = data[:0]
-        self._layouts: dict[TableType, dict[int, Layout]] = {}
+        self._unpackers: dict[TableType, dict[int, Unpacker]] = {}
         self._allowance = min(_LEAST_ALLOWANCE + _UNFOLDING * self._size, _MOST_ALLOWANCE)
         self._tables_left = MOST_TABLES
 
@@ -86,11 +86,11 @@ class FlatBuffer:
         return self.tables_at(map(add, offsets, range(position + 4, self._size, 4)), kind)
 
     def tables_at(self, positions: Iterable[int], kind: TableType) -> list[tuple[Any, ...]]:
-        data, layouts, tables = self.data, self._layouts.setdefault(kind, {}), []
+        data, unpackers, tables = self.data, self._unpackers.setdefault(kind, {}), []
         try:
             for position in positions:
                 vtable = position - _INT32(data, position)[0]
-                unpack, pointers, defaults, arrange = layouts.get(vtable) or self._compile(vtable, kind)
+                unpack, pointers, defaults, arrange = unpackers.get(vtable) or self._compile(vtable, kind)
                 values = [*unpack(data, position), *defaults]
                 for index, offset in pointers:
                     values[index] += position + offset
@@ -152,7 +152,7 @@ class FlatBuffer:
             raise OutOfBounds(start if start < 0 else start + length)
         return self.data[start : start + length]
 
-    def _compile(self, vtable: int, kind: TableType) -> Layout:
+    def _compile(self, vtable: int, kind: TableType) -> Unpacker:
         """Tables share a few vtables, so each becomes one struct that reads a whole table at once."""
         (length,) = self.bytes(vtable, 2).cast("H")
         self.bytes(vtable, length)
@@ -174,5 +174,5 @@ class FlatBuffer:
             end = offset + _WIDTHS[code]
             order[field] = index
         arrange = itemgetter(*order) if len(order) > 1 else lambda values: tuple(values[i] for i in order)
-        layout = self._layouts[kind][vtable] = (Struct(form).unpack_from, pointers, kind.defaults, arrange)
-        return layout
+        unpacker = self._unpackers[kind][vtable] = (Struct(form).unpack_from, pointers, kind.defaults, arrange)
+        return unpacker

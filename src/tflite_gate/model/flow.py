@@ -4,11 +4,9 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from tflite_gate.model.graph import OMITTED, Operator, Subgraph, Tensor
+from tflite_gate.model.graph import OMITTED, RANDOM_OPERATORS, Operator, Subgraph, Tensor
 
 CONVERSIONS = ("QUANTIZE", "DEQUANTIZE", "DENSIFY", "FAKE_QUANT")
-
-_RANDOM = ("RANDOM_UNIFORM", "RANDOM_STANDARD_NORMAL", "MULTINOMIAL")
 
 
 class Flow:
@@ -44,7 +42,7 @@ class Flow:
         inputs = [index for index in operator.inputs if index != OMITTED]
         if is_conversion(operator):
             self._sources[operator.outputs[0]] = self.source(inputs[0])
-        is_pure = not (operator.code.is_custom or operator.subgraphs or operator.name in _RANDOM)
+        is_pure = not (operator.code.is_custom or operator.subgraphs or operator.name in RANDOM_OPERATORS)
         if inputs and is_pure and self._fixed.issuperset(inputs):
             self._fixed.update(operator.outputs)
             return

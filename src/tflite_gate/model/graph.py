@@ -27,6 +27,8 @@ INTEGER_RANGES = {
 }
 OMITTED = -1  # the index of an optional operand that is left out
 CONTROL_FLOW = ("CALL_ONCE", "IF", "WHILE")
+RANDOM_OPERATORS = ("RANDOM_UNIFORM", "RANDOM_STANDARD_NORMAL", "MULTINOMIAL")
+ACTIVATIONS = ("NONE", "RELU", "RELU_N1_TO_1", "RELU6", "TANH", "SIGN_BIT")  # by their numbers in the options
 DETECTION = "TFLite_Detection_PostProcess"
 
 _SUBGRAPH_OPTIONS = frozenset((

@@ -249,7 +249,11 @@ def _match_siblings(ours: list[Layer], theirs: list[Layer]) -> list[Layer]:
     if len(ours) == len(theirs) == 1:
         _join(ours[0], theirs[0])
         return ours
-    for group in (*_groups(ours, theirs, _matched_neighbours), *_groups(ours, theirs, _matched_sources), (ours, theirs)):
+    for group in (
+        *_groups(ours, theirs, _matched_neighbours),
+        *_groups(ours, theirs, _matched_sources),
+        (ours, theirs),
+    ):
         _match_nearest(*group)
         for key in (_settings, lambda layer: None):
             for alike in _groups(*group, key):

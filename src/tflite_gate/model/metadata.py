@@ -28,9 +28,8 @@ _NORMALIZATION = TableType("mean:0:[f std:1:[f")
 _IMAGE_CONTENT, _AUDIO_CONTENT, _NORMALIZATION_UNIT = 2, 4, 1
 _AXIS_LABELS, _VALUE_LABELS = 2, 3
 
-_END_RECORD = b"PK\x05\x06"
-_END_RECORD_SIZE = 22
-_LONGEST_COMMENT = 0xFFFF
+ZIP_END = b"PK\x05\x06"
+LONGEST_ZIP_END = 22 + 0xFFFF  # with its comment
 _MOST_BYTES = 1 << 24
 
 _NUMBERED = re.compile(r"(\d{1,6})[\s,;:]+(\S.*)")
@@ -109,7 +108,7 @@ class _Reader(FlatBuffer):
 
 def attachments(model: Model) -> ZipFile | None:
     """The appended zip, or None if there is no sound one."""
-    if _END_RECORD not in bytes(model.data[-_END_RECORD_SIZE - _LONGEST_COMMENT :]):
+    if ZIP_END not in bytes(model.data[-LONGEST_ZIP_END:]):
         return None
     from zipfile import BadZipFile, ZipFile
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tflite_gate.core.records import Record
-from tflite_gate.model.graph import DETECTION, Model
+from tflite_gate.model.graph import DETECTION, RANDOM_OPERATORS, Model
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -13,8 +13,6 @@ if TYPE_CHECKING:
     from tflite_gate.model.graph import Operator, Signature, Subgraph
 
     T = TypeVar("T")
-
-_RANDOM_OPERATORS = ("RANDOM_UNIFORM", "RANDOM_STANDARD_NORMAL", "MULTINOMIAL")
 
 
 class Port(Record):
@@ -149,4 +147,4 @@ def may_keep_state(model: Model) -> bool:
 
 def is_stateful(model: Model) -> bool:
     """Its outputs repeat only on a fresh interpreter, which also seeds the random operators anew."""
-    return may_keep_state(model) or any(operator.name in _RANDOM_OPERATORS for _, operator in model.operators())
+    return may_keep_state(model) or any(operator.name in RANDOM_OPERATORS for _, operator in model.operators())

@@ -11,8 +11,8 @@ FORMATS = ("text", "json", "markdown", "html", "junit", "sarif", "codequality", 
 
 def render(report: Report, format_name: str, colour: bool = False) -> str:
     if format_name != "text":  # which alone is read where the command ran
-        from tflite_gate.reports.places import anchored
+        from tflite_gate.reports.places import with_repository_paths
 
-        report = anchored(report)
+        report = with_repository_paths(report)
     document: str = __import__(f"{__name__}.{format_name}", fromlist=["render"]).render(report, colour)
     return document

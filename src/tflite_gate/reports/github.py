@@ -22,7 +22,7 @@ def render(report: Report, colour: bool) -> str:
 
 
 def _commands(level: str, found: list[Annotation]) -> Iterator[str]:
-    shown = found if len(found) <= _MOST_PER_LEVEL else _a_turn_for_each_file(found)[: _MOST_PER_LEVEL - 1]
+    shown = found if len(found) <= _MOST_PER_LEVEL else _interleave_files(found)[: _MOST_PER_LEVEL - 1]
     for it in shown:
         title = _property(f"tflite-gate: {it.finding.rule}")
         yield f"::{level} file={_property(it.file)},line={it.line},title={title}::{_data(it.message, it.finding.fix)}"
@@ -32,7 +32,7 @@ def _commands(level: str, found: list[Annotation]) -> Iterator[str]:
         yield f"::{level} title=tflite-gate::{_data(message, f'They are in {files}.')}"
 
 
-def _a_turn_for_each_file(found: list[Annotation]) -> list[Annotation]:
+def _interleave_files(found: list[Annotation]) -> list[Annotation]:
     """So that one model's many findings do not hide another's only one."""
     turns: dict[str, int] = {}
 

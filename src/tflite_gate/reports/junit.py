@@ -10,8 +10,7 @@ from tflite_gate.core.findings import Finding
 from tflite_gate.core.records import Record
 from tflite_gate.core.report import ModelReport, Report
 from tflite_gate.reports.terminal import printable
-from tflite_gate.reports.text import describe_measurements
-from tflite_gate.reports.words import NO_MODELS, gathered, with_places
+from tflite_gate.reports.text import NO_MODELS, describe_measurements, group_findings, with_places
 
 _TOOL = "tflite-gate"
 _COUNTS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
@@ -114,6 +113,6 @@ def _add_outcome(case: Element, test: _Test, strict: bool) -> None:
 
 
 def _lines(findings: list[Finding]) -> Iterator[str]:
-    for finding, places in gathered(findings):
+    for finding, places in group_findings(findings):
         yield f"{finding.severity} {finding.rule}: {with_places(finding.message, places)}"
         yield f"  fix: {finding.fix}"

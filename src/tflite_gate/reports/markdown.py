@@ -11,10 +11,18 @@ from tflite_gate.core.findings import Finding
 from tflite_gate.core.measurements import RunReport
 from tflite_gate.core.report import ModelReport, Report
 from tflite_gate.core.units import count
-from tflite_gate.reports.overview import Cell, overview
+from tflite_gate.reports.sections import Cell, overview
 from tflite_gate.reports.terminal import printable
-from tflite_gate.reports.text import describe_measurements
-from tflite_gate.reports.words import NO_MODELS, OUTCOMES, by_urgency, circumstances, gathered, tally, tally_findings
+from tflite_gate.reports.text import (
+    NO_MODELS,
+    OUTCOMES,
+    by_urgency,
+    describe_context,
+    describe_measurements,
+    group_findings,
+    tally,
+    tally_findings,
+)
 
 # GitHub's limit for a step summary is 1 MiB, and GitLab's for a note a million characters.
 MOST_BYTES = 1_000_000
@@ -83,14 +91,14 @@ def _head(report: Report, models: list[ModelReport], most: int) -> Iterator[str]
     yield from _section("### What moved", goldens + [f"pruned {code(it)}" for it in report.pruned], most)
     reasons = [line for model in models for line in _reasons(model, report.strict)]
     yield from _section("### Why it did not pass", reasons, min(most, _MOST_REASONS))
-    yield from _section("### The project", [_finding(*it) for it in gathered(report.findings)], most)
+    yield from _section("### The project", [_finding(*it) for it in group_findings(report.findings)], most)
 
 
 def _context(report: Report) -> str:
     facts = [
         tally(report) if report.models else NO_MODELS.capitalize(),
         f"against {code(report.base)}" if report.base else "",
-        *circumstances(report),
+        *describe_context(report),
     ]
     return " · ".join(filter(None, facts))
 
@@ -128,7 +136,7 @@ def _reasons(model: ModelReport, strict: bool) -> Iterator[str]:
     if model.error:
         yield f"{code(model.name)} could not run: {prose(model.error)}"
     firsts: dict[str, str] = {}
-    for finding, places in gathered(it for it in model.findings if it.blocks(strict)):
+    for finding, places in group_findings(it for it in model.findings if it.blocks(strict)):
         firsts.setdefault(finding.rule, f"{code(model.name)} {_claim(finding, places)}")
     yield from firsts.values()
 
@@ -147,7 +155,7 @@ def _details(model: ModelReport, most: int) -> Iterator[str]:
     summary = ", ".join(filter(None, (OUTCOMES[model.status], *counts)))
     yield f"<details><summary>{in_html(model.name)}: {summary}</summary>"
     stop = [f"{_MARKS['error']} **could not run**: {prose(model.error)}"] if model.error else []
-    yield from _section("**Findings**", stop + [_finding(*it) for it in gathered(model.findings)], most)
+    yield from _section("**Findings**", stop + [_finding(*it) for it in group_findings(model.findings)], most)
     differences = model.change.differences if model.change else []
     yield from _section("**Against the base**", [f"{it.kind}: {text(it.message)}" for it in differences], most)
     yield from _section("**Not checked**", [f"{text(it.check)}: {prose(it.reason)}" for it in model.skipped], most)

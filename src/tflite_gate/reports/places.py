@@ -11,7 +11,7 @@ from tflite_gate.core.paths import relative_path
 from tflite_gate.core.records import Record
 from tflite_gate.core.report import ModelReport, Report
 from tflite_gate.project.config import CONFIG_NAMES, find_config, find_root
-from tflite_gate.reports.words import by_severity, gathered, with_places
+from tflite_gate.reports.text import by_severity, group_findings, with_places
 
 # No config can re-rank this one, so it is not in the catalog.
 COULD_NOT_RUN = Rule(
@@ -34,7 +34,7 @@ class Annotation(Record):
     fingerprint: str
 
 
-def anchored(report: Report) -> Report:
+def with_repository_paths(report: Report) -> Report:
     """A copy that names each file from the repository's root. Those that are named so already stay."""
     root = _repository_root()
 
@@ -67,7 +67,7 @@ def _annotations(owner: Report | ModelReport, project_file: str, strict: bool) -
     own_file, member = (owner.file, owner.member) if isinstance(owner, ModelReport) else (None, None)
     stop = [COULD_NOT_RUN.finding(f"the gate could not run: {owner.error}", "")] if owner.error else []
     seen: dict[str, int] = {}
-    for finding, places in gathered([*stop, *owner.findings]):
+    for finding, places in group_findings([*stop, *owner.findings]):
         where = finding.location
         file = where.file or own_file or project_file
         subject = ":".join(filter(None, (own_file if file != own_file else None, member)))

@@ -12,8 +12,8 @@ from tflite_gate.core.report import Report
 from tflite_gate.core.version import __version__
 from tflite_gate.reports.json import dumps
 from tflite_gate.reports.places import COULD_NOT_RUN, Annotation, annotate
-from tflite_gate.reports.rules import explanation
 from tflite_gate.reports.terminal import printable
+from tflite_gate.reports.text import explanation
 
 
 def render(report: Report, colour: bool) -> str:

@@ -1,12 +1,13 @@
-"""A model's measurements in words: accuracy, layers, devices, score, and the change against its old version."""
+"""Words a model's measurements for the formats: accuracy, change, devices, layers, score, and the overview table."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from tflite_gate.core.measurements import (
     AccuracyReport,
     DeviceReport,
+    Figures,
     LayerAnalysis,
     LayerReport,
     MetricReport,
@@ -17,16 +18,10 @@ from tflite_gate.core.measurements import (
     Series,
     Timing,
 )
-from tflite_gate.core.report import ModelReport
+from tflite_gate.core.records import Record
+from tflite_gate.core.report import ModelReport, Report
 from tflite_gate.core.units import count, format_size, some
 from tflite_gate.reports.terminal import table
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
-
-    from tflite_gate.core.measurements import Figures
-    from tflite_gate.core.report import Report
 
 _MOST_PREDICTIONS = 10
 _MOST_MISTAKES = 5
@@ -50,7 +45,7 @@ def describe_accuracy(model: ModelReport) -> list[str]:
 def _accuracy(accuracy: AccuracyReport) -> Iterator[str]:
     yield f"accuracy on {accuracy.environment}: {count(accuracy.samples, 'sample')} of the {accuracy.source}"
     yield from (f"  {line}" for line in table([metric_cells(metric) for metric in accuracy.metrics], right=[1]))
-    heading, listed, total = listing(accuracy)
+    heading, listed, total = predictions_to_list(accuracy)
     if listed:
         yield f"  {heading}:"
         yield from (f"    {line}" for line in table([prediction_cells(prediction) for prediction in listed]))
@@ -69,7 +64,7 @@ def metric_cells(metric: MetricReport) -> list[str]:
     return [name + noise, metric.format(metric.value), ", ".join(notes)]
 
 
-def listing(accuracy: AccuracyReport) -> tuple[str, list[Prediction], int]:
+def predictions_to_list(accuracy: AccuracyReport) -> tuple[str, list[Prediction], int]:
     """A few samples are shown in full, and of many only those that need a look."""
     if accuracy.samples <= _MOST_PREDICTIONS or accuracy.judged_by is None:
         has_words = any(prediction.predicted is not None for prediction in accuracy.predictions)
@@ -159,7 +154,7 @@ def describe_figures(device: DeviceReport) -> Iterator[str]:
         left = some(device.fallback_ops) or "nothing"
         yield f"delegated in {count(device.partitions, 'partition')}; on the CPU: {left}"
     start_up = (("load", device.load_ms), ("delegate prepare", device.prepare_ms), ("first run", device.first_run_ms))
-    if times := ", ".join(f"{name} {_milliseconds(ms)}" for name, ms in start_up if ms is not None):
+    if times := ", ".join(f"{name} {milliseconds(ms)}" for name, ms in start_up if ms is not None):
         yield times
     if device.timing:
         yield from _timing(device.latency_ms, device.timing)
@@ -168,7 +163,7 @@ def describe_figures(device: DeviceReport) -> Iterator[str]:
 
 
 def _timing(latency: Percentiles, timing: Timing) -> Iterator[str]:
-    percentiles = ", ".join(f"{name.upper()} {_milliseconds(ms)}" for name, ms in latency.as_dict().items())
+    percentiles = ", ".join(f"{name.upper()} {milliseconds(ms)}" for name, ms in latency.as_dict().items())
     cycles = f", {timing.cycles:,} cycles" if timing.cycles else ""
     yield f"{percentiles}{cycles}, measured on '{timing.case}' in {timing.runs:,} runs of {timing.rounds} rounds"
     ratios = (("the baseline's P95", timing.baseline_ratio), ("the base model's time", timing.base_ratio))
@@ -177,10 +172,10 @@ def _timing(latency: Percentiles, timing: Timing) -> Iterator[str]:
     if timing.conditions_text:
         yield timing.conditions_text
     if timing.trace_p50_ms is not None:
-        yield f"the trace has {count(timing.trace_slices or 0, 'slice')}, P50 {_milliseconds(timing.trace_p50_ms)}"
+        yield f"the trace has {count(timing.trace_slices or 0, 'slice')}, P50 {milliseconds(timing.trace_p50_ms)}"
 
 
-def _milliseconds(ms: float) -> str:
+def milliseconds(ms: float) -> str:
     return f"{ms:.3g} ms" if ms < 100 else f"{ms:,.0f} ms"
 
 
@@ -237,12 +232,12 @@ def describe_score(model: ModelReport) -> Iterator[str]:
         return
     notes = [f"minimum {score.minimum:g}"] if score.minimum else []
     notes += ["embedded"] if score.is_embedded else []
-    yield ", ".join([f"health score: {headline(score)}{'' if score.value is None else ' of 100'}", *notes])
+    yield ", ".join([f"health score: {format_score(score)}{'' if score.value is None else ' of 100'}", *notes])
     yield from (f"  {line}" for line in table([_part(part) for part in score.parts], right=[1, 2]))
     yield from (f"  {describe_series(series)}" for series in score.series)
 
 
-def headline(score: Score) -> str:
+def format_score(score: Score) -> str:
     if score.value is None:
         return "not measured"
     return f"at least {score.value:.1f}" if score.unmeasured else f"{score.value:.1f}"
@@ -277,3 +272,74 @@ def describe_divergence(model: ModelReport) -> list[str]:
         return []
     rest = [f"and {len(differing) - len(rows):,} more; --format json lists all"] if len(differing) > len(rows) else []
     return [*table([["#", "operator", "steps", "SQNR dB", ""], *rows], right=(0, 2, 3)), *rest, ""]
+
+
+class Cell(Record):
+    """`remark` is the change from the base, or what kind of figure this is."""
+
+    value: str = ""
+    remark: str = ""
+
+
+def overview(models: Sequence[ModelReport]) -> tuple[list[str], list[list[Cell]]]:
+    """Headings and rows, without the columns that no model has a figure for."""
+    columns = {heading: [cell(model) for model in models] for heading, cell in _COLUMNS.items()}
+    filled = {heading: cells for heading, cells in columns.items() if any(cell.value for cell in cells)}
+    return list(filled), [[cells[n] for cells in filled.values()] for n in range(len(models))]
+
+
+def _amount_cell(model: ModelReport, field: str, show: Callable[[int], str]) -> Cell:
+    change = model.change
+    new = getattr(change.new if change else model.memory, field, None)
+    old = getattr(change and change.old, field, None)
+    if new is None:
+        return Cell()
+    value = ("≈ " if model.memory.basis.get(field) == "estimated" else "") + show(new)
+    if old is None or old == new:
+        return Cell(value)
+    sign = "+" if new > old else "-"
+    share = f", {sign}{abs(new - old) / old:.1%}" if old else ""
+    return Cell(value, f"{sign}{show(abs(new - old))}{share}")
+
+
+def _label_cell(model: ModelReport, field: str) -> Cell:
+    change = model.change
+    new = getattr(change.new if change else model, field, None)
+    old = getattr(change and change.old, field, None)
+    return Cell(new or "", f"was {old}" if old and old != new else "")
+
+
+def _rounded(number: int) -> str:
+    for name, unit in (("G", 10**9), ("M", 10**6), ("k", 10**3)):
+        if number >= unit:
+            return f"{number / unit:.1f}".removesuffix(".0") + f" {name}"
+    return str(number)
+
+
+def _accuracy_cell(model: ModelReport) -> Cell:
+    metric = next((it for accuracy in model.accuracy for it in accuracy.metrics if it.snr_db is None), None)
+    return Cell(metric.format(metric.value), metric.metric) if metric else Cell()
+
+
+def _latency_cell(model: ModelReport) -> Cell:
+    """The slowest device's."""
+    device = max(model.devices, key=lambda it: it.latency_ms.p95 or 0, default=None)
+    if device is None or device.latency_ms.p95 is None:
+        return Cell()
+    timing = device.timing
+    ratios = (("base", timing.base_ratio), ("baseline", timing.baseline_ratio)) if timing else ()
+    remarks = (f"{ratio - 1:+.0%} on the {what}" for what, ratio in ratios if ratio)
+    return Cell(milliseconds(device.latency_ms.p95), next(remarks, ""))
+
+
+_COLUMNS: dict[str, Callable[[ModelReport], Cell]] = {
+    "Type": lambda model: _label_cell(model, "mode"),
+    "Flash": lambda model: _amount_cell(model, "flash_bytes", format_size),
+    "Arena": lambda model: _amount_cell(model, "arena_bytes", format_size),
+    "MACs": lambda model: _amount_cell(model, "macs", _rounded),
+    "Operators": lambda model: _amount_cell(model, "operators", "{:,}".format),
+    "Needs": lambda model: _label_cell(model, "minimum_runtime"),
+    "Accuracy": _accuracy_cell,
+    "P95": _latency_cell,
+    "Score": lambda model: Cell(format_score(model.score)) if model.score else Cell(),
+}

@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from tflite_gate.core.errors import GateError
 from tflite_gate.core.files import replace_files
 from tflite_gate.core.records import Record
+from tflite_gate.core.units import aligned
 from tflite_gate.model.faults import ModelError
 from tflite_gate.model.files import StoredModel, required_models
 from tflite_gate.model.graph import Model, describe
@@ -17,10 +18,8 @@ from tflite_gate.project.resolver.calls import METHODS, Key, call_for, key_of, r
 from tflite_gate.targets import find_target
 from tflite_gate.targets.arena import plan_memory
 from tflite_gate.targets.operators import has_operator, is_flex
-from tflite_gate.targets.runtimes import (
-    MICRO,
-)
-from tflite_gate.targets.target import Target
+from tflite_gate.targets.runtimes import MICRO
+from tflite_gate.targets.target import BUFFER_ALIGNMENT, Target
 
 _KEYWORD = re.compile(
     "alignas|alignof|and|asm|auto|bool|break|case|catch|char|class|const|constexpr|continue|default|delete|do|double"
@@ -46,8 +45,6 @@ _ALIGNED = """\
 #endif
 #endif
 """
-
-_ARENA_ALIGNMENT = 16
 
 
 class UnfitModel(Exception):
@@ -196,12 +193,12 @@ def _arena(export: Export) -> str:
     sizes = [plan_memory(export.model, target).arena_bytes for target in export.targets]
     if None in sizes:
         return f"// The arena of {export.name} cannot be planned: measure it with arena_used_bytes().\n"
-    size = -(-max(filter(None, sizes), default=0) // _ARENA_ALIGNMENT) * _ARENA_ALIGNMENT
+    size = aligned(max(filter(None, sizes), default=0), BUFFER_ALIGNMENT)
     has_own_kernel = any(key not in METHODS for key in _operators(export))
     return (
         f"// Estimated for {', '.join(target.name for target in export.targets)}"
         + (", less what custom kernels allocate" if has_own_kernel else "")
-        + f". Declare the arena alignas({_ARENA_ALIGNMENT}), and confirm with arena_used_bytes().\n"
+        + f". Declare the arena alignas({BUFFER_ALIGNMENT}), and confirm with arena_used_bytes().\n"
         f"constexpr std::size_t k{_camel(export.name)}ArenaSize = {size};\n"
     )
 

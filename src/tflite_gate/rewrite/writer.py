@@ -15,7 +15,7 @@ from tflite_gate.core.errors import GateError, needs_extra
 from tflite_gate.core.units import aligned
 from tflite_gate.model.flatbuffer import FlatBuffer, TableType
 from tflite_gate.model.graph import Model
-from tflite_gate.model.metadata import attachments
+from tflite_gate.model.metadata import LONGEST_ZIP_END, ZIP_END, attachments
 from tflite_gate.model.reader import parse
 from tflite_gate.model.schema import TABLES
 
@@ -40,8 +40,8 @@ _DATA = TableType(TABLES["Buffer"], "data")
 (_BUFFER_OFFSET,) = TableType(TABLES["Buffer"], "offset").slots
 (_OPTIONS_OFFSET,) = TableType(TABLES["Operator"], "large_custom_options_offset").slots
 
-_END, _END_64, _LOCATOR, _ENTRY = b"PK\x05\x06", b"PK\x06\x06", b"PK\x06\x07", b"PK\x01\x02"
-_LONGEST_END, _LOCATOR_SIZE, _END_64_SIZE, _ENTRY_SIZE = 22 + 0xFFFF, 20, 56, 46
+_END_64, _LOCATOR, _ENTRY = b"PK\x06\x06", b"PK\x06\x07", b"PK\x01\x02"
+_LOCATOR_SIZE, _END_64_SIZE, _ENTRY_SIZE = 20, 56, 46
 _IS_IN_ZIP64 = 0xFFFFFFFF
 _ZIP64_FIELD = 1
 
@@ -91,7 +91,7 @@ def pack(editable: Any) -> Model:
             setattr(table, fields[0], data)
     file = builder.Output()
     if outside:
-        offsets = list(_Layout(memoryview(bytes(file))).outside_offsets())
+        offsets = list(_FileMap(memoryview(bytes(file))).outside_offsets())
         file += bytes(-len(file) % _ALIGNMENT)
         _shift(file, offsets, 0, len(file) - _ALIGNMENT)
         file += tail
@@ -106,7 +106,7 @@ def with_metadata(model: Model, name: str, content: bytes) -> Model:
     This edit is made to the user's own file, so it must keep even the fields of a newer schema, which `unpack` would
     lose. Offsets in a flatbuffer point forward only, so a new root can stand before the whole old file and refer to it.
     """
-    old = _Layout(model.data)
+    old = _FileMap(model.data)
     if old.has_unknown_root_fields():
         raise GateError("it has parts that this version's schema does not know; update tflite-gate")
     used = [tensor.buffer for _, tensor in model.tensors()] + [index for _, _, index in old.entries]
@@ -181,7 +181,7 @@ class _AligningBuilder(flatbuffers.Builder):  # type: ignore[misc]
         return super().CreateNumpyVector(values)
 
 
-class _Layout(FlatBuffer):
+class _FileMap(FlatBuffer):
     """Finds where a file keeps its buffers, its metadata entries and its offsets to outside data."""
 
     def __init__(self, data: memoryview) -> None:
@@ -217,7 +217,7 @@ class _Layout(FlatBuffer):
         return unpack_from(f"<{max(unpack_from('<H', self.data, vtable)[0] - 4, 0) // 2}H", self.data, vtable + 4)
 
 
-def _new_root(old: _Layout, name: str, content: bytes) -> bytearray:
+def _new_root(old: _FileMap, name: str, content: bytes) -> bytearray:
     """Builds a root that shares the old file's tables and adds the entry.
 
     The builder counts back from its end, where the old file will begin, so an old position is a negative offset.
@@ -275,8 +275,8 @@ def _zip_offsets(model: Model) -> Iterator[tuple[int, str]]:
     data = model.data
     if attachments(model) is None:
         return
-    tail = max(len(data) - _LONGEST_END, 0)
-    directory_end = end = tail + bytes(data[tail:]).rindex(_END)
+    tail = max(len(data) - LONGEST_ZIP_END, 0)
+    directory_end = end = tail + bytes(data[tail:]).rindex(ZIP_END)
     size, start = unpack_from("<II", data, end + 12)
     offsets = [] if start == _IS_IN_ZIP64 else [(end + 16, "<I")]
     if _has(data, locator := end - _LOCATOR_SIZE, _LOCATOR) and _has(data, locator - _END_64_SIZE, _END_64):

@@ -12,9 +12,7 @@ from tflite_gate.targets.operators import (
     runtime_label,
 )
 from tflite_gate.targets.releases import current_release
-from tflite_gate.targets.runtimes import (
-    LITERT,
-)
+from tflite_gate.targets.runtimes import LITERT
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -6,9 +6,7 @@
 from __future__ import annotations
 
 from tflite_gate.core.units import KIB, MIB
-from tflite_gate.targets.runtimes import (
-    MICRO,
-)
+from tflite_gate.targets.runtimes import MICRO
 from tflite_gate.targets.target import Target
 
 SHORT_NAMES = {

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
     from tflite_gate.model.graph import Operator, OperatorCode, Subgraph, Tensor
 
-    Check = Callable[["Node"], str | None]
+    Constraint = Callable[["GpuNode"], str | None]
 
 _COMPARISONS = ("EQUAL", "GREATER", "GREATER_EQUAL", "LESS", "LESS_EQUAL", "NOT_EQUAL")
 # The operators that it has, under their highest version; None is any.
@@ -89,7 +89,7 @@ class Placement:
         name = operator.name
         if not has_kernel(operator.code):
             return f"the GPU has no {name}"
-        node = Node(self.graph, operator, self.folded)
+        node = GpuNode(self.graph, operator, self.folded)
         if objection := operand_objection(name, node) or _tensor_objection(name, node):
             return objection
         if is_too_new(operator.code):
@@ -120,7 +120,7 @@ def _unpacks_weights(graph: Subgraph, operator: Operator) -> bool:
     return source is not None and source.type == "float16" and source.is_constant
 
 
-def _tensor_objection(name: str, node: Node) -> str | None:
+def _tensor_objection(name: str, node: GpuNode) -> str | None:
     for tensors, more_types in zip((node.inputs, node.outputs), _MORE_TYPES.get(name, ((), ())), strict=True):
         for tensor in tensors:
             if len(tensor.shape) > 4:
@@ -141,7 +141,7 @@ def _broadcast_objection(first: tuple[int, ...], second: tuple[int, ...]) -> str
     return f"the GPU cannot broadcast {format_shape(short)} to {format_shape(long)}"
 
 
-class Node:
+class GpuNode:
     """An operator with its operands. `folded` are tensors that the delegate computes once, and so finds constant."""
 
     __slots__ = ("computed", "inputs", "options", "outputs")
@@ -153,8 +153,8 @@ class Node:
         self.computed = [not tensor.is_constant and tensor.index not in folded for tensor in self.inputs]
 
 
-def operand_objection(name: str, node: Node) -> str | None:
-    least, checks = _CHECKS.get(name, (0, ()))
+def operand_objection(name: str, node: GpuNode) -> str | None:
+    least, checks = _CONSTRAINTS.get(name, (0, ()))
     if len(node.inputs) < least or not node.outputs:
         return "it lacks an operand"
     if node.options.get("fused_activation_function") == _SIGN_BIT:
@@ -165,8 +165,8 @@ def operand_objection(name: str, node: Node) -> str | None:
     return None
 
 
-def _computed(*allowed: int) -> Check:
-    def check(node: Node) -> str | None:
+def _computed(*allowed: int) -> Constraint:
+    def check(node: GpuNode) -> str | None:
         if (found := sum(node.computed)) in allowed:
             return None
         return f"{found} of its inputs are computed at run time, and the GPU takes {' or '.join(map(str, allowed))}"
@@ -174,43 +174,43 @@ def _computed(*allowed: int) -> Check:
     return check
 
 
-def _option(name: str, is_allowed: Callable[[float], bool], wanted: str) -> Check:
-    def check(node: Node) -> str | None:
+def _option(name: str, is_allowed: Callable[[float], bool], wanted: str) -> Constraint:
+    def check(node: GpuNode) -> str | None:
         value = node.options.get(name, 0)
         return None if is_allowed(value) else f"its {name} is {value:g}, and the GPU takes {wanted}"
 
     return check
 
 
-def _unset(name: str) -> Check:
+def _unset(name: str) -> Constraint:
     return _option(name, lambda value: not value, "only 0")
 
 
-def _two_inputs(node: Node) -> str | None:
+def _two_inputs(node: GpuNode) -> str | None:
     return None if len(node.inputs) == 2 else f"it has {len(node.inputs)} inputs, and the GPU takes 2"
 
 
-def _rank_3_or_4(node: Node) -> str | None:
+def _rank_3_or_4(node: GpuNode) -> str | None:
     rank = len(node.inputs[0].shape)
     return None if rank in (3, 4) else f"its input has rank {rank}, and the GPU takes 3 or 4"
 
 
-def _constant_axes(node: Node) -> str | None:
+def _constant_axes(node: GpuNode) -> str | None:
     return "its axes are not an int32 constant" if node.computed[1] or node.inputs[1].type != "int32" else None
 
 
-def _cast(node: Node) -> str | None:
+def _cast(node: GpuNode) -> str | None:
     types = {node.inputs[0].type, node.outputs[0].type}
     if types <= {"float32", "int32"} or ("bool" in types and not types.isdisjoint(_FLOATS)):
         return None
     return f"it casts {node.inputs[0].type} to {node.outputs[0].type}"
 
 
-def _cumsum(node: Node) -> str | None:
+def _cumsum(node: GpuNode) -> str | None:
     return _constant_axes(node) if node.inputs[0].type in _FLOATS else "its input is not float"
 
 
-def _depthwise(node: Node) -> str | None:
+def _depthwise(node: GpuNode) -> str | None:
     source, result = node.inputs[0].shape, node.outputs[0].shape
     if len(source) != 4 or len(result) != 4:
         return "its input or output is not of rank 4"
@@ -220,11 +220,11 @@ def _depthwise(node: Node) -> str | None:
     return None
 
 
-def _dequantize(node: Node) -> str | None:
+def _dequantize(node: GpuNode) -> str | None:
     return "its input is int16" if node.inputs[0].type == "int16" else None
 
 
-def _fully_connected(node: Node) -> str | None:
+def _fully_connected(node: GpuNode) -> str | None:
     if not node.computed[0]:
         return "its input is a constant"
     if node.options.get("keep_num_dims") and len(node.inputs[0].shape) != len(node.outputs[0].shape):
@@ -232,14 +232,14 @@ def _fully_connected(node: Node) -> str | None:
     return None
 
 
-def _gather(node: Node) -> str | None:
+def _gather(node: GpuNode) -> str | None:
     indices = node.inputs[1]
     if len(indices.shape) != 1 or indices.type != "int32":
         return f"its indices are {indices.type} of rank {len(indices.shape)}, and the GPU takes int32 of rank 1"
     return None
 
 
-def _lstm(node: Node) -> str | None:
+def _lstm(node: GpuNode) -> str | None:
     if node.options.get("fused_activation_function") != _TANH:
         return "its activation is not tanh"
     if node.options.get("kernel_type") != _BASIC_LSTM:
@@ -249,7 +249,7 @@ def _lstm(node: Node) -> str | None:
     return _computed(3)(node) or _unset("cell_clip")(node) or _unset("proj_clip")(node)
 
 
-def _one_hot(node: Node) -> str | None:
+def _one_hot(node: GpuNode) -> str | None:
     indices, _, on, off = node.inputs[:4]
     if indices.type != "int32" or any(node.computed[2:]) or {on.type, off.type} != {"float32"}:
         return "the GPU takes int32 indices with constant float32 on and off values"
@@ -260,12 +260,12 @@ def _one_hot(node: Node) -> str | None:
     return None
 
 
-def _paddings(node: Node) -> str | None:
+def _paddings(node: GpuNode) -> str | None:
     shape = node.inputs[1].shape
     return None if shape in ((3, 2), (4, 2)) else f"its paddings are {format_shape(shape)}, not [3, 2] or [4, 2]"
 
 
-def _select(node: Node) -> str | None:
+def _select(node: GpuNode) -> str | None:
     condition, result = node.inputs[0], node.outputs[0].shape
     if condition.type not in ("bool", *_FLOATS) or not _broadcasts_to(condition, result):
         return "its condition is not bool or float, or does not broadcast to its output"
@@ -282,14 +282,14 @@ def _broadcasts_to(tensor: Tensor, shape: tuple[int, ...]) -> bool:
     return len(tensor.shape) <= len(shape) and all(size in (1, wanted) for size, wanted in sizes)
 
 
-def _resize(node: Node) -> str | None:
+def _resize(node: GpuNode) -> str | None:
     has_both = node.options.get("align_corners") and node.options.get("half_pixel_centers")
     return "it has both align_corners and half_pixel_centers" if has_both else None
 
 
 _ONE, _ONE_OR_TWO = _computed(1), _computed(1, 2)
 # Operators, the number of inputs that their checks read, and the checks.
-_TABLE: tuple[tuple[str, int, tuple[Check, ...]], ...] = (
+_TABLE: tuple[tuple[str, int, tuple[Constraint, ...]], ...] = (
     ("ABS COS ELU EXP FLOOR GELU HARD_SWISH LOG LOGISTIC NEG RSQRT SIGN SIN SQRT SQUARE TANH", 1, (_ONE,)),
     ("AVERAGE_POOL_2D MAX_POOL_2D QUANTIZE RESHAPE RESIZE_NEAREST_NEIGHBOR TILE TRANSPOSE", 1, (_ONE,)),
     ("DIV FLOOR_DIV FLOOR_MOD LOGICAL_AND MAXIMUM MINIMUM POW SQUARED_DIFFERENCE SUB", 2, (_ONE_OR_TWO,)),
@@ -314,4 +314,4 @@ _TABLE: tuple[tuple[str, int, tuple[Check, ...]], ...] = (
     ("SOFTMAX", 1, (_option("beta", lambda beta: beta == 1, "only 1"),)),
     ("STRIDED_SLICE", 4, (*map(_unset, ("ellipsis_mask", "new_axis_mask", "shrink_axis_mask")), _rank_3_or_4)),
 )
-_CHECKS = {name: (least, checks) for names, least, checks in _TABLE for name in names.split()}
+_CONSTRAINTS = {name: (least, checks) for names, least, checks in _TABLE for name in names.split()}

@@ -5,9 +5,7 @@ from __future__ import annotations
 from tflite_gate.model.graph import OperatorCode
 from tflite_gate.model.schema import OPERATORS
 from tflite_gate.targets.releases import all_releases, current_release
-from tflite_gate.targets.runtimes import (
-    MICRO,
-)
+from tflite_gate.targets.runtimes import MICRO
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -3,13 +3,7 @@
 from __future__ import annotations
 
 from tflite_gate.core.records import Record
-from tflite_gate.targets.runtimes import (
-    LITERT,
-    MICRO,
-    Package,
-    Runtime,
-    package_for,
-)
+from tflite_gate.targets.runtimes import LITERT, MICRO, Package, Runtime, package_for
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ from math import inf, isfinite, log
 from tflite_gate.core.units import count, format_shape, some
 from tflite_gate.model import constants
 from tflite_gate.model.flow import CONVERSIONS
-from tflite_gate.model.graph import Model, Tensor
+from tflite_gate.model.graph import ACTIVATIONS, Model, Tensor
 from tflite_gate.model.matching import Layer
 from tflite_gate.model.ports import Port, entries, pair_entries, pair_ports_by
 
@@ -21,6 +21,7 @@ Pairs = Sequence[tuple[Layer, Layer]]
 
 _BIAS_AT = {"CONV_2D": 2, "CONV_3D": 2, "DEPTHWISE_CONV_2D": 2, "FULLY_CONNECTED": 2, "TRANSPOSE_CONV": 3}
 _SHOWN_VALUES = 8
+_ENUMS = {"fused_activation_function": ACTIVATIONS, "padding": ("SAME", "VALID")}
 
 
 def contract_differences(old: Model, new: Model) -> Iterator[str]:
@@ -104,11 +105,11 @@ def _changes(old: Layer, new: Layer) -> Iterator[str]:
             yield f"{option} {_option(option, was.get(option))} -> {_option(option, now.get(option))}"
     if old.operator.custom_options != new.operator.custom_options:
         yield "its custom options changed"
-    if _is_rewired(old, new):
+    if _reads_other_layers(old, new):
         yield f"now reads {_sources(new.before)}"
 
 
-def _is_rewired(old: Layer, new: Layer) -> bool:
+def _reads_other_layers(old: Layer, new: Layer) -> bool:
     """A neighbour that came or went is news already."""
     if not all(layer.match for layer in (*old.before, *new.before)):
         return False
@@ -125,12 +126,6 @@ def _option(name: str, value: object) -> str:
     return names[value] if isinstance(value, int) and 0 <= value < len(names) else str(value)
 
 
-_ENUMS = {
-    "fused_activation_function": ("NONE", "RELU", "RELU_N1_TO_1", "RELU6", "TANH", "SIGN_BIT"),
-    "padding": ("SAME", "VALID"),
-}
-
-
 def _shapes(layer: Layer) -> str:
     return ", ".join(format_shape(tensor.shape) for tensor in layer.outputs) or "nothing"
 
@@ -140,7 +135,7 @@ def weight_differences(pairs: Pairs) -> Iterator[str]:
     changed, rounded, same = [], [], 0
     for old, new in pairs:
         positions = sorted(old.constants.keys() | new.constants.keys())
-        moves = [_move(_role(new, n), old.constants.get(n), new.constants.get(n)) for n in positions]
+        moves = [_describe_change(_role(new, n), old.constants.get(n), new.constants.get(n)) for n in positions]
         if real := [move for move in moves if move and move[1]]:
             was = f", was {old.operator.index}" if old.operator and str(old) != str(new) else ""
             changed.append((max(size for size, _ in real), f"{new}{was}: {'; '.join(text for _, text in real)}"))
@@ -185,7 +180,7 @@ def quantization_differences(pairs: Pairs) -> Iterator[str]:
         )
 
 
-def _move(role: str, old: Tensor | None, new: Tensor | None) -> tuple[float, str] | None:
+def _describe_change(role: str, old: Tensor | None, new: Tensor | None) -> tuple[float, str] | None:
     """How far a constant moved, and the words for it, which are empty if rounding explains it."""
     if old is None or new is None:
         # Some converters write a bias of zeros where others leave it out.

@@ -57,49 +57,49 @@ def check(subject: Subject) -> Iterator[Result]:
 def _check_ports(subject: Subject) -> Iterator[Result]:
     job, declared = subject.job, subject.settings.contract
     folders = [] if declared else golden_folders(job.project, job.path, job.member)
-    breaches: list[Breach] | None = None
+    mismatches: list[Mismatch] | None = None
     if declared or folders:
-        breaches = against_config(subject.model, declared) if declared else against_goldens(subject.model, folders)
-    if breaches is None:
+        mismatches = against_config(subject.model, declared) if declared else against_goldens(subject.model, folders)
+    if mismatches is None:
         yield Skipped(IO_CONTRACT.id, "the model has no `contract` in the config, and no golden that can be read")
     accept = "change `contract` in the config" if declared else "run `tflite-gate golden update`"
-    for breach in breaches or ():
-        if breach.aspect == "shape" and _has_no_stored_shape(subject, breach):
+    for mismatch in mismatches or ():
+        if mismatch.aspect == "shape" and _has_no_stored_shape(subject, mismatch):
             yield Skipped(IO_CONTRACT.id, "a custom operator sets an output's shape, which the file does not store")
             continue
-        rule = IO_REQUANTIZED if not declared and breach.aspect in ("scale", "zero_point") else IO_CONTRACT
+        rule = IO_REQUANTIZED if not declared and mismatch.aspect in ("scale", "zero_point") else IO_CONTRACT
         yield rule.finding(
-            f"{breach.found}; the {'config' if declared else 'golden'} has {breach.expected}",
+            f"{mismatch.found}; the {'config' if declared else 'golden'} has {mismatch.expected}",
             f"Convert the model as before; or make sure that the app copes, and {accept}.",
-            breach.location,
-            severity="warning" if not declared and breach.aspect == "name" else None,
-            details={"aspect": breach.aspect},
+            mismatch.location,
+            severity="warning" if not declared and mismatch.aspect == "name" else None,
+            details={"aspect": mismatch.aspect},
         )
 
 
-def _has_no_stored_shape(subject: Subject, breach: Breach) -> bool:
-    graph, index = subject.model.subgraphs[breach.location.subgraph or 0], breach.location.tensor or 0
+def _has_no_stored_shape(subject: Subject, mismatch: Mismatch) -> bool:
+    graph, index = subject.model.subgraphs[mismatch.location.subgraph or 0], mismatch.location.tensor or 0
     producer = graph.producers().get(index)
     is_unknown = producer is not None and producer.code.is_custom and producer.name != DETECTION
     return is_unknown and not graph.tensors[index].shape
 
 
-class Breach(Record):
+class Mismatch(Record):
     aspect: str
     found: str
     expected: str
     location: Location = NOWHERE
 
 
-def against_config(model: Model, contract: Contract) -> list[Breach]:
+def against_config(model: Model, contract: Contract) -> list[Mismatch]:
     found = entries(model)
     chosen = [entry for entry in found if contract.signature in (None, entry.key)]
     if not chosen:
         return [_missing_signature(found, contract.signature)]
-    return list(_entry_breaches(chosen[0], contract, is_alone=len(found) == 1))
+    return list(_entry_mismatches(chosen[0], contract, is_alone=len(found) == 1))
 
 
-def against_goldens(model: Model, folders: Sequence[str]) -> list[Breach] | None:
+def against_goldens(model: Model, folders: Sequence[str]) -> list[Mismatch] | None:
     """None if no golden can be read. The closest counts, since an update may not have reached every environment."""
     from tflite_gate.goldens.manifest import DamagedGolden, read_manifest
 
@@ -110,11 +110,11 @@ def against_goldens(model: Model, folders: Sequence[str]) -> list[Breach] | None
         except DamagedGolden:
             continue
         if manifest and not manifest.holds_checkpoints:
-            verdicts.append(list(_golden_breaches(entries(model), manifest.entries)))
+            verdicts.append(list(_golden_mismatches(entries(model), manifest.entries)))
     return min(verdicts, key=len, default=None)
 
 
-def _golden_breaches(found: Sequence[Entry], recorded: Sequence[Entry]) -> Iterator[Breach]:
+def _golden_mismatches(found: Sequence[Entry], recorded: Sequence[Entry]) -> Iterator[Mismatch]:
     pairs = pair_entries(recorded, found)
     paired = [old.key for old, _ in pairs]
     yield from (_missing_signature(found, old.key) for old in recorded if old.key not in paired)
@@ -122,38 +122,42 @@ def _golden_breaches(found: Sequence[Entry], recorded: Sequence[Entry]) -> Itera
         if old.key and old.key != entry.key:
             yield _missing_signature(found, old.key).replace(aspect="name")
         inputs, outputs = (tuple(map(_as_contract, ports)) for ports in (old.inputs, old.outputs))
-        yield from _entry_breaches(entry, Contract(old.key, inputs, outputs), is_alone=len(found) == 1)
+        yield from _entry_mismatches(entry, Contract(old.key, inputs, outputs), is_alone=len(found) == 1)
 
 
 def _as_contract(port: Port) -> PortContract:
     return PortContract(port.name, port.type, port.shape, port.scale, port.zero_point)
 
 
-def _missing_signature(found: Sequence[Entry], key: str | None) -> Breach:
+def _missing_signature(found: Sequence[Entry], key: str | None) -> Mismatch:
     keys = some(f"'{entry.key}'" for entry in found if entry.key)
-    return Breach("signature", f"the model lacks signature '{key}' (it has {keys or 'none'})", "it")
+    return Mismatch("signature", f"the model lacks signature '{key}' (it has {keys or 'none'})", "it")
 
 
-def _entry_breaches(entry: Entry, contract: Contract, is_alone: bool) -> Iterator[Breach]:
+def _entry_mismatches(entry: Entry, contract: Contract, is_alone: bool) -> Iterator[Mismatch]:
     owner = "the model" if is_alone else f"signature '{entry.key}'"
     for noun, ports, wanted in (("input", entry.inputs, contract.inputs), ("output", entry.outputs, contract.outputs)):
         if wanted is None:
             continue
         if len(ports) != len(wanted):
-            yield Breach("count", f"{owner} has {count(len(ports), noun)}", str(len(wanted)), Location(entry.subgraph))
+            yield Mismatch(
+                "count", f"{owner} has {count(len(ports), noun)}", str(len(wanted)), Location(entry.subgraph)
+            )
             continue
         by_name = [next((port for port in ports if port.is_called(want.name or "")), None) for want in wanted]
         reordered = [port for port in by_name if port]
         if len({port.name for port in reordered}) == len(ports) and reordered != ports:
             found, expected = (some((port.name for port in order), 8) for order in (ports, reordered))
-            yield Breach("order", f"{owner} has its {noun}s in the order {found}", expected, Location(entry.subgraph))
+            yield Mismatch("order", f"{owner} has its {noun}s in the order {found}", expected, Location(entry.subgraph))
             ports = reordered
         for position, (port, want) in enumerate(zip(ports, wanted, strict=True)):
             for aspect in _differing(port, want):
                 label = f"{noun} {position if aspect == 'name' else repr(port.name)}"
                 label += "" if is_alone else f" of {owner}"
                 found = f"{label} has {aspect.replace('_', ' ')} {_shown(getattr(port, aspect))}"
-                yield Breach(aspect, found, _shown(getattr(want, aspect)), Location(entry.subgraph, tensor=port.tensor))
+                yield Mismatch(
+                    aspect, found, _shown(getattr(want, aspect)), Location(entry.subgraph, tensor=port.tensor)
+                )
 
 
 def _differing(port: Port, want: PortContract) -> Iterator[str]:

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from tflite_gate.core.findings import Rule
 from tflite_gate.core.units import count, some
-from tflite_gate.targets.runtimes import (
-    LITERT,
-)
+from tflite_gate.targets.runtimes import LITERT
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

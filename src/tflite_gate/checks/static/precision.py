@@ -6,9 +6,7 @@ from tflite_gate.core.findings import Location, Rule
 from tflite_gate.core.units import some
 from tflite_gate.model.arithmetic import arithmetic
 from tflite_gate.model.graph import describe
-from tflite_gate.targets.runtimes import (
-    MICRO,
-)
+from tflite_gate.targets.runtimes import MICRO
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -5,9 +5,7 @@ from __future__ import annotations
 from tflite_gate.core.findings import Location, Result, Rule, Skipped
 from tflite_gate.core.units import count, format_shape
 from tflite_gate.model.graph import INTEGER_RANGES, describe, first_non_finite
-from tflite_gate.targets.runtimes import (
-    MICRO,
-)
+from tflite_gate.targets.runtimes import MICRO
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from tflite_gate.core.findings import Location, Rule
 from tflite_gate.core.units import format_shape
 from tflite_gate.model.graph import describe
+from tflite_gate.targets.kernels.inference import infer_shapes
 from tflite_gate.targets.kernels.judge import running_subgraphs
 from tflite_gate.targets.kernels.node import FIXED_SHAPES
-from tflite_gate.targets.kernels.sizes import work_out_sizes
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -76,7 +76,7 @@ def check(subject: Subject) -> Iterator[Finding]:
 
 def _check_placeholders(model: Model, graph: Subgraph) -> Iterator[Finding]:
     """The first only: the tensors after it inherit the fault."""
-    real = work_out_sizes(model, graph).graph.tensors
+    real = infer_shapes(model, graph).graph.tensors
     # In the main graph, `dynamic-shape` reports these.
     varying = _sized_by_values(model, graph) if graph.index else []
     for operator in graph.operators:

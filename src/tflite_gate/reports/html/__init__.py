@@ -12,25 +12,26 @@ from tflite_gate.core.units import count, format_size
 from tflite_gate.core.version import __version__
 from tflite_gate.reports.html.charts import arena_chart, latency_chart, output_chart
 from tflite_gate.reports.html.tags import Content, Markup, badge, bullets, grid, prose, section, table, tag
-from tflite_gate.reports.overview import Cell, overview
 from tflite_gate.reports.sections import (
+    Cell,
     describe_analysis,
     describe_device,
     describe_figures,
     describe_series,
-    headline,
+    format_score,
     layer_cells,
-    listing,
     metric_cells,
+    overview,
     prediction_cells,
+    predictions_to_list,
 )
-from tflite_gate.reports.words import (
+from tflite_gate.reports.text import (
     NO_MODELS,
     OUTCOMES,
     by_urgency,
-    circumstances,
+    describe_context,
     describe_memory,
-    gathered,
+    group_findings,
     run_facts,
     tally,
     tally_findings,
@@ -57,7 +58,9 @@ def render(report: Report, colour: bool) -> str:
         tag("style", Markup(files(__name__).joinpath("page.css").read_text(encoding="utf-8"))),
     )
     against = f"against {report.base}" if report.base else None
-    facts = filter(None, (tally(report) if report.models else NO_MODELS.capitalize(), against, *circumstances(report)))
+    facts = filter(
+        None, (tally(report) if report.models else NO_MODELS.capitalize(), against, *describe_context(report))
+    )
     header = tag("header", tag("h1", verdict), tag("p", " · ".join(facts)), class_=report.status)
     body = tag("body", header, tag("main", _main(report)), tag("footer", f"tflite-gate {__version__}"))
     return f"<!doctype html>\n{tag('html', head, body, lang='en')}\n"
@@ -65,7 +68,7 @@ def render(report: Report, colour: bool) -> str:
 
 def _main(report: Report) -> Iterator[Content]:
     models = sorted(report.models, key=by_urgency)
-    yield stop_notice(report.error)
+    yield _error_notice(report.error)
     if models:
         yield tag("div", _overview(models), class_="card overview")
     if report.relaxations:
@@ -76,9 +79,9 @@ def _main(report: Report) -> Iterator[Content]:
         yield tag("div", tag("h2", "This change relaxes the gate"), bullets(relaxed), class_="card relaxes")
     if report.findings or report.pruned:
         pruned = bullets(f"pruned {folder}" for folder in report.pruned)
-        yield tag("div", tag("h2", "The project"), finding_list(report.findings), pruned, class_="card")
+        yield tag("div", tag("h2", "The project"), _finding_list(report.findings), pruned, class_="card")
     for n, model in enumerate(models):
-        yield model_card(model, f"model-{n}", is_open=model.status != "pass" or len(models) <= _MOST_OPEN)
+        yield _model_card(model, f"model-{n}", is_open=model.status != "pass" or len(models) <= _MOST_OPEN)
 
 
 def _overview(models: list[ModelReport]) -> Markup:
@@ -97,14 +100,14 @@ def _cell(cell: Cell) -> Content:
     return [cell.value, tag("small", cell.remark)]
 
 
-def model_card(model: ModelReport, anchor: str, is_open: bool) -> Markup:
+def _model_card(model: ModelReport, anchor: str, is_open: bool) -> Markup:
     facts = " · ".join(filter(None, (model.mode, ", ".join(model.tiers), tally_findings(model.findings))))
     differences = model.change.differences if model.change else []
     return tag(
         "details",
         tag("summary", badge(model.status), tag("h2", model.name), tag("span", facts, class_="quiet")),
-        stop_notice(model.error),
-        section("Findings", finding_list(model.findings)),
+        _error_notice(model.error),
+        section("Findings", _finding_list(model.findings)),
         section("Against the base", [bullets([tag("b", it.kind), ": ", it.message] for it in differences)]),
         section("Memory", [grid(map(_target, model.targets))]),
         section("Outputs", [grid(tag("div", _run(run), class_="panel") for run in model.runs)]),
@@ -119,12 +122,12 @@ def model_card(model: ModelReport, anchor: str, is_open: bool) -> Markup:
     )
 
 
-def stop_notice(error: str | None) -> Markup | None:
+def _error_notice(error: str | None) -> Markup | None:
     return tag("div", tag("b", "Could not run: "), prose(error), class_="finding error") if error else None
 
 
-def finding_list(findings: list[Finding]) -> Iterator[Markup]:
-    items = [_finding(*it) for it in gathered(findings)]
+def _finding_list(findings: list[Finding]) -> Iterator[Markup]:
+    items = [_finding(*it) for it in group_findings(findings)]
     yield from items[:_MOST_UNFOLDED]
     if rest := items[_MOST_UNFOLDED:]:
         yield tag("details", tag("summary", f"{len(rest):,} more"), rest)
@@ -190,7 +193,7 @@ def _accuracy(accuracy: AccuracyReport) -> Iterator[Markup]:
     source = f"{count(accuracy.samples, 'sample')} of the {accuracy.source}"
     metrics = table(("Metric", "Value", ""), map(metric_cells, accuracy.metrics))
     yield tag("div", tag("h4", accuracy.environment), tag("p", source, class_="quiet"), metrics, class_="panel")
-    heading, listed, total = listing(accuracy)
+    heading, listed, total = predictions_to_list(accuracy)
     if listed:
         samples = table(("Sample", "Result", ""), map(prediction_cells, listed))
         yield tag("div", tag("h4", f"{heading.capitalize()}: {len(listed):,} of {total:,}"), samples, class_="panel")
@@ -216,7 +219,7 @@ def _device(device: DeviceReport) -> Markup:
     return tag(
         "div",
         tag("h4", describe_device(device), badge(device.status)),
-        stop_notice(device.error),
+        _error_notice(device.error),
         (tag("p", line, class_="quiet") for line in describe_figures(device)),
         latency_chart(device.latency_ms, device.timing) if device.timing else None,
         _run(device.run) if device.run else None,
@@ -227,7 +230,7 @@ def _device(device: DeviceReport) -> Markup:
 def _score(score: Score) -> Iterator[Content]:
     scale = "" if score.value is None else " of 100"
     minimum = f", minimum {score.minimum:g}" if score.minimum else ""
-    yield tag("p", tag("b", headline(score), class_="score"), scale, minimum)
+    yield tag("p", tag("b", format_score(score), class_="score"), scale, minimum)
     for part in score.parts:
         words = "not measured" if part.value is None else f"{part.value:.1f}"
         yield _gauge(part.name, (part.value or 0) / 100, words)

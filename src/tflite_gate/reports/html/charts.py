@@ -10,7 +10,7 @@ from tflite_gate.core.measurements import Excerpt, Percentiles, Timing
 from tflite_gate.core.report import Memory, Timeline
 from tflite_gate.core.units import KIB, MIB, format_size
 from tflite_gate.reports.html.tags import Markup, tag
-from tflite_gate.reports.overview import milliseconds
+from tflite_gate.reports.sections import milliseconds
 
 _MOST_BARS = 220
 _MOST_LABELS = 12

@@ -8,11 +8,11 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from tflite_gate.core.report import Basis
     from tflite_gate.model.graph import Model
-    from tflite_gate.targets.arena.plan import Plan
+    from tflite_gate.targets.arena.plan import ArenaPlan
     from tflite_gate.targets.target import Target
 
 
-def plan_arena(model: Model, target: Target) -> Plan:
+def plan_arena(model: Model, target: Target) -> ArenaPlan:
     """Any model that the reader accepts has a plan, even one that the runtime would refuse."""
     if target.runtime.has_fixed_arena:
         from tflite_gate.targets.arena.micro import MicroPlanner
@@ -59,8 +59,7 @@ def _add_micro(memory: Memory, model: Model, target: Target) -> None:
     if target.kernels == "cmsis-nn":
         memory.estimated_scratch_bytes = plan.estimated_bytes
         _label(memory, "estimated", "estimated_scratch_bytes")
-    _add_peak(memory, plan)
-    memory.timeline = _timeline(model, plan)
+    _add_peak(memory, model, plan)
 
 
 def _add_litert(memory: Memory, model: Model, weights: int) -> None:
@@ -71,22 +70,22 @@ def _add_litert(memory: Memory, model: Model, weights: int) -> None:
     memory.arena_bytes = plan.arena_bytes
     memory.ram_bytes = plan.arena_bytes + weights
     _label(memory, "estimated", "arena_head_bytes", "arena_bytes", "ram_bytes")
-    _add_peak(memory, plan)
-    memory.timeline = _timeline(model, plan)
+    _add_peak(memory, model, plan)
 
 
 def _label(memory: Memory, basis: Basis, *figures: str) -> None:
     memory.basis.update(dict.fromkeys(figures, basis))
 
 
-def _add_peak(memory: Memory, plan: Plan) -> None:
+def _add_peak(memory: Memory, model: Model, plan: ArenaPlan) -> None:
+    memory.timeline = _timeline(model, plan)
     memory.peak = peak = plan.peak()
     if peak:
         alive = plan.alive(peak.subgraph, peak.operator)
         memory.peak_tensors = [it.tensor for it in alive if it.tensor is not None and it.subgraph == peak.subgraph]
 
 
-def _timeline(model: Model, plan: Plan) -> Timeline:
+def _timeline(model: Model, plan: ArenaPlan) -> Timeline:
     live = plan.live_bytes(model)
     steps = list(dict.fromkeys(filter(None, plan.schedule)))
     return Timeline(

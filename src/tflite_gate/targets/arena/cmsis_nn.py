@@ -11,7 +11,7 @@ from tflite_gate.targets.arena.reference import QUANTIZED, keep_multipliers
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from tflite_gate.targets.arena.requests import Kernel, Requests
+    from tflite_gate.targets.arena.allocator import Prepare, Requests
 
 _SAME = 0
 _MVE_DEPTHWISE_CHANNELS = 124  # taken at a time
@@ -152,7 +152,7 @@ def _lstm(node: Requests) -> None:
     node.scratch(*[reference.lstm_gate_bytes(node)] * (3 if kind in QUANTIZED else 4))
 
 
-KERNELS: dict[str, Kernel] = {
+KERNELS: dict[str, Prepare] = {
     "AVERAGE_POOL_2D": _average_pool,
     "BATCH_MATMUL": _batch_matmul,
     "CONV_2D": _conv,

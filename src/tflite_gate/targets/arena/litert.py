@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tflite_gate.core.units import aligned
 from tflite_gate.model.graph import OMITTED
-from tflite_gate.targets.arena.plan import UNPLACED, Buffer, Lifetimes, Plan, place
+from tflite_gate.targets.arena.plan import UNPLACED, ArenaPlan, Buffer, Lifetimes, place
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -15,22 +15,22 @@ ALIGNMENT = 64
 _UNPACKERS = ("DENSIFY", "DEQUANTIZE")
 
 
-def plan_litert(model: Model) -> Plan:
+def plan_litert(model: Model) -> ArenaPlan:
     """Each subgraph has an arena of its own. The plan lays them end to end."""
     lives = Lifetimes(model)
     buffers: list[Buffer] = []
     tail = 0
     for graph in model.subgraphs:
         lives.run_alone(graph)
-        lasting = _lasting(graph)
-        tail += sum(aligned(graph.tensors[index].nbytes, ALIGNMENT) for index in lasting)
-        buffers += _activations(graph, lives, lasting)
+        persistent = _persistent(graph)
+        tail += sum(aligned(graph.tensors[index].nbytes, ALIGNMENT) for index in persistent)
+        buffers += _activations(graph, lives, persistent)
     place(buffers, len(lives.schedule))
     head = _stack_by_subgraph(buffers)
-    return Plan(buffers, lives.schedule, head, tail, head + tail, estimated_bytes=head + tail)
+    return ArenaPlan(buffers, lives.schedule, head, tail, head + tail, estimated_bytes=head + tail)
 
 
-def _lasting(graph: Subgraph) -> set[int]:
+def _persistent(graph: Subgraph) -> set[int]:
     """Variables, and float16 or sparse weights once they are unpacked."""
     found = {tensor.index for tensor in graph.tensors if tensor.is_variable}
     for operator in graph.operators:
@@ -39,7 +39,7 @@ def _lasting(graph: Subgraph) -> set[int]:
     return found - {OMITTED}
 
 
-def _activations(graph: Subgraph, lives: Lifetimes, lasting: set[int]) -> list[Buffer]:
+def _activations(graph: Subgraph, lives: Lifetimes, persistent: set[int]) -> list[Buffer]:
     first, last = lives.first[graph.index], lives.last[graph.index]
     # LiteRT never reuses the space of an input.
     for index in graph.inputs:
@@ -47,7 +47,7 @@ def _activations(graph: Subgraph, lives: Lifetimes, lasting: set[int]) -> list[B
     return [
         Buffer(graph.index, index, None, aligned(size, ALIGNMENT), first[index], last[index], UNPLACED)
         for index, tensor in enumerate(graph.tensors)
-        if first[index] and index not in lasting and not tensor.is_constant and (size := tensor.nbytes)
+        if first[index] and index not in persistent and not tensor.is_constant and (size := tensor.nbytes)
     ]
 
 

@@ -6,16 +6,16 @@ from struct import unpack_from
 
 from tflite_gate.core.units import aligned
 from tflite_gate.model.graph import OMITTED
-from tflite_gate.targets.arena import reference, structs
-from tflite_gate.targets.arena.plan import UNPLACED, Buffer, Lifetimes, Plan, place
-from tflite_gate.targets.arena.requests import Requests, Tail, tensor_bytes
+from tflite_gate.targets.arena import allocator, reference
+from tflite_gate.targets.arena.allocator import Requests, Tail, tensor_bytes
+from tflite_gate.targets.arena.plan import UNPLACED, ArenaPlan, Buffer, Lifetimes, place
 from tflite_gate.targets.operators import MICRO_BUILTINS, MICRO_CUSTOMS
 from tflite_gate.targets.target import BUFFER_ALIGNMENT
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from tflite_gate.model.graph import Model, Operator, Subgraph
-    from tflite_gate.targets.arena.requests import Scratch
+    from tflite_gate.targets.arena.allocator import Scratch
     from tflite_gate.targets.target import Target
 
 # A kernel has each operand described to it once, and these positions a second time. -1 is the output.
@@ -25,7 +25,7 @@ _DESCRIBED_AGAIN = {
     "TRANSPOSE_CONV": (1, 2, -1),
 }  # fmt: skip
 
-METADATA = "OfflineMemoryAllocation"
+OFFLINE_PLAN_NAME = "OfflineMemoryAllocation"
 _HEADER = 12  # a version, a subgraph and the number of offsets
 
 
@@ -36,25 +36,23 @@ class MicroPlanner:
         self._model = model
         self._lives = Lifetimes(model)
         self._lives.run_nested()
-        self._loading = Loading(model)
+        self._loading = _LoadingCost(model)
         self._heads: dict[tuple[Scratch, ...], tuple[list[Buffer], int]] = {}
         self._kernels = reference.KERNELS
         self._faults: list[str] = []
         if any(code.is_custom for code in model.operator_codes):
-            from tflite_gate.targets.arena.reference import CUSTOM_KERNELS
-
-            self._kernels = self._kernels | CUSTOM_KERNELS
+            self._kernels = self._kernels | reference.CUSTOM_KERNELS
         self._find_resources()
         self._find_tensors()
 
-    def plan_for_wheel(self) -> Plan:
+    def plan_for_wheel(self) -> ArenaPlan:
         return self._plan(8, "reference", None)
 
-    def plan_for(self, target: Target) -> Plan:
+    def plan_for(self, target: Target) -> ArenaPlan:
         return self._plan(target.pointer_bytes, target.kernels, target.simd)
 
-    def _plan(self, pointer: int, library: str, simd: str | None) -> Plan:
-        data, kernels = structs.KERNEL_DATA, self._kernels
+    def _plan(self, pointer: int, library: str, simd: str | None) -> ArenaPlan:
+        data, kernels = allocator.KERNEL_DATA, self._kernels
         if library == "cmsis-nn":
             from tflite_gate.targets.arena import cmsis_nn
 
@@ -74,11 +72,11 @@ class MicroPlanner:
         arena = self._loading.smallest_arena(requests, max(to_plan, head + tail.size))
 
         estimated = requests.kept_estimate
-        if requests.firm_scratches != requests.scratches:
-            _, firm_head = self._head(requests.firm_scratches)
-            estimated += max(0, arena - self._loading.smallest_arena(requests, max(to_plan, firm_head + tail.size)))
+        if requests.exact_scratches != requests.scratches:
+            _, exact_head = self._head(requests.exact_scratches)
+            estimated += max(0, arena - self._loading.smallest_arena(requests, max(to_plan, exact_head + tail.size)))
         left_out = omissions(model, library) + self._faults + [f"what a malformed {it} needs" for it in malformed]
-        return Plan(buffers, self._lives.schedule, head, tail.size, arena, estimated, left_out)
+        return ArenaPlan(buffers, self._lives.schedule, head, tail.size, arena, estimated, left_out)
 
     def _head(self, scratches: list[Scratch]) -> tuple[list[Buffer], int]:
         key = tuple(scratches)
@@ -126,7 +124,7 @@ class MicroPlanner:
                     self._tensors.append((graph.index, index, None, size, *life, max(offset, UNPLACED)))
 
 
-class Loading:
+class _LoadingCost:
     def __init__(self, model: Model) -> None:
         self._model = model
         self._tensors = sum(len(graph.tensors) for graph in model.subgraphs)
@@ -139,8 +137,8 @@ class Loading:
         """The planner's own tables."""
         scratches = len(requests.scratches)
         tables = _request_bytes(requests, scratches) + requests.pointer * len(self._model.subgraphs)
-        tables += requests.sizeof(structs.LIFETIME) * (self._tensors + scratches)
-        return aligned(tables, BUFFER_ALIGNMENT) + aligned(structs.PLANNER_ENTRY * buffers, BUFFER_ALIGNMENT)
+        tables += requests.sizeof(allocator.LIFETIME) * (self._tensors + scratches)
+        return aligned(tables, BUFFER_ALIGNMENT) + aligned(allocator.PLANNER_ENTRY * buffers, BUFFER_ALIGNMENT)
 
     def smallest_arena(self, requests: Requests, at_least: int) -> int:
         """The one in which each kernel can also look at its operands, beside the tail as it then is."""
@@ -155,7 +153,7 @@ class Loading:
 
 
 def _request_bytes(requests: Requests, scratches: int) -> int:
-    return requests.sizeof(structs.SCRATCH_REQUEST) * (scratches + structs.SPARE_SCRATCH_REQUESTS)
+    return requests.sizeof(allocator.SCRATCH_REQUEST) * (scratches + allocator.SPARE_SCRATCH_REQUESTS)
 
 
 def _operand_bytes(requests: Requests, graph: Subgraph, operator: Operator) -> int:
@@ -166,8 +164,8 @@ def _operand_bytes(requests: Requests, graph: Subgraph, operator: Operator) -> i
 
 
 def _description_bytes(requests: Requests, channels: int) -> int:
-    quantization = requests.sizeof(structs.QUANTIZATION) + aligned(4 + 4 * channels, requests.pointer)
-    return requests.sizeof(structs.TENSOR) + (quantization if channels else 0)
+    quantization = requests.sizeof(allocator.QUANTIZATION) + aligned(4 + 4 * channels, requests.pointer)
+    return requests.sizeof(allocator.TENSOR) + (quantization if channels else 0)
 
 
 def offline_offsets(model: Model) -> tuple[int, ...] | None:
@@ -175,7 +173,7 @@ def offline_offsets(model: Model) -> tuple[int, ...] | None:
 
     Raises ValueError for a plan that does not suit the model.
     """
-    stored = model.metadata.get(METADATA)
+    stored = model.metadata.get(OFFLINE_PLAN_NAME)
     if stored is None:
         return None
     tensors = sum(len(graph.tensors) for graph in model.subgraphs)

@@ -48,7 +48,7 @@ class Buffer:
         self.offset = offset
 
 
-class Plan(Record):
+class ArenaPlan(Record):
     """The head holds `buffers`, which share space over time. The tail holds what stays for good.
 
     `schedule` gives the subgraph and operator that run at each step, or None between operators.

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from tflite_gate.model.flexbuffer import decode_map
-from tflite_gate.targets.arena import structs
-from tflite_gate.targets.arena.requests import TYPE_BYTES, tensor_bytes
+from tflite_gate.targets.arena import allocator
+from tflite_gate.targets.arena.allocator import TYPE_BYTES, tensor_bytes
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from tflite_gate.model.graph import Tensor
-    from tflite_gate.targets.arena.requests import Kernel, Requests
+    from tflite_gate.targets.arena.allocator import Prepare, Requests
 
 QUANTIZED = ("int8", "int16")
 
@@ -80,7 +80,7 @@ def batch_matmul(node: Requests) -> None:
         node.keep(_MATMUL_QUANTIZATION)
     for operand, is_transposed in ((left, options.get("adj_x")), (right, not options.get("adj_y"))):
         if is_transposed:
-            for size in (node.sizeof(structs.EVAL_TENSOR), shape_bytes(operand), tensor_bytes(operand)):
+            for size in (node.sizeof(allocator.EVAL_TENSOR), shape_bytes(operand), tensor_bytes(operand)):
                 node.keep(size)
     _copy_output_shape(node)
 
@@ -159,7 +159,7 @@ def _assign_variable(node: Requests) -> None:
         node.keep(tensor_bytes(node.input(1)))
 
 
-KERNELS: dict[str, Kernel] = {
+KERNELS: dict[str, Prepare] = {
     "ADD_N": _add_n,
     "ASSIGN_VARIABLE": _assign_variable,
     "BATCH_MATMUL": batch_matmul,
@@ -271,7 +271,7 @@ def _decode(node: Requests) -> None:
             node.keep(len(quantization.scales))
 
 
-CUSTOM_KERNELS: dict[str, Kernel] = {
+CUSTOM_KERNELS: dict[str, Prepare] = {
     "ethos-u": _ethos_u,
     "SignalDelay": _delay,
     "SignalFilterBank": lambda node: node.keep(8 * (_option(node, 0) + 1)),

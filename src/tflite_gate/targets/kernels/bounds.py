@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from math import prod
+
 from tflite_gate.core.units import aligned, count, format_shape
+from tflite_gate.targets.kernels.inference import Operands
 from tflite_gate.targets.kernels.node import REWRITTEN, Breach, window_steps
-from tflite_gate.targets.kernels.output_shapes import Operands
 from tflite_gate.targets.kernels.shapes import divides
 from tflite_gate.targets.target import BUFFER_ALIGNMENT
 
@@ -17,7 +19,7 @@ if TYPE_CHECKING:
 def _size_along(node: Node, axis: int) -> int | None:
     """None if the input's size is not known, or it has no such axis."""
     shape = node.input.shape
-    return shape[axis] if -len(shape) <= axis < len(shape) and node.have_sizes(node.input) else None
+    return shape[axis] if -len(shape) <= axis < len(shape) and node.has_known_shapes(node.input) else None
 
 
 def unequal_shapes(node: Node) -> Breach | None:
@@ -28,7 +30,7 @@ def unequal_shapes(node: Node) -> Breach | None:
             tensor.shape if axis is None else tensor.shape[:axis] + tensor.shape[axis + 1 :]
             for tensor in (first, other)
         ]
-        if shapes[0] != shapes[1] and node.have_sizes(first, other):
+        if shapes[0] != shapes[1] and node.has_known_shapes(first, other):
             return node.mismatch(other, "an input", f"it to match the first, {format_shape(first.shape)}")
     return None
 
@@ -39,7 +41,7 @@ def uneven_split(node: Node) -> Breach | None:
         axis
         and -len(source.shape) <= axis[0] < len(source.shape)
         and source.shape[axis[0]] % parts
-        and node.have_sizes(source)
+        and node.has_known_shapes(source)
     ):
         return node.mismatch(source, "an input", f"axis {axis[0]} to divide into {parts}")
     return None
@@ -50,7 +52,7 @@ def block_size(node: Node) -> Breach | None:
     sizes, divisor = (
         (source.shape[1:3], block) if node.operator.name == "SPACE_TO_DEPTH" else (source.shape[3:], block**2)
     )
-    if all(divides(divisor, size) for size in sizes) or not node.have_sizes(source):
+    if all(divides(divisor, size) for size in sizes) or not node.has_known_shapes(source):
         return None
     return node.mismatch(source, "an input", f"one that divides into blocks of {block}")
 
@@ -87,7 +89,7 @@ def split_sizes(node: Node) -> Breach | None:
 
 def _entries(node: Node, name: str, sign: int) -> Breach | None:
     source, operand = node.input, node[name]
-    if operand.shape and (operand.shape[0] - len(source.shape)) * sign > 0 and node.have_sizes(source, operand):
+    if operand.shape and (operand.shape[0] - len(source.shape)) * sign > 0 and node.has_known_shapes(source, operand):
         problem = f"has {count(operand.shape[0], 'row')} in its {name}, but needs one for each axis of"
         return Breach(f"{problem} {format_shape(source.shape)}", REWRITTEN, operand)
     return None
@@ -104,7 +106,7 @@ def too_many_entries(node: Node, name: str) -> Breach | None:
 def slice_end(node: Node) -> Breach | None:
     bounds = zip(node.input.shape, node.integers("begin"), node.integers("size"), strict=False)
     for axis, (whole, begin, size) in enumerate(bounds):
-        if size >= 0 and begin + size > whole and node.have_sizes(node.input):
+        if size >= 0 and begin + size > whole and node.has_known_shapes(node.input):
             return node.mismatch(node.input, "an input", f"size {begin + size} or more on axis {axis}")
     return None
 
@@ -112,7 +114,7 @@ def slice_end(node: Node) -> Breach | None:
 def broadcast_target(node: Node) -> Breach | None:
     source, target = node.input, node.integers("shape")
     pairs = zip(reversed(source.shape), reversed(target), strict=False)
-    if all(size in (1, wanted) for size, wanted in pairs) or not node.have_sizes(source):
+    if all(size in (1, wanted) for size, wanted in pairs) or not node.has_known_shapes(source):
         return None
     return node.mismatch(source, "an input", f"one that broadcasts to {format_shape(target)}")
 
@@ -120,15 +122,13 @@ def broadcast_target(node: Node) -> Breach | None:
 def spatial_blocks(node: Node) -> Breach | None:
     source, blocks, paddings = node.input, node.integers("block_shape"), node.integers("paddings")
     sizes = zip(source.shape[1:], blocks, paddings[::2], paddings[1::2], strict=False)
-    if all(divides(block, size + a + b) for size, block, a, b in sizes) or not node.have_sizes(source):
+    if all(divides(block, size + a + b) for size, block, a, b in sizes) or not node.has_known_shapes(source):
         return None
     return node.mismatch(source, "an input", f"one that, padded, divides into blocks of {format_shape(blocks)}")
 
 
 def batch_blocks(node: Node) -> Breach | None:
-    cells = 1
-    for size in node.integers("block_shape"):
-        cells *= size
+    cells = prod(node.integers("block_shape"))
     batch = _size_along(node, 0)
     if batch is None or divides(cells, batch):
         return None
@@ -137,7 +137,7 @@ def batch_blocks(node: Node) -> Breach | None:
 
 def box_count(node: Node) -> Breach | None:
     boxes, scores = node["boxes"], node["scores"]
-    if boxes.shape[1:2] == scores.shape[1:2] or not node.have_sizes(boxes, scores):
+    if boxes.shape[1:2] == scores.shape[1:2] or not node.has_known_shapes(boxes, scores):
         return None
     return node.mismatch(scores, "scores", f"a row for each of its boxes, {format_shape(boxes.shape)}")
 
@@ -167,7 +167,7 @@ def detection_room(node: Node) -> Breach | None:
 
 
 def other_output(node: Node) -> Breach | None:
-    output, shape = node.output, Operands(node.sized).output_shape(node.operator)
+    output, shape = node.output, Operands(node.shaped).output_shape(node.operator)
     if shape is None or shape == output.shape or len(shape) != len(output.shape):
         return None
     return node.mismatch(output, "an output", format_shape(shape))
@@ -176,7 +176,7 @@ def other_output(node: Node) -> Breach | None:
 def _asked_size(node: Node, axis: int, operand: Tensor, what: str) -> Breach | None:
     """One size of the output_shape must be the first size of another operand."""
     asked = node.integers("output_shape")
-    if len(asked) != 4 or operand.shape[:1] == (asked[axis],) or not node.have_sizes(operand):
+    if len(asked) != 4 or operand.shape[:1] == (asked[axis],) or not node.has_known_shapes(operand):
         return None
     problem = f"has output_shape {format_shape(asked)}, but needs {what}, {format_shape(operand.shape)}"
     return Breach(problem, node.size_remedy(), node["output_shape"])
@@ -197,6 +197,6 @@ def transposed_image(node: Node) -> Breach | None:
     if len(image) != 2 or len(window) != 2 or min(options.get("stride_h", 0), options.get("stride_w", 0)) < 1:
         return None
     sizes = window_steps(options, image, window)
-    if sizes == source.shape[1:3] or not node.have_sizes(source, node["weights"]):
+    if sizes == source.shape[1:3] or not node.has_known_shapes(source, node["weights"]):
         return None
     return node.mismatch(source, "an input", f"{sizes[0]} by {sizes[1]} for an output of {image[0]} by {image[1]}")

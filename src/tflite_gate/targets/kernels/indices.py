@@ -74,7 +74,11 @@ def negative(node: Node, *names: str) -> Breach | None:
 def gather_index(node: Node) -> Breach | None:
     source, along = node.input, node.options.get("axis", 0)
     greatest = max(node.integers("indices"), default=-1)
-    if -len(source.shape) <= along < len(source.shape) and greatest >= source.shape[along] and node.have_sizes(source):
+    if (
+        -len(source.shape) <= along < len(source.shape)
+        and greatest >= source.shape[along]
+        and node.has_known_shapes(source)
+    ):
         problem = f"has index {greatest}, but needs less than {source.shape[along]}"
         return Breach(problem, "Mend the indices in the source model.", node["indices"])
     return None
@@ -93,7 +97,7 @@ def zero_divisor(node: Node) -> Breach | None:
 
 def large_k(node: Node) -> Breach | None:
     source, k = node.input, node.integers("k")
-    if k and source.shape and k[0] > source.shape[-1] and node.have_sizes(source):
+    if k and source.shape and k[0] > source.shape[-1] and node.has_known_shapes(source):
         return Breach(f"has k {k[0]}, but takes at most the last size of its input, {source.shape[-1]}", "Lower k.")
     return None
 
@@ -125,7 +129,7 @@ def stated_count(node: Node, name: str) -> Breach | None:
 def class_count(node: Node) -> Breach | None:
     """The scores have a column for each class, and may have one for the background."""
     scores, classes = node["scores"], node.custom_integer("num_classes")
-    if classes is None or len(scores.shape) != 3 or not node.have_sizes(scores):
+    if classes is None or len(scores.shape) != 3 or not node.has_known_shapes(scores):
         return None
     if (columns := scores.shape[2]) in (classes, classes + 1):
         return None

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from tflite_gate.core.records import Record
-from tflite_gate.targets.kernels.node import REWRITTEN, Breach, Node, Sized
-from tflite_gate.targets.kernels.sizes import work_out_sizes
+from tflite_gate.targets.kernels.inference import infer_shapes
+from tflite_gate.targets.kernels.node import REWRITTEN, Breach, Node, ShapedGraph
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ class Fault(Record):
     breach: Breach
 
 
-def find_faults(model: Model, measured: KernelTable, is_lite: bool, replaced: Container[str]) -> Iterator[Fault]:
+def find_faults(model: Model, measured: KernelTable, is_litert: bool, replaced: Container[str]) -> Iterator[Fault]:
     """`replaced` names the operators for which the user brings a kernel."""
     running = running_subgraphs(model)
     for limit in measured.loader_limits():
@@ -38,7 +38,7 @@ def find_faults(model: Model, measured: KernelTable, is_lite: bool, replaced: Co
             if breach := limit.find(model, graph, *limit.arguments):
                 yield Fault(graph, None, limit.topic, limit.condition, limit.outcome, breach)
     for graph in running:
-        sized = work_out_sizes(model, graph) if is_lite else Sized(graph)
+        shaped = infer_shapes(model, graph) if is_litert else ShapedGraph(graph)
         retyped: set[int] = set()
         for operator in graph.operators:
             if retyped and not retyped.isdisjoint(operator.inputs):
@@ -51,10 +51,10 @@ def find_faults(model: Model, measured: KernelTable, is_lite: bool, replaced: Co
             if breach := _missing_operand(operator, kernel.layout):
                 yield Fault(graph, operator, "operands", "missing", "refuses", breach)
                 continue
-            node = Node(model, sized, operator, kernel.layout, is_lite)
+            node = Node(model, shaped, operator, kernel.layout, is_litert)
             if fault := _first_fault(node, kernel, measured):
                 yield fault
-            elif is_lite and kernel.layout.keeps_type and node.output.type != node.input.type:
+            elif is_litert and kernel.layout.keeps_type and node.output.type != node.input.type:
                 # The kernel gives its output the input's type, so from here on the file's types say nothing.
                 retyped.add(node.output.index)
 

@@ -38,7 +38,7 @@ class Breach(Record):
     is_slight: bool = False
 
 
-class Sized(Record):
+class ShapedGraph(Record):
     """A subgraph as a runtime sees it.
 
     The tensors in `unknown` have their stored shapes, which may be wrong. `values` are those computed from shapes.
@@ -56,16 +56,16 @@ class Node:
     layout, so they ask only for those that it has.
     """
 
-    __slots__ = ("graph", "input", "is_lite", "layout", "model", "operator", "options", "output", "sized")
+    __slots__ = ("graph", "input", "is_litert", "layout", "model", "operator", "options", "output", "shaped")
 
-    def __init__(self, model: Model, sized: Sized, operator: Operator, layout: Layout, is_lite: bool) -> None:
+    def __init__(self, model: Model, shaped: ShapedGraph, operator: Operator, layout: Layout, is_litert: bool) -> None:
         self.model = model
-        self.graph = graph = sized.graph
-        self.sized = sized
+        self.graph = graph = shaped.graph
+        self.shaped = shaped
         self.operator = operator
         self.options = operator.options
         self.layout = layout
-        self.is_lite = is_lite
+        self.is_litert = is_litert
         if leader := layout.leaders.get("T"):
             self.input = self.at(leader)
         if operator.outputs:
@@ -87,7 +87,7 @@ class Node:
         """The operands of these names that are present, with every repeat."""
         return [(name, tensor) for name in names for tensor in self._all(self.layout.slots[name])]
 
-    def majors(self) -> list[Tensor]:
+    def major_operands(self) -> list[Tensor]:
         return [tensor for slot in self.layout.major_slots for tensor in self._all(slot)]
 
     def inputs_in_role(self, role: str) -> list[Tensor]:
@@ -102,7 +102,7 @@ class Node:
 
     def integers(self, name: str) -> Sequence[int]:
         tensor = self.get(name)
-        return (self.sized.values.get(tensor.index) or integers(tensor)) if tensor else ()
+        return (self.shaped.values.get(tensor.index) or integers(tensor)) if tensor else ()
 
     def custom_integer(self, name: str) -> int | None:
         from tflite_gate.model.flexbuffer import NotAFlexBuffer, decode_map
@@ -115,10 +115,10 @@ class Node:
         return int(value) if isinstance(value, (int, float)) and value - value == 0 else None
 
     def has_rank(self, tensor: Tensor) -> bool:
-        return bool(tensor.shape) or tensor.index not in self.sized.unknown
+        return bool(tensor.shape) or tensor.index not in self.shaped.unknown
 
-    def have_sizes(self, *tensors: Tensor) -> bool:
-        return all(tensor.index not in self.sized.unknown for tensor in tensors)
+    def has_known_shapes(self, *tensors: Tensor) -> bool:
+        return all(tensor.index not in self.shaped.unknown for tensor in tensors)
 
     def mismatch(self, tensor: Tensor, what: str, needs: str) -> Breach:
         return Breach(
@@ -127,7 +127,7 @@ class Node:
 
     def size_remedy(self) -> str:
         tensors = self.graph.tensors
-        if self.is_lite:
+        if self.is_litert:
             is_open = any(-1 in tensors[index].shape_signature[1:] for index in self.graph.inputs)
             return _RESIZED if is_open else REWRITTEN
         operands = (tensors[index] for index in self.operator.inputs + self.operator.outputs if index >= 0)

@@ -99,7 +99,7 @@ def lstm_uses(node: Node, *names: str) -> Breach | None:
 def sparse(node: Node) -> Breach | None:
     weights = node["weights"]
     # Kernels take only some block formats in each type, and the probe tries the one without blocks.
-    if weights.sparsity and not (node.is_lite and weights.sparsity.block_map):
+    if weights.sparsity and not (node.is_litert and weights.sparsity.block_map):
         return Breach(
             "has sparse weights, but takes dense ones", "Convert without `Optimize.EXPERIMENTAL_SPARSITY`.", weights
         )

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from tflite_gate.model.graph import ACTIVATIONS
 from tflite_gate.targets.kernels.node import REWRITTEN, Breach
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from tflite_gate.targets.kernels.node import Node
 
-_ACTIVATIONS = {0: "none", 1: "RELU", 2: "RELU_N1_TO_1", 3: "RELU6", 4: "TANH", 5: "SIGN_BIT"}
+_ACTIVATIONS = dict(enumerate(ACTIVATIONS)) | {0: "none"}
 _LAST_CLAMP = 3
 _UNFUSE = "Apply the activation as an operator of its own."
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from math import log2
+
 from tflite_gate.targets.kernels.node import Breach, keep_in_float
 
 TYPE_CHECKING = False
@@ -40,7 +42,7 @@ def fixed_output(operator: str, input_type: str, output_type: str) -> tuple[floa
 
 
 def unquantized(node: Node) -> Breach | None:
-    majors = node.majors()
+    majors = node.major_operands()
     for tensor in majors:
         if tensor.quantization and "int" in tensor.type:
             return None
@@ -58,7 +60,7 @@ def _bare(name: str, tensor: Tensor) -> Breach:
 def no_scale(node: Node, *names: str) -> Breach | None:
     """An operand without a scale, beside others that have one."""
     for name, tensor in node.named(names):
-        if not tensor.quantization and any(other.quantization for other in node.majors()):
+        if not tensor.quantization and any(other.quantization for other in node.major_operands()):
             return _bare(name, tensor)
     return None
 
@@ -70,7 +72,7 @@ def unscaled_activation(node: Node) -> Breach | None:
 
 
 def quantized(node: Node) -> Breach | None:
-    if node.input.quantization and all(tensor.quantization for tensor in node.majors()):
+    if node.input.quantization and all(tensor.quantization for tensor in node.major_operands()):
         return Breach(
             f"has a scale on its {node.input.type} {node.input}, but takes only plain integers", _CONVERT_AGAIN
         )
@@ -188,15 +190,15 @@ def sum_multiplier(node: Node) -> Breach | None:
 
 
 def _exponents(node: Node) -> list[int] | None:
-    from math import log2
-
-    logs = [log2(tensor.scale) for tensor in node.majors() if 0 < tensor.scale < float("inf")]
+    logs = [log2(tensor.scale) for tensor in node.major_operands() if 0 < tensor.scale < float("inf")]
     return [round(it) for it in logs] if len(logs) == 3 and all(abs(it - round(it)) < 1e-3 for it in logs) else None
 
 
 def _shifts_only(node: Node) -> bool:
     return (
-        node.is_lite and node.output.type == "int16" and bool(node.options.get("pot_scale_int16") and _exponents(node))
+        node.is_litert
+        and node.output.type == "int16"
+        and bool(node.options.get("pot_scale_int16") and _exponents(node))
     )
 
 
@@ -223,11 +225,11 @@ def _compared_scale(tensors: list[Tensor], needs: str) -> Breach | None:
 
 
 def large_scale(node: Node) -> Breach | None:
-    return _compared_scale([tensor for tensor in node.majors() if tensor.scale > 1], "less than 1")
+    return _compared_scale([tensor for tensor in node.major_operands() if tensor.scale > 1], "less than 1")
 
 
 def unit_scale(node: Node) -> Breach | None:
-    return _compared_scale([tensor for tensor in node.majors() if tensor.scale == 1], "one below it")
+    return _compared_scale([tensor for tensor in node.major_operands() if tensor.scale == 1], "one below it")
 
 
 def activation_range(node: Node) -> Breach | None:

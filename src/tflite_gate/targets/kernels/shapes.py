@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from math import prod
+
 from tflite_gate.core.units import format_shape
 from tflite_gate.targets.kernels.node import VALID, Breach, window_steps
 
@@ -73,7 +75,7 @@ def interleaved_rank(node: Node, *failing: str) -> Breach | None:
 
 def no_broadcast(node: Node) -> Breach | None:
     first, second = _operand_pair(node)
-    if first.shape == second.shape or not node.have_sizes(first, second):
+    if first.shape == second.shape or not node.has_known_shapes(first, second):
         return None
     if all(a == b or 1 in (a, b) for a, b in zip(reversed(first.shape), reversed(second.shape), strict=False)):
         return None
@@ -83,7 +85,7 @@ def no_broadcast(node: Node) -> Breach | None:
 
 def small_output(node: Node) -> Breach | None:
     output, first = node.output, node.input
-    if 0 < output.elements < first.elements and node.have_sizes(output, first):
+    if 0 < output.elements < first.elements and node.has_known_shapes(output, first):
         return node.mismatch(output, "an output", f"room for its input, {format_shape(first.shape)}")
     return None
 
@@ -103,7 +105,7 @@ def element_count(node: Node) -> Breach | None:
     source, output = node.input, node.output
     if output.shape == (0,) and source.elements == 1:  # how the first converter wrote a scalar
         return None
-    if source.elements == output.elements or not node.have_sizes(source, output):
+    if source.elements == output.elements or not node.has_known_shapes(source, output):
         return None
     return node.mismatch(output, "an output", f"the {source.elements:,} elements of its input")
 
@@ -112,11 +114,9 @@ def reshape_target(node: Node) -> Breach | None:
     sizes, source = node.integers("shape"), node.input
     if not sizes or len(node["shape"].shape) != 1 or node["shape"].type != "int32":
         return None
-    product = 1
-    for size in sizes:
-        product *= size
+    product = prod(sizes)
     fits = source.elements % product == 0 if product < 0 else source.elements == product
-    if fits or not node.have_sizes(source):
+    if fits or not node.has_known_shapes(source):
         return None
     return node.mismatch(source, "an input", f"one that fills {format_shape(sizes)}")
 
@@ -135,7 +135,7 @@ def depth(node: Node) -> Breach | None:
         fits = given == wanted
     else:
         fits = divides(wanted, source.elements if name == "FULLY_CONNECTED" else given)
-    if fits or not node.have_sizes(source, weights):
+    if fits or not node.has_known_shapes(source, weights):
         return None
     return node.mismatch(source, "an input", f"one that suits its weights, {format_shape(weights.shape)}")
 
@@ -149,7 +149,7 @@ def kept_dimensions(node: Node) -> Breach | None:
     if (
         node.options.get("keep_num_dims")
         and source.shape[-1:] != weights.shape[-1:]
-        and node.have_sizes(source, weights)
+        and node.has_known_shapes(source, weights)
     ):
         return node.mismatch(source, "an input", f"the last size of its weights, {format_shape(weights.shape)}")
     return None
@@ -168,7 +168,7 @@ def bias_length(node: Node) -> Breach | None:
     if bias is None or not weights.shape:
         return None
     channels = weights.shape[-1 if node.operator.name == "DEPTHWISE_CONV_2D" else 0]
-    if bias.elements == channels or not node.have_sizes(bias, weights):
+    if bias.elements == channels or not node.has_known_shapes(bias, weights):
         return None
     return node.mismatch(bias, "a bias", f"{channels} values")
 
@@ -184,7 +184,7 @@ def window(node: Node, *failing: str) -> Breach | None:
         return None
     steps = window_steps(options, source.shape[1:3], sizes)
     form = "empty" if min(steps) == 0 else "mixed" if 0 in steps else "negative"
-    if min(steps) < 1 and form in failing and node.have_sizes(source):
+    if min(steps) < 1 and form in failing and node.has_known_shapes(source):
         dilation = max(options.get("dilation_h_factor", 1), options.get("dilation_w_factor", 1))
         dilated = f" at dilation {dilation}" if dilation > 1 else ""
         return node.mismatch(source, "an input", f"one that holds its window of {sizes[0]} by {sizes[1]}{dilated}")
@@ -192,6 +192,6 @@ def window(node: Node, *failing: str) -> Breach | None:
 
 
 def empty_image(node: Node) -> Breach | None:
-    if 0 in node.input.shape[1:3] and node.have_sizes(node.input):
+    if 0 in node.input.shape[1:3] and node.has_known_shapes(node.input):
         return node.mismatch(node.input, "an input", "a height and a width of 1 or more")
     return None

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from tflite_gate.targets.kernels.node import Breach, keep_in_float
 from tflite_gate.targets.kernels.table import kernel_table, matches, releases
-from tflite_gate.targets.runtimes import (
-    LITERT,
-)
+from tflite_gate.targets.runtimes import LITERT
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -86,7 +84,7 @@ def _one_of(names: list[str] | tuple[str, ...]) -> str:
 
 
 def _upgrade(node: Node, kind: Kind, measured: KernelTable) -> str:
-    known = releases(LITERT.name) if node.is_lite else (measured.release,)
+    known = releases(LITERT.name) if node.is_litert else (measured.release,)
     for release in known[known.index(measured.release) + 1 :]:
         kernel = kernel_table(LITERT.name, release).kernel(node.operator.name)
         if kernel and matches(kernel.kinds, kind):
@@ -97,7 +95,7 @@ def _upgrade(node: Node, kind: Kind, measured: KernelTable) -> str:
 def _conversion(node: Node, kind: Kind, kernel: Kernel) -> str:
     name, first = node.operator.name, kind[0]
     roles = dict(zip(kernel.layout.major_roles, kind, strict=True))
-    is_quantized = any(tensor.quantization for tensor in node.majors())
+    is_quantized = any(tensor.quantization for tensor in node.major_operands())
     if first == "float32" and roles.get("W") in _NARROW_WEIGHTS:
         return _HYBRID
     if first == "float16" and name == "DEQUANTIZE":

@@ -1,52 +1,60 @@
-"""The shape that each common operator gives its outputs."""
+"""Infers the shapes that tensors really take when the model's inputs have their stored shapes.
+
+A converter stores 1 for every open dimension. That is the real size of an input until the application resizes it,
+but not of a computed tensor: SPACE_TO_BATCH_ND turns a batch of 1 into one of 4. LiteRT infers each shape again
+as it prepares the operator, and TFLite Micro keeps what the file says.
+"""
 
 from __future__ import annotations
 
-from tflite_gate.targets.kernels.node import integers, window_steps
+from math import prod
+
+from tflite_gate.model.graph import Tensor
+from tflite_gate.targets.kernels.node import ShapedGraph, integers, window_steps
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable, Sequence
+    from collections.abc import Callable, Mapping, Sequence
 
-    from tflite_gate.model.graph import Operator
-    from tflite_gate.targets.kernels.node import Sized
+    from tflite_gate.model.graph import Model, Operator, Subgraph
 
     Shape = tuple[int, ...]
-    Rule = Callable[["Operands"], Shape]
+    Formula = Callable[["Operands"], Shape]
 
 _LARGEST = 2**31 - 1
+_MOST_VALUES = 16
 
 
-class Unknown(LookupError):
+class _Unknown(LookupError):
     pass
 
 
 class Operands:
-    """What is known of one operator's inputs, by position. Asking for anything else ends the rule."""
+    """What is known of one operator's inputs, by position. Asking for anything else ends the formula."""
 
-    def __init__(self, sized: Sized) -> None:
-        self._tensors = sized.graph.tensors
-        self._unknown = sized.unknown
-        self._values = sized.values
+    def __init__(self, shaped: ShapedGraph) -> None:
+        self._tensors = shaped.graph.tensors
+        self._unknown = shaped.unknown
+        self._values = shaped.values
 
-    def apply(self, rule: Rule, operator: Operator) -> Shape | None:
+    def apply(self, formula: Formula, operator: Operator) -> Shape | None:
         """None if the answer cannot be known, or if the operator is faulty, which is for the conditions to report."""
         self.operator = operator
         self.options = operator.options
         try:
-            answer = rule(self)
+            answer = formula(self)
         except (ArithmeticError, LookupError, ValueError):
             return None
         return None if answer and not -_LARGEST <= min(answer) <= max(answer) <= _LARGEST else answer
 
     def output_shape(self, operator: Operator) -> Shape | None:
-        shape = self.apply(RULES[operator.name], operator) if operator.name in RULES else None
+        shape = self.apply(SHAPE_FORMULAS[operator.name], operator) if operator.name in SHAPE_FORMULAS else None
         return None if shape and min(shape) < 0 else shape
 
     def shape(self, position: int) -> Shape:
         index = self.operator.inputs[position]
         if index < 0 or index in self._unknown:
-            raise Unknown
+            raise _Unknown
         return self._tensors[index].shape
 
     def has_values(self, position: int) -> bool:
@@ -57,26 +65,19 @@ class Operands:
         index = self.operator.inputs[position]
         if index >= 0 and (values := self._values.get(index) or integers(self._tensors[index])):
             return values
-        raise Unknown
+        raise _Unknown
 
     def signature(self) -> Shape:
         """The output's shape as the converter knew it, with -1 where it did not."""
         output = self._tensors[self.operator.outputs[0]]
         if not output.shape:
-            raise Unknown
+            raise _Unknown
         return output.shape_signature or output.shape
-
-
-def product(sizes: Iterable[int]) -> int:
-    product = 1
-    for size in sizes:
-        product *= size
-    return product
 
 
 def _divide(size: int, parts: int) -> int:
     if size % parts:
-        raise Unknown
+        raise _Unknown
     return size // parts
 
 
@@ -94,14 +95,14 @@ def _insert(shape: Shape, axis: int, size: int) -> Shape:
     return (*shape[:axis], size, *shape[axis:])
 
 
-def _stretch(first: Shape, second: Shape) -> Shape:
+def _broadcast(first: Shape, second: Shape) -> Shape:
     if first == second:
         return first
     pairs = list(
         zip((1,) * (len(second) - len(first)) + first, (1,) * (len(first) - len(second)) + second, strict=True)
     )
     if any(a != b and 1 not in (a, b) for a, b in pairs):
-        raise Unknown
+        raise _Unknown
     return tuple([b if a == 1 else a for a, b in pairs])
 
 
@@ -127,13 +128,13 @@ def _dense(it: Operands) -> Shape:
     units, depth = it.shape(1)
     if it.options.get("keep_num_dims"):
         return *it.shape(0)[:-1], units
-    return _divide(product(it.shape(0)), depth), units
+    return _divide(prod(it.shape(0)), depth), units
 
 
 def _matrix_product(it: Operands) -> Shape:
     left, right = it.shape(0), it.shape(1)
     rows, columns = left[-1 if it.options.get("adj_x") else -2], right[-2 if it.options.get("adj_y") else -1]
-    return *_stretch(left[:-2], right[:-2]), rows, columns
+    return *_broadcast(left[:-2], right[:-2]), rows, columns
 
 
 def _reshape(it: Operands) -> Shape:
@@ -141,11 +142,11 @@ def _reshape(it: Operands) -> Shape:
         sizes = tuple(it.options["new_shape"])
     else:
         sizes = tuple(it.values(1)) if it.has_values(1) and len(it.shape(1)) == 1 else it.signature()
-    elements = product(it.shape(0))
+    elements = prod(it.shape(0))
     if sizes.count(-1) == 1:
-        sizes = _splice(sizes, sizes.index(-1), _divide(elements, -product(sizes)))
-    if product(sizes) != elements:
-        raise Unknown
+        sizes = _splice(sizes, sizes.index(-1), _divide(elements, -prod(sizes)))
+    if prod(sizes) != elements:
+        raise _Unknown
     return sizes
 
 
@@ -180,11 +181,11 @@ def _slice(it: Operands) -> Shape:
     return tuple([whole - begin if size == -1 else size for whole, begin, size in bounds])
 
 
-def slices(it: Operands) -> list[slice]:
+def _slices(it: Operands) -> list[slice]:
     """What STRIDED_SLICE takes along each of the leading axes."""
     options = it.options
     if options["ellipsis_mask"] or options["new_axis_mask"] or options["offset"]:
-        raise Unknown
+        raise _Unknown
     return [
         slice(None if options["begin_mask"] >> n & 1 else begin, None if options["end_mask"] >> n & 1 else end, step)
         for n, (begin, end, step) in enumerate(zip(it.values(1), it.values(2), it.values(3), strict=True))
@@ -192,14 +193,14 @@ def slices(it: Operands) -> list[slice]:
 
 
 def _strided_slice(it: Operands) -> Shape:
-    shape, parts, dropped = it.shape(0), slices(it), it.options["shrink_axis_mask"]
+    shape, parts, dropped = it.shape(0), _slices(it), it.options["shrink_axis_mask"]
     sizes = [len(range(shape[axis])[part]) for axis, part in enumerate(parts) if not dropped >> axis & 1]
     return *sizes, *shape[len(parts) :]
 
 
 def _gather(it: Operands) -> Shape:
     if it.options.get("batch_dims"):
-        raise Unknown
+        raise _Unknown
     return _splice(it.shape(0), it.options.get("axis", 0), *it.shape(1))
 
 
@@ -211,12 +212,12 @@ def _resize(it: Operands) -> Shape:
 
 def _space_to_batch(it: Operands) -> Shape:
     (batch, *space, depth), blocks = it.shape(0), it.values(1)
-    return batch * product(blocks), *map(_divide, _padded(tuple(space), it.values(2)), blocks), depth
+    return batch * prod(blocks), *map(_divide, _padded(tuple(space), it.values(2)), blocks), depth
 
 
 def _batch_to_space(it: Operands) -> Shape:
     (batch, *space, depth), blocks = it.shape(0), it.values(1)
-    return _divide(batch, product(blocks)), *_padded(_times(space, blocks), it.values(2), -1), depth
+    return _divide(batch, prod(blocks)), *_padded(_times(space, blocks), it.values(2), -1), depth
 
 
 def _space_to_depth(it: Operands) -> Shape:
@@ -233,13 +234,13 @@ def _times(sizes: Sequence[int], factors: Sequence[int]) -> Shape:
     return tuple([size * factor for size, factor in zip(sizes, factors, strict=True)])
 
 
-_FAMILIES: dict[str, Rule] = {
+_FAMILIES: dict[str, Formula] = {
     """ABS CAST CEIL COS CUMSUM DEQUANTIZE ELU EXP FAKE_QUANT FLOOR GELU HARD_SWISH L2_NORMALIZATION LEAKY_RELU
     LOCAL_RESPONSE_NORMALIZATION LOG LOGICAL_NOT LOGISTIC LOG_SOFTMAX NEG QUANTIZE RELU RELU6 RELU_0_TO_1 RELU_N1_TO_1
     REVERSE_V2 ROUND RSQRT SIGN SIN SOFTMAX SQRT SQUARE TANH ZEROS_LIKE""": lambda it: it.shape(0),
     """ADD DIV EQUAL FLOOR_DIV FLOOR_MOD GREATER GREATER_EQUAL LESS LESS_EQUAL LOGICAL_AND LOGICAL_OR MAXIMUM MINIMUM
-    MUL NOT_EQUAL POW PRELU SQUARED_DIFFERENCE SUB""": lambda it: _stretch(it.shape(0), it.shape(1)),
-    "SELECT_V2": lambda it: _stretch(_stretch(it.shape(0), it.shape(1)), it.shape(2)),
+    MUL NOT_EQUAL POW PRELU SQUARED_DIFFERENCE SUB""": lambda it: _broadcast(it.shape(0), it.shape(1)),
+    "SELECT_V2": lambda it: _broadcast(_broadcast(it.shape(0), it.shape(1)), it.shape(2)),
     "CONV_2D DEPTHWISE_CONV_2D": _convolution,
     "AVERAGE_POOL_2D L2_POOL_2D MAX_POOL_2D": _pool,
     "TRANSPOSE_CONV": _transposed_convolution,
@@ -269,4 +270,115 @@ _FAMILIES: dict[str, Rule] = {
     "SPACE_TO_DEPTH": _space_to_depth,
     "DEPTH_TO_SPACE": _depth_to_space,
 }
-RULES = {name: rule for names, rule in _FAMILIES.items() for name in names.split()}
+SHAPE_FORMULAS = {name: formula for names, formula in _FAMILIES.items() for name in names.split()}
+
+
+def infer_shapes(model: Model, graph: Subgraph) -> ShapedGraph:
+    tensors = list(graph.tensors)
+    is_entry = graph.index == 0 or any(it.subgraph == graph.index for it in model.signatures)
+    unknown = set() if is_entry else {index for index in graph.inputs if not _is_stated(tensors[index])}
+    shaped = ShapedGraph(graph.replace(tensors=tensors), unknown)
+    operands = Operands(shaped)
+    # Where no formula gives a shape, the stored one holds, until the file is found to be wrong about another.
+    is_consistent = True
+    for operator in graph.operators:
+        shape = operands.output_shape(operator)
+        for index in operator.outputs:
+            if index < 0:
+                continue
+            tensor = tensors[index]
+            if shape is None:
+                if not (is_consistent and _is_stated(tensor)):
+                    unknown.add(index)
+                continue
+            # SLICE alone keeps an output whose shape the file states in full.
+            if shape != tensor.shape and not (operator.name == "SLICE" and _is_stated(tensor)):
+                is_consistent = is_consistent and _allows(tensor, shape)
+                tensors[index] = _reshaped(tensor, shape)
+            is_arithmetic = operator.name == "SHAPE" or (shaped.values and tensor.type in ("int32", "int64"))
+            if is_arithmetic and (values := _compute(operands, operator)):
+                shaped.values[index] = values
+    return shaped
+
+
+def with_input_shapes(model: Model, shapes: Mapping[str, Shape]) -> Model:
+    """The model as it is once the application has resized these inputs."""
+    from tflite_gate.model.ports import entries, fits, setting_for
+
+    graphs = [graph.replace(tensors=list(graph.tensors)) for graph in model.subgraphs]
+    for entry in entries(model):
+        tensors = graphs[entry.subgraph].tensors
+        for port in entry.inputs:
+            if (shape := setting_for(port, shapes)) and fits(shape, port.shape_signature):
+                tensors[port.tensor] = _reshaped(tensors[port.tensor], shape)
+    return model.replace(subgraphs=graphs)
+
+
+def _compute(operands: Operands, operator: Operator) -> Shape | None:
+
+    formula = _VALUE_FORMULAS.get(operator.name)
+    return (
+        operands.apply(formula, operator) if formula and not operator.options.get("fused_activation_function") else None
+    )
+
+
+def _is_stated(tensor: Tensor) -> bool:
+    """Converters write a shape of unknown rank as an empty one."""
+    return bool(tensor.shape) and -1 not in tensor.shape_signature
+
+
+def _allows(tensor: Tensor, shape: Shape) -> bool:
+    stated = tensor.shape_signature or tensor.shape
+    return not stated or (len(stated) == len(shape) and all(a in (-1, b) for a, b in zip(stated, shape, strict=True)))
+
+
+def _reshaped(tensor: Tensor, shape: Shape) -> Tensor:
+    copy = Tensor(**{field: getattr(tensor, field) for field in Tensor.__slots__})
+    copy.shape = shape
+    return copy
+
+
+def _vector(it: Operands, position: int) -> Sequence[int]:
+    if len(it.shape(position)) > 1 or prod(it.shape(position)) > _MOST_VALUES:
+        raise _Unknown
+    return it.values(position)
+
+
+def _joined(it: Operands) -> Shape:
+    if it.options.get("axis") or len(it.operator.inputs) > _MOST_VALUES:
+        raise _Unknown
+    values = tuple([value for position in range(len(it.operator.inputs)) for value in it.values(position)])
+    if len(values) > _MOST_VALUES:
+        raise _Unknown
+    return values
+
+
+def _sliced_values(it: Operands) -> Shape:
+    values, (part,) = _vector(it, 0), _slices(it)
+    return (values[part.start or 0],) if it.options["shrink_axis_mask"] else tuple(values[part])
+
+
+def _elementwise(function: Callable[[int, int], int]) -> Formula:
+    def formula(it: Operands) -> Shape:
+        first, second = list(_vector(it, 0)), list(_vector(it, 1))
+        length = max(len(first), len(second))
+        return tuple(map(function, (first * length)[:length], (second * length)[:length]))
+
+    return formula
+
+
+# Each gives the output's values in one flat row.
+_VALUE_FORMULAS: dict[str, Formula] = {
+    "SHAPE": lambda it: it.shape(0),
+    "STRIDED_SLICE": _sliced_values,
+    "GATHER": lambda it: tuple([_vector(it, 0)[index] for index in it.values(1)]),
+    "PACK": _joined,
+    "CONCATENATION": _joined,
+    "RESHAPE": lambda it: tuple(it.values(0)),
+    "REDUCE_PROD": lambda it: (prod(_vector(it, 0)),),
+    "ADD": _elementwise(int.__add__),
+    "SUB": _elementwise(int.__sub__),
+    "MUL": _elementwise(int.__mul__),
+    "FLOOR_DIV": _elementwise(int.__floordiv__),
+    "FLOOR_MOD": _elementwise(int.__mod__),
+}
