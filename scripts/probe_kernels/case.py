@@ -95,7 +95,7 @@ class Case:
         return repr(replace(self, scaffold=getattr(self.scaffold, "__name__", None)))
 
     def build(self):
-        """The model's bytes, and the arrays to feed its inputs."""
+        """Returns the model's bytes, and the arrays to feed to its inputs."""
         model = ModelBuilder()
         graph, feeds, outside = model.main, [], bytearray()
         inputs = []

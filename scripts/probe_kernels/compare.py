@@ -1,4 +1,4 @@
-"""Holds `tflite-gate check` against what a runtime did."""
+"""Compares the verdicts of `tflite-gate check` with what a runtime did."""
 
 import tempfile
 from pathlib import Path
@@ -9,7 +9,7 @@ CLASSES = ("false errors", "missed", "inconclusive", "wrong by another witness")
 
 
 def disagreements(bench, target, trials):
-    """Each trial that the gate judges otherwise than the runtime did, with the gate's errors."""
+    """Finds each trial on which the gate and the runtime disagree, with the gate's errors."""
     with tempfile.TemporaryDirectory() as folder:
         paths = [Path(folder, f"{n}.tflite") for n in range(len(trials))]
         for path, trial in zip(paths, trials, strict=True):

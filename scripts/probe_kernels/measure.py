@@ -98,7 +98,7 @@ class Measurement:
                 self.facts[recipe.name][kind].append((verdict, variation.condition, variation.argument))
 
     def _find_unknown_types(self):
-        """The types that the loader refuses, even in a tensor that no operator reads."""
+        """Finds the types that the loader refuses, even in a tensor that no operator reads."""
         sound = RECIPES["ABS"].typed(("float32",))
         cases = [replace(sound, bystander=Operand((2,), type=name)) for name in (*ALL_TYPES, "resource", "variant")]
         trials = [Trial(case, it[0], "unread tensor") for case, it in zip(cases, self._run(cases), strict=True)]

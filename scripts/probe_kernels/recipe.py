@@ -43,7 +43,7 @@ class Recipe:
     kinds: tuple = ()
 
     def all_kinds(self):
-        """The combinations of types to try in the major roles."""
+        """Lists the combinations of types to try in the major roles."""
         roles = self.layout.major_roles
         if self.kinds:
             return [tuple(kind.split("/")) for kind in self.kinds]
@@ -53,7 +53,7 @@ class Recipe:
         return list(dict.fromkeys([*mixed, *((name,) * len(roles) for name in ALL_TYPES)]))
 
     def typed(self, kind, quantized=QUANTIZED_TYPES, rank=None, **minor):
-        """A case whose major roles have the types of `kind`, with scales on those in `quantized`."""
+        """Makes a case whose major roles have the types of `kind`, with scales on those in `quantized`."""
         shape = (2, 4, 4, 4) if rank is None else (2,) * rank
         made = self.make(shape) if self.ranks else self.make()
         types = {role: choices[0] for role, choices in MINOR_TYPES.items()}
@@ -74,7 +74,7 @@ class Recipe:
         return self.finish(made) if self.finish else made
 
     def slots(self, case):
-        """The layout's slot of each of the case's operands."""
+        """Finds the layout's slot for each of the case's operands."""
         inputs, outputs = self.layout.inputs, self.layout.outputs
         return [
             *(inputs[min(n, len(inputs) - 1)] for n in range(len(case.inputs))),

@@ -51,7 +51,7 @@ class Bench:
         return self._build(_key(case), case)[0]
 
     def run(self, runtime, cases):
-        """For each case, the verdict and the first output's values."""
+        """Returns the verdict and the first output's values for each case."""
         known = self._results.setdefault(runtime.target, {})
         keys = [_key(case) for case in cases]
         if fresh := {key: case for key, case in zip(keys, cases, strict=True) if key not in known}:
@@ -76,6 +76,6 @@ def _key(case):
 
 
 def _has_readable_output(case):
-    """Only where types are ordinary: a kernel may give its output the type of an input."""
+    """Returns False for unusual types, with which a kernel may give its output the type of an input."""
     types = {operand.type for operand in case.operands if operand} - {"int4", "int2"}
     return bool(case.outputs) and case.outputs[0].type in FED_TYPES and types <= set(FED_TYPES)

@@ -39,7 +39,7 @@ def run_lite(model, feeds):
 
 
 def attempt(model, feeds, wants_values):
-    """The verdict, and the first output if it is wanted."""
+    """Runs one model, and returns the verdict and, if it is wanted, the first output."""
     try:
         output = run(model, [np.frombuffer(content, kind).reshape(shape).copy() for kind, shape, content in feeds])
     except Exception:
@@ -51,7 +51,7 @@ def attempt(model, feeds, wants_values):
 
 
 def run_in_child(jobs):
-    """The results of the jobs that finished, and the child's exit status."""
+    """Returns the results of the jobs that finished, and the child's exit status."""
     with tempfile.TemporaryFile() as channel:
         child = os.fork()
         if child == 0:
@@ -71,7 +71,10 @@ def run_in_child(jobs):
 
 
 def run_all(jobs):
-    """A fork for each job would be slow. So jobs share a child, and a death counts only against its first job."""
+    """Runs the jobs in a shared child, since a fork for each is slow.
+
+    A crash counts only against a child's first job.
+    """
     results = []
     while len(results) < len(jobs):
         finished, status = run_in_child(jobs[len(results) : len(results) + JOBS_PER_CHILD])

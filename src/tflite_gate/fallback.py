@@ -40,7 +40,7 @@ class ScoreError(ValueError):
 
 @dataclass(frozen=True)
 class EmbeddedScore:
-    """Values are 0 to 100. A part that was not measured is None, and earned nothing."""
+    """A model's score and its parts, each from 0 to 100. A part that was not measured is None, and counted as 0."""
 
     value: float
     parts: dict[str, float | None]
@@ -54,7 +54,7 @@ class EmbeddedScore:
 
 
 def read_score(model: str | os.PathLike[str] | bytes | memoryview) -> EmbeddedScore | None:
-    """The score in a model's file or bytes, or None if it has none. Raises ScoreError and OSError."""
+    """Returns the score in a model's file or bytes, or None if it has none. Raises ScoreError and OSError."""
     if isinstance(model, (str, os.PathLike)):
         with open(model, "rb") as file:
             is_empty = not os.fstat(file.fileno()).st_size
@@ -67,7 +67,7 @@ def read_score(model: str | os.PathLike[str] | bytes | memoryview) -> EmbeddedSc
 
 
 def choose_model(model: _Path, fallback: _Path, minimum: float = 85) -> _Path:
-    """`model` if it has a complete score of at least `minimum` for its present weights, and else `fallback`.
+    """Returns `model` if its score is complete, current and at least `minimum`, and otherwise `fallback`.
 
     The reason for a fallback is logged as a warning.
     """
@@ -89,7 +89,7 @@ def choose_model(model: _Path, fallback: _Path, minimum: float = 85) -> _Path:
 
 
 def weights_digest(model: bytes | memoryview) -> str:
-    """A SHA-256 of the tensors and of how operators join them. Names, metadata and the file's layout are not in it."""
+    """Returns a SHA-256 of the tensors and the graph's structure. It ignores names, metadata and the file's layout."""
     root, digest = _root(model), sha256()
     buffers, codes = root.tables(_BUFFERS), root.tables(_OPERATOR_CODES)
 

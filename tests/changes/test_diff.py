@@ -227,3 +227,12 @@ def test_the_documented_git_setting(repository, settle, lfs):
     git("add", A)
     git("commit", "--message", "Quantize")
     assert "float32 -> int8" in git("show", "--ext-diff").stdout
+
+
+def test_an_operator_replaced_by_its_equivalent_is_one_change(differences):
+    def flatten(name):
+        model = ModelBuilder()
+        model.main.operator(name, [model.main.input([1, 1, 8])], [model.main.output([1, 8])])
+        return model
+
+    assert differences(flatten("SQUEEZE"), flatten("RESHAPE"))["operators"][2:] == ["operator 0 (RESHAPE): was SQUEEZE"]

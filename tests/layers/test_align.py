@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from support.builder import ModelBuilder, options
+from support.builder import ModelBuilder, dense, options
 from support.layers import find, listed_pairs
-from tflite_gate.model.matching import UNRELATED, align
+from tflite_gate.model.matching import UNRELATED, align, match_models
 from tflite_gate.model.reader import parse
 from tflite_gate.model.weights import read_weights
 
@@ -96,3 +96,36 @@ def test_packed_weights_are_read(type, data, expected):
     index = model.main.tensor([3], type, data=data, scale=0.5)
     graph = parse(model.build()).subgraphs[0]
     assert (read_weights(graph, graph.tensors[index]).values * 2).tolist() == expected
+
+
+def unpacked(order):
+    """Applies one operator to each row of the input, in this order, and sums the results in one step."""
+    model = ModelBuilder()
+    rows, results = ([model.main.tensor([8]) for _ in order] for _ in range(2))
+    model.main.operator("UNPACK", [model.main.input([len(order), 8])], rows, options("Unpack", num=len(order)))
+    for n in order:
+        model.main.operator("ABS", [rows[n]], [results[n]])
+    model.main.operator("ADD_N", results, [model.main.output([8])])
+    return model
+
+
+def test_siblings_are_told_apart_by_the_output_that_they_read():
+    assert indices(aligned(unpacked([0, 1, 2]), unpacked([2, 0, 1])))[1:4] == [([1], [2]), ([2], [3]), ([3], [1])]
+
+
+def test_a_layer_inserted_among_its_likes_is_the_unmatched_one():
+    alignment = aligned(chain(1, 9, 2, 3), chain(1, 2, 3))
+    assert indices(alignment) == [([0], [0]), ([2], [1]), ([3], [2])]
+
+
+def test_retrained_layers_match_across_activations_that_one_side_fused():
+    alignment = aligned(chain(1, "RELU", 2, "RELU", 3), chain(4, 5, 6, 7))
+    assert indices(alignment)[0] == ([0, 1], [0])
+    assert not alignment.unmatched
+
+
+def test_a_resized_layer_matches_for_a_diff_but_has_no_tensor_to_compare():
+    old, new = (parse(dense(outputs=size).build()) for size in (4, 6))
+    (ours,), (theirs,) = match_models(old, new)
+    (alignment,) = align(old, new)
+    assert (ours.match, alignment.matches, alignment.tensors) == (theirs, [], {0: 0})

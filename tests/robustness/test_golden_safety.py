@@ -234,3 +234,26 @@ def test_a_damaged_file_of_a_device_s_golden_is_named(content, cause):
     write(GOLDEN / FALLBACKS, content)
     with pytest.raises(DamagedGolden, match=cause):
         load_attachment(FOLDER, FALLBACKS, parse_fallbacks)
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs modes")
+def test_an_update_keeps_the_manifests_mode(old, new):
+    (GOLDEN / "manifest.json").chmod(0o664)
+    save_golden(FOLDER, new)
+    assert (stored(), (GOLDEN / "manifest.json").stat().st_mode & 0o777) == (new.manifest, 0o664)
+
+
+def test_the_lock_is_on_the_folder_so_that_other_users_and_earlier_releases_meet_it(old, new, monkeypatch):
+    fcntl = pytest.importorskip("fcntl")
+    refusals = []
+
+    def try_to_lock(_):
+        descriptor = os.open(FOLDER, os.O_RDONLY)
+        with pytest.raises(BlockingIOError) as refusal:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        os.close(descriptor)
+        refusals.append(refusal)
+
+    monkeypatch.setattr(os, "fsync", try_to_lock)
+    save_golden(FOLDER, new)
+    assert len(refusals) == 2

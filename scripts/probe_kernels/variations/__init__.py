@@ -1,4 +1,4 @@
-"""Ways to bend a sound case. Each is the witness of a condition in `tflite_gate.targets.kernels`."""
+"""Ways to vary a sound case. Each triggers one condition in `tflite_gate.targets.kernels`."""
 
 from probe_kernels.variations import bounds, operands, options, scales, shapes
 from probe_kernels.variations.subject import Subject

@@ -20,7 +20,7 @@ def window(subject):
 
 
 def per_axis(subject):
-    """The operands that have an entry for each axis, taken from the case of another rank."""
+    """Gives the operands that have an entry for each axis those of a case of another rank."""
     two, three, four = (subject.recipe.typed(subject.kind, subject.quantized, rank) for rank in (2, 3, 4))
     slots = [slot for slot in subject.recipe.layout.inputs if slot.role == "i"]
     for condition, other in (("bounds.too_few_entries", two), ("bounds.too_many_entries", four)):
@@ -73,7 +73,7 @@ def empty_image(subject):
 
 
 def other_output(subject):
-    """Each size in turn, larger and smaller than what the operator yields."""
+    """Makes each of the output's sizes in turn larger and smaller than what the operator yields."""
     shape = subject.output.shape
     bent = [(*shape[:n], size + step, *shape[n + 1 :]) for n, size in enumerate(shape) for step in (1, -1)]
     yield vary("bounds.other_output", *(subject.change_output(shape=it) for it in bent if 0 not in it))

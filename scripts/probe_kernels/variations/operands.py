@@ -35,7 +35,7 @@ def mixed_types(subject):
 
 
 def storage(subject):
-    """These depend on the loader, so one operator stands for all."""
+    """Varies how tensors are stored. That concerns only the loader, so one operator stands for all."""
     if subject.recipe.name == "FULLY_CONNECTED" and subject.kind == ("float32",) * 3:
         for way in ("long", "outside"):
             yield vary(f"storage.{way}_buffer", subject.change("weights", storage=way), expect="stays")

@@ -33,7 +33,7 @@ def plain_integers(subject):
 
 
 def missing_scales(subject):
-    """One operand at a time. The bias is varied too, because a kernel may refuse only for the bias's sake."""
+    """Removes the scale of one operand at a time, also the bias's, since a kernel may refuse for that alone."""
     scaled = [slot.name for it, slot in subject.named() if slot.role.isupper() and it.scales]
     starts = [subject.case]
     if subject["bias"] and subject["bias"].scales:
@@ -56,7 +56,7 @@ def zero_points(subject):
 
 
 def rescaled(subject):
-    """An input against the output. Changing either must matter, or the kernel is comparing other things."""
+    """Gives an input other parameters than the output. Changing either must matter, or the kernel compares others."""
     if not _is_quantized(subject):
         return
     for name in dict.fromkeys(slot.name for _, slot in subject.named() if slot.role == "T" and not slot.is_output):
@@ -129,7 +129,7 @@ def activation_range(subject):
 
 
 def per_channel(subject):
-    """The same real weights and bias, with every other channel at half the scale."""
+    """Keeps the real weights and bias, but stores every other channel at half the scale."""
     stored = subject["weights"]
     dimension = 3 if subject.recipe.name == "DEPTHWISE_CONV_2D" else 0
     factors = np.resize([1, 2], stored.shape[dimension])

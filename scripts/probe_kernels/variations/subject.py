@@ -39,11 +39,11 @@ class Subject:
         return self[self.input_name]
 
     def named(self):
-        """Each operand that is present, with its slot."""
+        """Lists each operand that is present, with its slot."""
         return [(it, slot) for it, slot in zip(self.case.operands, self.slots, strict=True) if it]
 
     def change(self, name, case=None, *, last=False, **fields):
-        """The case with one operand changed: the first of that name, or the last."""
+        """Returns the case with one operand changed: the first of that name, or the last."""
         case = case or self.case
         position = [n for n, slot in enumerate(self.slots) if slot.name == name][-last]
         operands = list(case.operands)

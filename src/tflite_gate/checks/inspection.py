@@ -1,4 +1,4 @@
-"""What is in a model, for `inspect`."""
+"""Collects the facts about a model that `inspect` shows."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _SHOWN_BYTES = 32
 
 
 class OperatorSummary(Record):
-    """`live_bytes` is the arena's head in use while it runs. `attributes` are a custom operator's options."""
+    """One operator. `live_bytes` of the arena's head are in use while it runs. `attributes` are custom options."""
 
     subgraph: int
     operator: int
@@ -50,7 +50,7 @@ class Inspection(Record):
 
 
 def inspect_model(job: Job) -> Inspection:
-    """Memory is for the first target."""
+    """Summarizes the model, with its memory on the first target."""
     model, target = job.model, job.targets[0]
     live = plan_arena(model, target).live_bytes(model)
     operators = [
@@ -100,7 +100,7 @@ def _attributes(job: Job, operator: Operator) -> dict[str, Any]:
 
 
 def _readable(value: Any) -> Any:
-    """A compiled operator keeps its whole program in an option."""
+    """Replaces long binary values with their size, since a compiled operator keeps its whole program in an option."""
     if isinstance(value, dict):
         return {name: _readable(item) for name, item in value.items()}
     if isinstance(value, list):

@@ -80,7 +80,7 @@ def _jobs(arguments: Namespace) -> list[Job]:
 
 
 def _warn_of_failures(exports: list[Export], config: str | None) -> None:
-    """The header is written anyway, since the firmware may bring kernels of its own."""
+    """Warns if a kernel would fail. This is no error, since the firmware may bring kernels of its own."""
     for export in exports:
         report = tflite_gate.check(export.path, targets=[target.name for target in export.targets], config=config)
         faults = (it for model in report.models for it in model.findings if it.rule.startswith("kernel-"))

@@ -37,7 +37,7 @@ def run(arguments: Namespace) -> int:
 
 
 def _part(target: Target, custom: Mapping[str, Target]) -> str | None:
-    """The exact part that a short name stands for."""
+    """Returns the exact part that a short name stands for."""
     return None if target.name in custom else SHORT_NAMES.get(target.name)
 
 

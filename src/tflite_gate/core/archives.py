@@ -1,4 +1,4 @@
-"""Zip archives, such as .npz and .aar, whose few bytes may unpack to any number."""
+"""Guards against zip archives, such as .npz and .aar, that would unpack to far more than their size."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from tflite_gate.core.units import format_size
 
 
 def check_unpacking(archive: ZipFile, most_bytes: int) -> None:
-    """Raises BadZipFile before anything is unpacked. zipfile holds each member to the size that it claims."""
+    """Raises BadZipFile if the members claim more than `most_bytes`. zipfile enforces each claim as it unpacks."""
     members = archive.infolist()
     # zipfile unpacks the other methods whole, however little is asked for.
     if any(member.compress_type not in (ZIP_STORED, ZIP_DEFLATED) for member in members):

@@ -1,4 +1,4 @@
-"""What the checks that run or compare models measure. The commit hook does not load these."""
+"""The records of what the checks measure when they run or compare models."""
 
 from __future__ import annotations
 
@@ -241,7 +241,7 @@ class Score(Result):
 
     @property
     def unmeasured(self) -> list[ScorePart]:
-        """Those that count."""
+        """The parts that have a weight but were not measured."""
         return [part for part in self.parts if part.value is None and part.weight]
 
 

@@ -57,7 +57,7 @@ class Record:
 
 
 def plain(value: Any) -> Any:
-    """A value as the lists, dicts and scalars that JSON holds. JSON has no NaN or infinity: they are None."""
+    """Converts a value to the lists, dicts and scalars of JSON. NaN and infinity become None."""
     if isinstance(value, Record):
         value = value.as_dict()
     if isinstance(value, dict):

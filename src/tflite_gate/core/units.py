@@ -1,4 +1,4 @@
-"""Numbers, sizes and shares, read and written the way people do."""
+"""Parses and formats numbers, sizes and ratios."""
 
 from __future__ import annotations
 
@@ -30,12 +30,12 @@ def parse_number(text: str) -> float:
 
 
 def parse_ratio(text: str) -> float:
-    """`2%` or `0.02`."""
+    """Parses a ratio such as `2%` or `0.02`."""
     return parse_number(text[:-1]) / 100 if text.endswith("%") else parse_number(text)
 
 
 def parse_size(text: str) -> int:
-    """`80KiB`, `80 kB`, `1.5M`, `81920` or `0x14000`, in bytes."""
+    """Parses a size such as `80KiB`, `80 kB`, `1.5M`, `81920` or `0x14000` into bytes."""
     digits = text.rstrip("BbEeGgIiKkMmSsTtYy")
     unit = text[len(digits) :]
     try:
@@ -61,12 +61,12 @@ def format_shape(shape: Iterable[int]) -> str:
 
 
 def count(number: int, noun: str) -> str:
-    """`1 case`, `2 cases`."""
+    """Formats a number with its noun, as in `1 case` and `2 cases`."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def some(names: Iterable[object], most: int = 5) -> str:
-    """`a, b, c and 7 more`."""
+    """Lists the first names and counts the rest, as in `a, b, c and 7 more`."""
     listed = [str(name) for name in names]
     rest = f" and {len(listed) - most:,} more" if len(listed) > most else ""
     return ", ".join(listed[:most]) + rest

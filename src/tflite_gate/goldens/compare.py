@@ -1,4 +1,4 @@
-"""One output against its expected values."""
+"""Compares one output with its expected values, within a tolerance."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _ONE_STEP = 1.01
 
 
 class Deviation(NamedTuple):
-    """How far values are from the expected ones. `worst` is a flat index, of a mismatching element if any."""
+    """How far values are from the expected ones. `worst` is the flat index of the largest mismatch, or else error."""
 
     elements: int
     mismatches: int
@@ -46,7 +46,10 @@ def tolerance_for(port: Port, settings: Settings) -> Tolerance:
 
 
 def compare(actual: Array, expected: Array, tolerance: Tolerance, step: float | None) -> Deviation | None:
-    """Flat arrays of one size; None if they are identical. `step` is the expected output's, if it is quantized."""
+    """Compares flat arrays of one size, and returns None if they are equal.
+
+    `step` is the expected output's scale, if it is quantized.
+    """
     if actual.dtype == expected.dtype and actual.tobytes() == expected.tobytes():
         return None
     errors, magnitudes = _errors(actual, expected)
@@ -70,7 +73,7 @@ def compare(actual: Array, expected: Array, tolerance: Tolerance, step: float | 
 
 
 def round_up(value: float) -> float:
-    """To two significant digits, so that the figure we print really passes."""
+    """Rounds up to two significant digits, so that a tolerance that we suggest really passes."""
     if not 0 < value < inf:
         return max(value, 0)
     unit = 10.0 ** (floor(log10(value)) - 1)
@@ -82,7 +85,7 @@ def _given(value: float | None, default: float) -> float:
 
 
 def _errors(actual: Array, expected: Array) -> tuple[Array, Array]:
-    """Each element's error and the expected magnitude. Unequal strings and non-finite values are infinitely off."""
+    """Returns each element's error and expected magnitude. Unequal strings or non-finite values give infinity."""
     if "S" in (actual.dtype.kind, expected.dtype.kind):
         return np.where(actual.astype("S") == expected.astype("S"), 0, inf), np.zeros(expected.size)
     wide = np.result_type(actual, expected, np.float64)

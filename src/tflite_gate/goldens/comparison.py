@@ -1,4 +1,4 @@
-"""A whole run against its golden."""
+"""Compares a whole run with its golden."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from tflite_gate.runners.runner import CaseResult
 
 
 class _PendingCases:
-    """The golden's cases that a run has not met. Runs mostly keep its order, so only those passed over are held."""
+    """The golden's cases that the run has not reached. They are read lazily, since runs mostly keep their order."""
 
     def __init__(self, golden: Golden) -> None:
         self._ahead = (((case.signature, case.name), (case, values)) for case, values in golden.cases())
@@ -36,7 +36,7 @@ class _PendingCases:
 
 
 class Comparison:
-    """Takes the results of cases that were made for the golden's entries."""
+    """Collects a run's results, case by case, and reports how they differ from the golden."""
 
     def __init__(self, golden: Golden, entries: Sequence[Entry], settings: Settings) -> None:
         self._pending = _PendingCases(golden)
@@ -106,7 +106,7 @@ class Comparison:
 
 
 def mismatched_interface(old: Sequence[Entry], new: Sequence[Entry]) -> str | None:
-    """Why cases made for `old` cannot be put to `new`; None if they can."""
+    """Returns why the cases made for `old` cannot be run on `new`, or None if they can."""
     pairs = pair_entries(old, new)
     if not len(pairs) == len(old) == len(new):
         return f"the signatures were {some(entry.key for entry in old)} and are {some(entry.key for entry in new)}"
@@ -122,12 +122,12 @@ def mismatched_interface(old: Sequence[Entry], new: Sequence[Entry]) -> str | No
 
 
 def _kind(port: Port) -> str:
-    """Ports of one kind can take the same real values."""
+    """Returns a name that is the same for all ports that can take the same real values."""
     return "real" if port.scale or port.type.startswith("float") else port.type.replace("32", "64")
 
 
 def what_changed(old: Manifest, new: Manifest) -> list[str]:
-    """The model, or the parts of the environment, that are not what the golden was made with."""
+    """Describes what changed in the model file or in the environment since the golden was recorded."""
     changed = ["the model file changed"] if old.model_sha256 != new.model_sha256 else []
     for key, now in new.environment.items():
         if (before := old.environment.get(key)) != now:

@@ -1,4 +1,4 @@
-"""One output's differences from its golden, gathered over all cases."""
+"""Collects one output's differences from its golden over all cases."""
 
 from __future__ import annotations
 
@@ -25,7 +25,10 @@ _EXCERPT_ELEMENTS = 48
 
 
 class Failure(NamedTuple):
-    """`top_class` is before and after, in the first row where it changed; None if the output has no classes."""
+    """A case in which the output is beyond the tolerance.
+
+    `top_class` is the old and the new class in the first row where it changed, or None if the output has no classes.
+    """
 
     case: str
     is_real: bool
@@ -130,7 +133,7 @@ class OutputDrift:
             yield self._drift(context, accept)
 
     def changes(self) -> Iterator[str]:
-        """The same for `golden update`, where a change is no fault."""
+        """Describes the differences for `golden update`, where they are not faults."""
         for cases in (self._reshaped, self._non_finite):
             for case, problem in list(cases.items())[:1]:
                 yield f"{self._label} in case '{case}' {problem} ({self._share(len(cases))})"
@@ -174,7 +177,7 @@ class OutputDrift:
 
 
 def _new_non_finite(values: Array, actual: Array, golden: Array, stored: StoredOutput) -> str | None:
-    """Of a sampled golden, only the count is known for the elements that it left out."""
+    """Describes the first NaN or infinity that the golden lacks. A sampled golden can compare only their count."""
     if actual.size == values.size and golden.dtype.kind != "S":
         is_new = ~np.isfinite(actual) & (actual != golden) & ~(np.isnan(actual) & np.isnan(golden))
     else:

@@ -22,7 +22,7 @@ MOST_BYTES, _MOST_CASES = 1 << 30, 100_000
 
 
 class Golden(NamedTuple):
-    """Each of `arrays` is one output's flattened values, case after case."""
+    """A manifest and its outputs. Each of `arrays` holds one output's flattened values, case after case."""
 
     manifest: Manifest
     arrays: dict[str, Array]
@@ -84,7 +84,7 @@ def _check_size(size: int) -> None:
 
 
 def arrays_name(arrays: dict[str, Array]) -> str:
-    """Named by content, so that new outputs never overwrite the ones that the old manifest points to."""
+    """Names the .npz file by its content, so that new outputs never overwrite those of the old manifest."""
     digest = sha256()
     for key, values in sorted(arrays.items()):
         digest.update(f"{key} {values.dtype.str} {values.size} ".encode())
@@ -93,14 +93,14 @@ def arrays_name(arrays: dict[str, Array]) -> str:
 
 
 def stored_values(values: Array, sample: int | None) -> Array:
-    """What a golden stores of an output."""
+    """Returns the elements of an output that a golden stores: all of them, or a sample."""
     flat = values.ravel()
     return flat[sample_indices(flat.size, sample)] if sample and flat.size > sample else flat
 
 
 @lru_cache(maxsize=32)
 def sample_indices(size: int, sample: int) -> Array:
-    """One element from each of `sample` equal stretches. A fixed stride could hit one channel only."""
+    """Picks one index from each of `sample` equal ranges. A fixed stride could hit one channel only."""
     edges = np.arange(sample + 1, dtype=np.int64) * size // sample
     return np.asarray(edges[:-1] + (seeded.uniform("sample", (sample,)) * np.diff(edges)).astype(np.int64))
 

@@ -1,4 +1,4 @@
-"""The readable half of a golden. This module needs no numpy, because the static tier reads it too."""
+"""A golden's manifest.json. This module needs no numpy, because the static tier reads it too."""
 
 from __future__ import annotations
 
@@ -25,11 +25,11 @@ _CASES_START = b'\n  "cases": ['
 
 
 class DamagedGolden(Exception):
-    """The message completes "the golden ..."."""
+    """A golden cannot be read. The message completes the sentence "the golden ..."."""
 
 
 class StoredOutput(Record):
-    """`hash` is of the values rounded to 3 decimals. It shows in a diff which outputs moved, and decides nothing."""
+    """One output of a case. `hash` is of its values rounded to 3 decimals, and serves only to make diffs readable."""
 
     shape: tuple[int, ...]
     hash: str
@@ -46,7 +46,7 @@ class StoredCase(Record):
 
 
 class Manifest(Record):
-    """`sample` is the most elements kept of one output. `arrays` names the file that holds them."""
+    """What a golden was recorded from. `arrays` names its .npz file, which keeps `sample` elements of an output."""
 
     model_sha256: str
     environment: dict[str, str]
@@ -58,14 +58,14 @@ class Manifest(Record):
 
 
 def dump_manifest(manifest: Manifest) -> bytes:
-    """JSON with one line for each case, so that a diff shows the cases that changed."""
+    """Returns JSON with one line for each case, so that a diff shows the cases that changed."""
     head = {_FORMAT_KEY: FORMAT, **plain(manifest.replace(cases=[]))}
     cases = ",\n".join(f"    {json.dumps(plain(case))}" for case in manifest.cases)
     return json.dumps(head, indent=2).removesuffix("[]\n}").encode() + f"[\n{cases}\n  ]\n}}\n".encode()
 
 
 def read_file(folder: str, name: str) -> bytes:
-    """One of a golden's files. Raises OSError, or DamagedGolden for what Git may leave in its place."""
+    """Reads one of a golden's files. Raises OSError, or DamagedGolden for an LFS pointer or a merge conflict."""
     path = os.path.join(folder, name)
     if not S_ISREG(os.stat(path).st_mode):  # a link to a device or a pipe would never end
         raise DamagedGolden(f"has something other than a file for {name}")
@@ -79,7 +79,7 @@ def read_file(folder: str, name: str) -> bytes:
 
 
 def read_manifest(folder: str, *, needs_cases: bool = True) -> Manifest | None:
-    """None if there is none. Raises DamagedGolden, or GateError for one that a later version wrote."""
+    """Returns None if there is no manifest. Raises DamagedGolden, or GateError for one of a later format."""
     try:
         content = read_file(folder, MANIFEST)
     except (FileNotFoundError, NotADirectoryError):

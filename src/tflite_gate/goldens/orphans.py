@@ -18,7 +18,10 @@ from tflite_gate.project.tree import Listing, Tree
 
 
 def find_orphans(project: Project, tree: Tree) -> dict[str, Manifest]:
-    """Returns them by folder. They may be pruned, so one that is unreadable, or whose model is absent, is none."""
+    """Returns their manifests by folder.
+
+    Orphans get pruned, so this leaves out a golden that is unreadable, or whose model is tracked but not checked out.
+    """
     orphans = {}
     for folder, _, names in sorted(os.walk(project.absolute(project.goldens))):
         if MANIFEST in names and not _holds(model_of(project, folder), member_of(folder), tree):

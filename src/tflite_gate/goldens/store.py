@@ -1,4 +1,4 @@
-"""Goldens on disk. Replacing the manifest is the one step that switches from old to new."""
+"""Loads and saves goldens. An update takes effect in one step, when the manifest is replaced."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ T = TypeVar("T")
 
 
 def load_golden(folder: str) -> Golden | None:
-    """None if there is none. Raises DamagedGolden."""
+    """Returns None if the folder holds no golden. Raises DamagedGolden."""
     if not os.path.isdir(folder):
         return None
     try:
@@ -81,7 +81,7 @@ def save_golden(folder: str, golden: Golden) -> bool:
 
 
 def load_attachment(folder: str, name: str, parse: Callable[[Any], T]) -> T:
-    """One of the JSON files beside the outputs. Raises DamagedGolden if it is missing, or `parse` finds a Misfit."""
+    """Reads a JSON file beside the outputs. Raises DamagedGolden if it is missing, or if `parse` raises Misfit."""
     try:
         return parse(parse_json(read_file(folder, name)))
     except FileNotFoundError:
@@ -142,7 +142,7 @@ def _is_intact(path: Path) -> bool:
 
 
 def _compress(arrays: dict[str, Array]) -> bytes:
-    """As numpy's savez_compressed, less the time and the system, so that the same arrays give the same bytes."""
+    """Works like numpy's savez_compressed, but omits the time and the OS, so that equal arrays give equal bytes."""
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w") as archive:
         for key, values in sorted(arrays.items()):
@@ -167,7 +167,7 @@ def _replace(path: Path, content: bytes) -> None:
 
 
 def _remove_leftovers(folder: str) -> None:
-    """The files that the manifest does not name. Beside a damaged manifest, any may still be wanted."""
+    """Removes drafts, and outputs that the manifest does not name. If the manifest is damaged, it keeps them all."""
     try:
         manifest = read_manifest(folder)
     except DamagedGolden:

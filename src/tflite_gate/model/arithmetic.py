@@ -20,7 +20,7 @@ _RECURRENT = (*_LSTMS, "RNN", "UNIDIRECTIONAL_SEQUENCE_RNN", "BIDIRECTIONAL_SEQU
 
 
 def quantization_mode(model: Model) -> str | None:
-    """float32, float16, dynamic range, int8, uint8, 16x8 or mixed; None if no value is real or quantized.
+    """Returns float32, float16, dynamic range, int8, uint8, 16x8 or mixed, or None if all values are plain integers.
 
     Conversions at the edges do not count, so an int8 model with a float input is still int8.
     """
@@ -37,7 +37,7 @@ def quantization_mode(model: Model) -> str | None:
 
 
 def arithmetic(graph: Subgraph, operator: Operator) -> str | None:
-    """The mode of one builtin operator's activations; None for conversions and index arithmetic."""
+    """Returns the mode of a builtin operator's activations, or None for conversions and index arithmetic."""
     if operator.name in _CONVERSIONS or operator.code.is_custom:
         return None
     for index in operator.outputs + operator.inputs:
@@ -58,7 +58,10 @@ def _tensor_mode(tensor: Tensor) -> str | None:
 
 
 def macs(graph: Subgraph, operator: Operator) -> int | None:
-    """Those of convolutions, matrix products and recurrent layers; 0 for other builtins; None if unknown."""
+    """Counts an operator's multiply-accumulates, or returns None if they are unknown.
+
+    Only convolutions, matrix products and recurrent layers have any.
+    """
     if operator.code.is_custom or operator.subgraphs:
         return None
     try:

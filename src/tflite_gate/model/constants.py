@@ -1,4 +1,4 @@
-"""Comparing constants without numpy: exactly where the bytes can say, and else on a sample of real values."""
+"""Compares constants without numpy: byte by byte if they are stored alike, and otherwise on a sample of values."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _CHUNK_BYTES = 1 << 20
 
 
 class Distance(Record):
-    """`share` is the difference's size over the old values'. `is_rounding` if storage alone explains it."""
+    """`share` is the norm of the difference over that of the old values. `is_rounding` if rounding explains it."""
 
     share: float
     is_rounding: bool
@@ -35,12 +35,12 @@ def is_weight(tensor: Tensor) -> bool:
 
 
 def is_stored_alike(old: Tensor, new: Tensor) -> bool:
-    """Whether equal bytes mean equal values."""
+    """Returns whether equal bytes in the two tensors mean equal values."""
     return _storage(old) == _storage(new)
 
 
 def count_differences(old: Tensor, new: Tensor) -> int:
-    """Of the elements of two tensors that are stored alike; of the bytes, where those hold several."""
+    """Counts the elements that differ between tensors that are stored alike, or the bytes if elements are packed."""
     width, total = max(1, TYPE_BITS.get(old.type, 8) // 8), 0
     for start in range(0, len(old.data), _CHUNK_BYTES):
         ours, theirs = (bytes(it.data[start : start + _CHUNK_BYTES]) for it in (old, new))
@@ -54,7 +54,7 @@ def count_differences(old: Tensor, new: Tensor) -> int:
 
 
 def distance(old: Tensor, new: Tensor, most: int = SAMPLE) -> Distance | None:
-    """None if the two cannot be compared value by value."""
+    """Compares a sample of the values. Returns None if the tensors cannot be compared value by value."""
     ours, theirs = sample(old, most), sample(new, most)
     if not ours or not theirs or old.elements != new.elements:
         return None
@@ -65,7 +65,7 @@ def distance(old: Tensor, new: Tensor, most: int = SAMPLE) -> Distance | None:
 
 
 def sample(tensor: Tensor, most: int = SAMPLE) -> list[tuple[float, float]]:
-    """Real values, each with the step to its neighbour, from the same places in every tensor of this size."""
+    """Returns real values, each with its type's resolution, from the same places in every tensor of this size."""
     size, quantization = tensor.elements, tensor.quantization
     is_plain = not tensor.sparsity and not (quantization and quantization.blocks)
     if not is_plain or not 0 < tensor.nbytes <= len(tensor.data):
@@ -98,6 +98,6 @@ def _storage(tensor: Tensor) -> tuple[object, ...]:
 
 
 def parameters(tensor: Tensor) -> tuple[tuple[float, ...], tuple[int, ...]]:
-    """Its scales and zero points."""
+    """Returns the tensor's scales and zero points."""
     quantization = tensor.quantization
     return (tuple(quantization.scales), tuple(quantization.zero_points)) if quantization else ((), ())

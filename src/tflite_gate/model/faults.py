@@ -1,4 +1,4 @@
-"""Why a file is not a model."""
+"""Explains why a file is not a model."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ def is_lfs_pointer(head: bytes) -> bool:
 
 
 def foreign_format(data: memoryview) -> ModelError:
-    """Name what a file without the TFL3 identifier is instead."""
+    """Identifies the format of a file that lacks the TFL3 identifier."""
     head = bytes(data[:4096])
     text = head.removeprefix(b"\xef\xbb\xbf").lstrip().lower()
     if not head:
@@ -76,7 +76,7 @@ def _zip_kind(both_ends: bytes) -> ModelError:
 
 
 def damaged(data: memoryview, position: int) -> ModelError:
-    """Explain an offset that leads outside the file."""
+    """Explains an offset that leads outside the file."""
     if has_converted_line_ends(data):
         return converted_line_ends()
     is_inside = 0 <= position < len(data)

@@ -35,7 +35,7 @@ class OutOfBounds(Exception):
 
 
 class TooLarge(Exception):
-    """The data passes a limit. The message completes "it ..."."""
+    """The data exceeds a limit. The message completes the sentence "it ..."."""
 
 
 def _unfolds_too_far() -> TooLarge:
@@ -43,7 +43,7 @@ def _unfolds_too_far() -> TooLarge:
 
 
 class TableType:
-    """The fields to read from a kind of table, out of its line in the schema."""
+    """The fields to read from a kind of table. `description` is the table's entry in `schema.TABLES`."""
 
     def __init__(self, description: str, wanted: str | None = None) -> None:
         described = {field.partition(":")[0]: field.split(":")[1:] for field in description.split()}
@@ -59,7 +59,7 @@ def _default(kind: str, text: str = "0") -> float:
 
 
 class FlatBuffer:
-    """Positions are absolute. An absent string, vector or table has position 0 and reads as empty."""
+    """Reads by absolute position. An absent string, vector or table has position 0 and reads as empty."""
 
     def __init__(self, data: memoryview) -> None:
         self.data = data
@@ -75,7 +75,7 @@ class FlatBuffer:
         return position
 
     def table(self, position: int, kind: TableType) -> tuple[Any, ...]:
-        """A table's fields in the order of `kind.names`: scalars by value, the rest by position."""
+        """Returns a table's fields in the order of `kind.names`: scalars by value, and the rest by position."""
         return self.tables_at((position,), kind)[0]
 
     def tables(self, position: int, kind: TableType) -> list[tuple[Any, ...]]:
@@ -109,7 +109,7 @@ class FlatBuffer:
             raise _unfolds_too_far()
 
     def vector(self, position: int, code: str) -> Sequence[Any]:
-        """A view of a vector of scalars; nothing is copied."""
+        """Returns a view of a vector of scalars, without copying it."""
         view: Sequence[Any] = self.vector_bytes(position, _WIDTHS[code], 1).cast(code)  # type: ignore[call-overload]
         return view
 
@@ -136,7 +136,7 @@ class FlatBuffer:
         return self.numbers(position, "i")
 
     def numbers(self, position: int, code: str) -> tuple[Any, ...]:
-        """A copy of a vector of scalars."""
+        """Returns a copy of a vector of scalars."""
         view = self.vector(position, code)
         self.charge(_NUMBER_COST * len(view))
         return tuple(view)
@@ -153,7 +153,7 @@ class FlatBuffer:
         return self.data[start : start + length]
 
     def _compile(self, vtable: int, kind: TableType) -> Unpacker:
-        """Tables share a few vtables, so each becomes one struct that reads a whole table at once."""
+        """Compiles a vtable into one struct that reads a whole table at once. Most tables share a few vtables."""
         (length,) = self.bytes(vtable, 2).cast("H")
         self.bytes(vtable, length)
         offsets = unpack_from(

@@ -19,11 +19,11 @@ _LONGEST_KEY = 1024
 
 
 class NotAFlexBuffer(LookupError):
-    """The message speaks of the options as "they"."""
+    """Custom options cannot be decoded. The message calls them "they"."""
 
 
 def decode_map(data: memoryview) -> dict[str, Any]:
-    """The map at the root, in its stored order. Raises NotAFlexBuffer."""
+    """Returns the map at the root, in its stored order. Raises NotAFlexBuffer."""
     if len(data) < 3 or data[-2] >> 2 != _MAP or data[-1] not in (1, 2, 4, 8):
         raise NotAFlexBuffer("they do not end as a FlexBuffer map does")
     root: dict[str, Any] = _Decoder(data).value(len(data) - 2 - data[-1], data[-1], data[-2], 0)

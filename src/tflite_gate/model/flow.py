@@ -1,4 +1,4 @@
-"""A graph as its arithmetic sees it: without the conversions, which differ with every way to quantize."""
+"""A graph's data flow without its type conversions, which differ with each way to quantize a model."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ CONVERSIONS = ("QUANTIZE", "DEQUANTIZE", "DENSIFY", "FAKE_QUANT")
 
 
 class Flow:
-    """`steps` are the operators whose results can change from call to call, and `layers` those that compute."""
+    """`steps` are the operators that cannot be folded into constants, and `layers` those that are no conversions."""
 
     def __init__(self, graph: Subgraph) -> None:
         self.graph = graph
@@ -25,16 +25,16 @@ class Flow:
             self._add(operator)
 
     def source(self, tensor: int) -> int:
-        """The tensor whose values this one holds, in whatever type."""
+        """Returns the tensor that this one was converted from, or else the tensor itself."""
         return self._sources.get(tensor, tensor)
 
     def operands(self, operator: Operator) -> list[int]:
-        """What it reads, other than weights and its own state."""
+        """Returns the operator's inputs, except for constants and its own state."""
         present = (index for index in operator.inputs if index != OMITTED)
         return [index for index in present if index not in self._fixed and not self.graph.tensors[index].is_variable]
 
     def constants(self, operator: Operator) -> dict[int, Tensor]:
-        """By position, as they are stored."""
+        """Returns the operator's constant inputs by position, as they are stored before any conversion."""
         stored = {n: self.source(index) for n, index in enumerate(operator.inputs) if index in self._fixed}
         return {n: self.graph.tensors[index] for n, index in stored.items() if self.graph.tensors[index].is_constant}
 

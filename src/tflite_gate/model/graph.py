@@ -80,7 +80,7 @@ class Sparsity(Record):
 
 # Tensors and operators come by the thousand, so they have slots and a constructor of their own.
 class Tensor:
-    """`type` is the schema's name in lower case. `data` is empty unless the tensor is a constant."""
+    """A tensor, whose `type` is the schema's name in lower case. `data` is empty unless it is a constant."""
 
     __slots__ = (
         "buffer", "data", "external_buffer", "index", "is_variable", "name", "quantization", "shape",
@@ -146,7 +146,7 @@ class Tensor:
 
 
 class OperatorCode(Record):
-    """`name` is the builtin's (`CONV_2D`, or `BUILTIN_900` if unknown) or the custom operator's own."""
+    """An operator and its version. `name` is a custom one's own, or such as `CONV_2D` (`BUILTIN_900` if unknown)."""
 
     name: str
     builtin: int
@@ -155,7 +155,7 @@ class OperatorCode(Record):
 
 
 class Operator:
-    """`options` holds the builtin options under the schema's field names, with enums as numbers."""
+    """One use of an operator. `options` has the schema's field names as keys, and enums as numbers."""
 
     __slots__ = ("code", "custom_options", "index", "inputs", "intermediates", "name", "options", "outputs")
 
@@ -201,17 +201,17 @@ class Subgraph(Record):
     outputs: tuple[int, ...]
 
     def input(self, operator: Operator, position: int) -> Tensor | None:
-        """An operator's operand, or None if it has none at that position."""
+        """Returns an operator's input, or None if it has none at that position."""
         if position >= len(operator.inputs) or operator.inputs[position] == OMITTED:
             return None
         return self.tensors[operator.inputs[position]]
 
     def producers(self) -> dict[int, Operator]:
-        """The operator that writes each tensor."""
+        """Maps each tensor to the operator that writes it."""
         return {index: operator for operator in self.operators for index in operator.outputs}
 
     def first_users(self) -> dict[int, Operator]:
-        """The first operator that reads or writes each tensor."""
+        """Maps each tensor to the first operator that reads or writes it."""
         return {index: it for it in reversed(self.operators) for index in it.inputs + it.outputs}
 
 
@@ -223,7 +223,7 @@ class Signature(Record):
 
 
 class Model(Record):
-    """`outside_buffers` are those stored after the flatbuffer, as in models over 2 GB."""
+    """A parsed file. `outside_buffers` lists the buffers that are stored after the flatbuffer, as over 2 GB."""
 
     data: memoryview
     description: str
@@ -242,7 +242,7 @@ class Model(Record):
 
 
 def first_non_finite(data: memoryview, type_name: str) -> tuple[int, float] | None:
-    """The index and value of the first element that is not finite; None too for other types."""
+    """Returns the index and value of the first NaN or infinity in float32 or float16 data, or else None."""
     if type_name not in _FORMATS:
         return None
     code, suspect_bytes = _FORMATS[type_name]
@@ -258,5 +258,5 @@ def first_non_finite(data: memoryview, type_name: str) -> tuple[int, float] | No
 
 
 def describe(graph: Subgraph, part: Operator | Tensor) -> str:
-    """`operator 3 (CONV_2D)`, with the subgraph if that is not the main one."""
+    """Names a part for a message, as in `operator 3 (CONV_2D)`, with its subgraph unless that is the main one."""
     return f"{part} of subgraph {graph.index}" if graph.index else str(part)

@@ -41,9 +41,10 @@ class DamagedMetadata(Exception):
 
 
 class PortMetadata(Record):
-    """The model takes (value - mean) / std. `files` name members of the appended zip; among them `label_files`.
+    """The metadata of an input or output. The model takes (value - mean) / std.
 
-    `axis_label_files` are the label files with one line for each index of an axis, not for each value.
+    `files` name members of the appended zip, and include `label_files`. `axis_label_files` are the label files with one
+    line for each index of an axis, not for each value.
     """
 
     name: str
@@ -57,7 +58,7 @@ class PortMetadata(Record):
 
 
 class Metadata(Record):
-    """Ports are in the order of the main graph's. `files` are all that it names, the ports' included."""
+    """The ports are in the main graph's order. `files` lists every file that is named, also by a port."""
 
     inputs: list[PortMetadata]
     outputs: list[PortMetadata]
@@ -65,7 +66,7 @@ class Metadata(Record):
 
 
 def read_metadata(model: Model) -> Metadata | None:
-    """None if the model has none. Raises DamagedMetadata."""
+    """Returns None if the model has no TFLITE_METADATA. Raises DamagedMetadata."""
     data = model.metadata.get(METADATA_NAME)
     if data is None:
         return None
@@ -107,7 +108,7 @@ class _Reader(FlatBuffer):
 
 
 def attachments(model: Model) -> ZipFile | None:
-    """The appended zip, or None if there is no sound one."""
+    """Opens the appended zip, or returns None if there is none that can be read."""
     if ZIP_END not in bytes(model.data[-LONGEST_ZIP_END:]):
         return None
     from zipfile import BadZipFile, ZipFile
@@ -119,7 +120,7 @@ def attachments(model: Model) -> ZipFile | None:
 
 
 def read_attachment(archive: ZipFile, name: str) -> bytes | None:
-    """None if it is missing, damaged, or unpacks to more than any list of labels."""
+    """Returns a member's content, or None if it is missing, damaged, or larger than any list of labels."""
     import zlib
     from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile
 
@@ -135,7 +136,7 @@ def read_attachment(archive: ZipFile, name: str) -> bytes | None:
 
 
 class _ViewFile:
-    """What zipfile needs of a file, without the copy that BytesIO would make."""
+    """A read-only file over a memoryview for zipfile. BytesIO would copy the whole model."""
 
     def __init__(self, data: memoryview) -> None:
         self._data = data
@@ -161,7 +162,7 @@ class _ViewFile:
 
 
 def class_list(text: Iterable[str], classes: int | None) -> list[str]:
-    """One name a line, with or without its number before it."""
+    """Parses a list of class names: one on each line, with or without its number before it."""
     lines = list(map(_unquoted, text))
     # Some lists leave a line empty for a class that has no name.
     while lines and not lines[-1]:
@@ -178,6 +179,6 @@ def class_list(text: Iterable[str], classes: int | None) -> list[str]:
 
 
 def _unquoted(line: str) -> str:
-    """A line of one space is that token of a vocabulary."""
+    """Strips quotes and separators, unless the line is a lone space or separator, which a vocabulary may hold."""
     name = line if line in (" ", ",", ";") else trimmed(trimmed(line).rstrip(",;"))
     return trimmed(name[1:-1].replace('""', '"')) if len(name) > 1 and name[0] == name[-1] == '"' else name

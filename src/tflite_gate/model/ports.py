@@ -67,7 +67,7 @@ def _entry(graph: Subgraph, signature: Signature | None) -> Entry:
 
 
 def _detection_shape(operator: Operator, tensor: int) -> tuple[int, ...]:
-    """Stock detectors store no shapes for their boxes, classes, scores and count: the kernel sets them."""
+    """Returns the shape that the detection kernel gives an output. Stock detectors store none in the file."""
     from tflite_gate.model.flexbuffer import decode_map
 
     try:
@@ -94,7 +94,7 @@ def _ports(graph: Subgraph, indices: Sequence[int], aliases: dict[str, int]) -> 
 
 
 def pair_ports(old: Sequence[Port], new: Sequence[Port]) -> list[tuple[Port, Port]]:
-    """Match equally many ports: by name if they have the same names, else by position."""
+    """Pairs equally many ports: by name if they have the same names, and otherwise by position."""
     by_name = {port.name: port for port in new}
     if by_name.keys() == {port.name for port in old}:
         return [(port, by_name[port.name]) for port in old]
@@ -119,7 +119,7 @@ def _without(ports: Sequence[Port], taken: Sequence[Port]) -> list[Port]:
 
 
 def pair_entries(old: Sequence[Entry], new: Sequence[Entry]) -> list[tuple[Entry, Entry]]:
-    """Match the entries that both have. A lone entry is the same one whatever its key."""
+    """Pairs the entries by key. If each side has only one, those are paired whatever their keys."""
     if len(old) == len(new) == 1:
         return [(old[0], new[0])]
     by_key = {entry.key: entry for entry in new}
@@ -131,7 +131,7 @@ def fits(shape: Sequence[int], signature: Sequence[int]) -> bool:
 
 
 def setting_for(port: Port, by_name: Mapping[str, T]) -> T | None:
-    """Users may call a port by its name in the signature or by its tensor's."""
+    """Looks up a port's setting, under its name in the signature or under its tensor's name."""
     return by_name.get(port.name if port.name in by_name else port.tensor_name)
 
 
@@ -140,11 +140,11 @@ def label_output(entry: Entry, port: Port, among: Sequence[Entry]) -> str:
 
 
 def may_keep_state(model: Model) -> bool:
-    """It is meant to: it has variables, or a custom operator, which may keep anything."""
+    """Returns whether the model has variables, or a custom operator, which may keep any state."""
     has_variables = any(tensor.is_variable or tensor.type == "resource" for _, tensor in model.tensors())
     return has_variables or any(operator.code.is_custom for _, operator in model.operators())
 
 
 def is_stateful(model: Model) -> bool:
-    """Its outputs repeat only on a fresh interpreter, which also seeds the random operators anew."""
+    """Returns whether the outputs repeat only on a fresh interpreter, because of state or random operators."""
     return may_keep_state(model) or any(operator.name in RANDOM_OPERATORS for _, operator in model.operators())

@@ -1,4 +1,4 @@
-"""Bytes to Model. A Model that comes out has no offset or index that is out of range."""
+"""Parses bytes into a Model, in which every offset and index is within range."""
 
 from __future__ import annotations
 
@@ -78,7 +78,7 @@ def parse(data: bytes | memoryview) -> Model:
 
 
 def _enum_name(names: Sequence[str], value: int) -> str | None:
-    """None for NONE, and for a member that a later schema added."""
+    """Returns the member's name, or None for NONE and for a member that a later schema added."""
     return names[value] if 0 < value < len(names) else None
 
 
@@ -153,7 +153,7 @@ class _Reader(FlatBuffer):
         return graph
 
     def _charge_for_uses(self, graph: Subgraph) -> None:
-        """The rules read a tensor's scales for each operator that uses it, and pair its inputs with its outputs."""
+        """Counts the rules' later work against the limit: they read a tensor's scales once for each use of it."""
         scales = {
             tensor.index: len(tensor.quantization.scales)
             for tensor in graph.tensors
@@ -279,7 +279,7 @@ def validate(model: Model) -> None:
 
 
 def _refuse_cycles(model: Model) -> None:
-    """The runtimes follow calls while they allocate, so a cycle overflows their stack even if it is never taken."""
+    """Refuses subgraphs that call themselves, which overflow a runtime's stack even if the call is never taken."""
     callees = [
         {index for operator in graph.operators if operator.name in CONTROL_FLOW for index in operator.subgraphs}
         for graph in model.subgraphs

@@ -33,7 +33,7 @@ def _commands(level: str, found: list[Annotation]) -> Iterator[str]:
 
 
 def _interleave_files(found: list[Annotation]) -> list[Annotation]:
-    """So that one model's many findings do not hide another's only one."""
+    """Takes a finding from each file in turn, so that one model's many do not hide another's only one."""
     turns: dict[str, int] = {}
 
     def turn(it: Annotation) -> int:

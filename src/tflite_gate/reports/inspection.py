@@ -1,4 +1,4 @@
-"""`inspect` in words."""
+"""Formats an Inspection for the terminal."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The report for programs."""
+"""The report as JSON."""
 
 from __future__ import annotations
 
@@ -19,5 +19,5 @@ def render(report: Report, colour: bool) -> str:
 
 
 def dumps(document: object) -> str:
-    """Safe to print in a job's log, where `##[` starts a workflow command."""
+    """Returns JSON that is safe to print in a job's log, where `##[` starts a workflow command."""
     return json.dumps(document, indent=2).replace("##[", "##\\u005b") + "\n"

@@ -55,7 +55,7 @@ def _tests(model: ModelReport) -> Iterator[_Test]:
 
 def _placed_tests(model: ModelReport) -> dict[str, list[_Test]]:
     def found(tier: str, **place: str | None) -> list[Finding]:
-        """A finding that names no place holds for all."""
+        """Returns the tier's findings at a place. One that names no place holds for all."""
         in_tier = (finding for finding in model.findings if finding.tier == tier)
         return [it for it in in_tier if all(getattr(it, key) in (name, None) for key, name in place.items())]
 

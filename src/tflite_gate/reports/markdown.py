@@ -47,7 +47,7 @@ def render(report: Report, colour: bool) -> str:
 
 
 def within(report: Report, most_bytes: int) -> str:
-    """What does not fit is counted, never cut in the middle. The details go first, and failures last."""
+    """Renders the report in at most this many bytes. It drops details first and failures last, and counts them."""
     models = sorted(report.models, key=by_urgency)
     room = most_bytes - _ROOM_FOR_THE_END
     heads = ("\n\n".join(_head(report, models, most)) for most in _LIST_LENGTHS)
@@ -132,7 +132,7 @@ def _golden(model: ModelReport, run: RunReport) -> str:
 
 
 def _reasons(model: ModelReport, strict: bool) -> Iterator[str]:
-    """The first finding of each rule. The others, and the fixes, are in the details."""
+    """Yields the first blocking finding of each rule. The others, and the fixes, are in the details."""
     if model.error:
         yield f"{code(model.name)} could not run: {prose(model.error)}"
     firsts: dict[str, str] = {}
@@ -191,7 +191,7 @@ def text(words: str) -> str:
 
 
 def prose(words: str) -> str:
-    """Our own advice, whose commands stand between backticks."""
+    """Escapes our own advice, and keeps the commands between its backticks as code."""
     parts = _line(words).split("`")
     if len(parts) % 2 == 0 or not all(parts[1:-1]):
         return text(words)
@@ -218,7 +218,7 @@ def in_html(words: str) -> str:
 
 
 def table(rows: Sequence[Sequence[str]], left: int) -> str:
-    """Of escaped cells, headings first. The columns after the first `left` are flush right."""
+    """Lays out escaped cells, headings first. The columns after the first `left` are aligned right."""
     rule = ["---" if n < left else "--:" for n in range(len(rows[0]))]
     lines = (" | ".join(cell.replace("|", "\\|") for cell in row) for row in (rows[0], rule, *rows[1:]))
     return "\n".join(f"| {line} |" for line in lines)

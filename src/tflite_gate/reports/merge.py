@@ -1,4 +1,4 @@
-"""The reports of a pipeline's jobs, as one."""
+"""Merges the reports of a pipeline's jobs into one."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _MOST_NAMED = 5
 
 
 def merge_files(paths: Sequence[str], strict: bool = False) -> Report:
-    """A file or a shard that is amiss becomes the report's `error`, beside the results of the others."""
+    """Merges the reports that can be read. A bad file or a missing shard becomes the result's `error`."""
     reports: list[tuple[str, Report]] = []
     problems: list[str] = []
     for path in paths:
@@ -40,7 +40,7 @@ def merge_files(paths: Sequence[str], strict: bool = False) -> Report:
 
 
 def _shard_problems(reports: list[tuple[str, Report]]) -> Iterator[str]:
-    """The shards of one job are the reports of the same tiers."""
+    """Finds missing, doubled and mismatched shards. Reports with the same tiers count as shards of one job."""
     jobs: dict[str, list[tuple[str, Shard]]] = {}
     for path, report in reports:
         # A shard that could not start may know its number, but not its tiers. Its own error is enough.
@@ -92,7 +92,7 @@ def _ranked(findings: list[Finding], warnings_fail: bool) -> list[Finding]:
 
 
 def _join_models(first: ModelReport, later: ModelReport) -> ModelReport:
-    """Lists are joined. Of what a model has once, such as its score, the later tier's holds."""
+    """Joins two reports of a model. Lists are concatenated, and of single values the later tier's wins."""
     joined = first.replace(
         **{
             name: _joined(getattr(first, name), value) if isinstance(value, list) else value

@@ -1,4 +1,4 @@
-"""Findings by file and line, as a forge shows them: from the repository's root, wherever the command ran."""
+"""Places findings by file and line for a forge, with paths from the repository's root."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ class Annotation(Record):
 
 
 def with_repository_paths(report: Report) -> Report:
-    """A copy that names each file from the repository's root. Those that are named so already stay."""
+    """Returns a copy of the report that names each file from the repository's root."""
     root = _repository_root()
 
     def place(finding: Finding) -> Finding:
@@ -53,7 +53,10 @@ def with_repository_paths(report: Report) -> Report:
 
 
 def annotate(report: Report) -> list[Annotation]:
-    """Of an anchored report, gravest first. What belongs to no file is put at the config."""
+    """Returns the annotations, most severe first, of a report that has been through `with_repository_paths`.
+
+    A finding that belongs to no file is put at the config.
+    """
     config = find_config(os.curdir)
     project_file = _from(_repository_root(), config) if config else CONFIG_NAMES[0]
     # The project's notes are about the run, such as which models it left out, and mark no line.
@@ -84,7 +87,7 @@ def _annotations(owner: Report | ModelReport, project_file: str, strict: bool) -
 
 
 def _repository_root() -> str:
-    """A checkout that was made without Git has only the CI's word for its root."""
+    """Finds the root by Git, or by the CI's variables in a checkout that was made without Git."""
     root = find_root(os.curdir)
     if os.path.exists(os.path.join(root, ".git")):
         return root
@@ -93,7 +96,7 @@ def _repository_root() -> str:
 
 
 def _from(root: str, path: str) -> str:
-    """A file outside the repository keeps its absolute path."""
+    """Returns the path relative to the root, or absolute if the file is outside the repository."""
     return (_inside(root, path) or os.path.abspath(path)).replace(os.sep, "/")
 
 

@@ -57,5 +57,5 @@ def _result(it: Annotation, rule_index: int) -> dict[str, Any]:
 
 
 def _message(text: str) -> dict[str, str]:
-    """Even SARIF's plain text has links, `[text](target)`."""
+    """Makes a message in which `[text](target)` is no link, as it would be even in SARIF's plain text."""
     return {"text": printable(text).replace("](", "] (")}

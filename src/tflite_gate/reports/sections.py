@@ -65,7 +65,7 @@ def metric_cells(metric: MetricReport) -> list[str]:
 
 
 def predictions_to_list(accuracy: AccuracyReport) -> tuple[str, list[Prediction], int]:
-    """A few samples are shown in full, and of many only those that need a look."""
+    """Returns a heading, the predictions to show and their total: all of a few samples, or the worst of many."""
     if accuracy.samples <= _MOST_PREDICTIONS or accuracy.judged_by is None:
         has_words = any(prediction.predicted is not None for prediction in accuracy.predictions)
         heading = "predicted" if has_words else f"{accuracy.judged_by} of each"
@@ -275,14 +275,14 @@ def describe_divergence(model: ModelReport) -> list[str]:
 
 
 class Cell(Record):
-    """`remark` is the change from the base, or what kind of figure this is."""
+    """A figure in the overview table. `remark` is its change from the base, or what kind of figure it is."""
 
     value: str = ""
     remark: str = ""
 
 
 def overview(models: Sequence[ModelReport]) -> tuple[list[str], list[list[Cell]]]:
-    """Headings and rows, without the columns that no model has a figure for."""
+    """Returns the headings and a row of figures for each model, without the columns that would be empty."""
     columns = {heading: [cell(model) for model in models] for heading, cell in _COLUMNS.items()}
     filled = {heading: cells for heading, cells in columns.items() if any(cell.value for cell in cells)}
     return list(filled), [[cells[n] for cells in filled.values()] for n in range(len(models))]
@@ -322,7 +322,7 @@ def _accuracy_cell(model: ModelReport) -> Cell:
 
 
 def _latency_cell(model: ModelReport) -> Cell:
-    """The slowest device's."""
+    """Shows the slowest device's latency."""
     device = max(model.devices, key=lambda it: it.latency_ms.p95 or 0, default=None)
     if device is None or device.latency_ms.p95 is None:
         return Cell()

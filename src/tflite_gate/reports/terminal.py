@@ -1,4 +1,4 @@
-"""Text that is safe and pleasant on a terminal."""
+"""Escapes, colours and aligns text for a terminal."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ def wants_colour(stream: TextIO) -> bool:
 
 
 def printable(text: str) -> str:
-    """Names come from the model, and must not move the cursor, start a line or be a workflow command of GitHub's."""
+    """Escapes text from a model, so that it cannot move the cursor, start a line or be a GitHub workflow command."""
     text = text.replace("##[", "##\\x5b")
     if text.lstrip().startswith("::"):
         text = text.replace(":", "\\x3a", 1)
@@ -33,7 +33,7 @@ def styled(text: str, style: str, colour: bool) -> str:
 
 
 def table(rows: Sequence[Sequence[str]], right: Sequence[int] = ()) -> list[str]:
-    """Aligned columns; those numbered in `right` are flush right."""
+    """Returns the rows as lines with aligned columns. The columns numbered in `right` are aligned right."""
     cells = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return [

@@ -48,7 +48,7 @@ def render(report: Report, colour: bool) -> str:
 
 
 def _common_remarks(models: list[ModelReport]) -> dict[tuple[str, ...], list[str]]:
-    """The notes and skipped checks that many models share, which are said once, with those models' names."""
+    """Returns the notes and skips that many models share, with those models' names, so that each is printed once."""
     names: dict[tuple[str, ...], list[str]] = {}
     for model in models:
         notes = (finding for finding in model.findings if finding.severity == "note")
@@ -91,7 +91,7 @@ def _model(model: ModelReport, common: Container[tuple[str, ...]], colour: bool)
 
 
 def describe_measurements(model: ModelReport, colour: bool = False) -> Iterator[str]:
-    """Printable lines, some of them aligned in columns."""
+    """Yields a model's figures as printable lines, some of them aligned in columns."""
     for target in model.targets:
         if target.memory.tensor_sum_bytes is not None:
             yield printable(f"{target.name}: {describe_memory(target.memory)}")
@@ -118,7 +118,7 @@ def describe_measurements(model: ModelReport, colour: bool = False) -> Iterator[
 
 
 def _findings(findings: list[Finding], indent: str, colour: bool) -> Iterator[str]:
-    """Grouped by rule. A fix that repeats is said once."""
+    """Yields the findings' lines, grouped by rule. A fix that repeats is printed once."""
     groups: dict[tuple[str, str], list[tuple[Finding, list[str]]]] = {}
     for finding, places in group_findings(findings):
         groups.setdefault((finding.severity, finding.rule), []).append((finding, places))
@@ -138,13 +138,13 @@ def by_severity(finding: Finding) -> int:
 
 
 def by_urgency(model: ModelReport) -> tuple[bool, bool, int]:
-    """What a reviewer should see first: failures, then what the change touched, then warnings."""
+    """Returns a sort key that puts failed models first, then changed ones, then those with warnings."""
     is_touched = model.change is not None and model.change.state != "unchanged"
     return model.status == "pass", not is_touched, min(map(by_severity, model.findings), default=len(_SEVERITIES))
 
 
 def group_findings(findings: Iterable[Finding]) -> list[tuple[Finding, list[str]]]:
-    """Gravest first. What several targets, environments or devices share is said once, with their names."""
+    """Merges findings that differ only in target, environment or device. Returns each with those, most severe first."""
     groups: dict[tuple[str, ...], tuple[Finding, list[str]]] = {}
     for finding in sorted(findings, key=by_severity):
         _, places = groups.setdefault((finding.severity, finding.rule, finding.message, finding.fix), (finding, []))
@@ -163,14 +163,14 @@ def with_places(message: str, places: list[str]) -> str:
 
 
 def tally(report: Report) -> str:
-    """`3 models, 2 passed, 1 failed`."""
+    """Counts the models, as in `3 models, 2 passed, 1 failed`."""
     statuses = [model.status for model in report.models]
     parts = (f"{statuses.count(status):,} {word}" for status, word in OUTCOMES.items() if status in statuses)
     return ", ".join((count(len(statuses), "model"), *parts))
 
 
 def tally_findings(findings: Iterable[Finding]) -> str:
-    """`1 error, 2 notes`."""
+    """Counts the findings, as in `1 error, 2 notes`."""
     severities = [finding.severity for finding, _ in group_findings(findings)]
     return ", ".join(count(severities.count(it), it) for it in _SEVERITIES if it in severities)
 
@@ -215,7 +215,7 @@ def _run_memory(run: RunReport) -> str:
 
 
 def describe_memory(memory: Memory) -> str:
-    """`flash 52.7 KiB of 1 MiB (5%), arena 22.2 KiB of 192 KiB (12%), peak at operator 1, all tensors 94.7 KiB`."""
+    """Words the figures, as in `flash 52.7 KiB of 1 MiB (5%), arena 22.2 KiB of 192 KiB (12%), peak at operator 1`."""
     holds_weights = memory.ram_bytes != memory.arena_bytes
     parts = (
         _figure(memory, "flash", "flash_bytes", memory.flash_limit_bytes),

@@ -1,1 +1,1 @@
-"""Writing models: the one editor, the copies that expose tensors, and firmware sources."""
+"""Writes models, the copies of them that expose inner tensors, and firmware sources."""

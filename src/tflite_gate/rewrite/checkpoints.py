@@ -1,4 +1,4 @@
-"""Which tensors are checkpoints, and the copies of a model that show them. Operators and tensors keep their indices."""
+"""Finds a model's checkpoints, and makes the copies that expose them. Operators and tensors keep their indices."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ MARK = "CHECKPOINT"
 
 
 class Watched(NamedTuple):
-    """A checkpoint in the main graph. Its `name` is what the golden knows it by."""
+    """A checkpoint in the main graph. `name` identifies it in the golden."""
 
     name: str
     tensor: Tensor
@@ -27,12 +27,12 @@ class Watched(NamedTuple):
 
 
 def is_marker(operator: Operator) -> bool:
-    """A custom operator that passes one tensor on, just to mark it."""
+    """Returns whether this is a CHECKPOINT operator, which passes one tensor on just to mark it."""
     return operator.code.is_custom and operator.name == MARK and len(operator.inputs) == len(operator.outputs) == 1
 
 
 def find_checkpoints(model: Model, settings: Settings) -> list[Watched]:
-    """Those of the config and those that the model marks, in the order in which they are computed."""
+    """Returns the config's checkpoints and those that the model marks, in the order in which they are computed."""
     graph = model.subgraphs[0]
     producers = {index: operator for index, operator in graph.producers().items() if index >= 0}
     chosen = {
@@ -49,12 +49,12 @@ def find_checkpoints(model: Model, settings: Settings) -> list[Watched]:
 
 
 def _is_computed(graph: Subgraph, operator: Operator) -> bool:
-    """Unpacked weights carry their layer's name too."""
+    """Tells activations from dequantized weights, which carry their layer's name too."""
     return any(index >= 0 and not graph.tensors[index].is_constant for index in operator.inputs)
 
 
 def _tensor_called(name: str, graph: Subgraph, computed: list[int]) -> int:
-    """By its whole name, its index, or a part of its name: the converter joins the names of the layers it fuses."""
+    """Finds a tensor by its name, its index, or a part of its name, since the converter joins fused layers' names."""
     names = {index: graph.tensors[index].name for index in computed}
     for matches in (
         [index for index in computed if names[index] == name],
@@ -71,7 +71,7 @@ def _tensor_called(name: str, graph: Subgraph, computed: list[int]) -> int:
 
 
 def without_markers(model: Model) -> Model:
-    """No runtime has a CHECKPOINT operator, so each becomes a RESHAPE that changes nothing."""
+    """Replaces each CHECKPOINT operator, which no runtime has, with a RESHAPE that changes nothing."""
     from ai_edge_litert import schema_py_generated as schema
 
     editable = unpack(model)
@@ -88,5 +88,5 @@ def without_markers(model: Model) -> Model:
 
 
 def with_checkpoints_as_outputs(model: Model, watched: Sequence[Watched]) -> Model:
-    """The main graph alone, with the checkpoints, under their own names, in place of its outputs."""
+    """Returns the model with the checkpoints, under their own names, as the only outputs of its main graph."""
     return with_only_outputs(model, {it.tensor.index: it.name for it in watched})

@@ -1,4 +1,4 @@
-"""Models as firmware source: an aligned const array, and the smallest resolver with the arena's size."""
+"""Exports models as firmware source: an aligned const array, and the smallest resolver with the arena's size."""
 
 from __future__ import annotations
 
@@ -52,7 +52,7 @@ class UnfitModel(Exception):
 
 
 class Export(Record):
-    """`name` is that of its array. `targets` all run TFLite Micro."""
+    """A model to export. `name` is its array's name, and `targets` are those that run TFLite Micro."""
 
     name: str
     path: str
@@ -81,7 +81,7 @@ def checked_name(name: str) -> str:
 
 
 def identifier(text: str) -> str:
-    """As `xxd -i` makes one of a file's name, except that it starts with a letter."""
+    """Turns a file name into a C identifier as `xxd -i` does, except that the result starts with a letter."""
     name = re.sub(r"[^A-Za-z0-9]", "_", text)
     return name if name[:1].isalpha() and not _KEYWORD.fullmatch(name) else f"model_{name.lstrip('_')}"
 
@@ -114,7 +114,7 @@ def write_all(texts: Mapping[str, str], force: bool) -> list[str]:
 
 
 def _needs_writing(path: str, content: bytes, force: bool) -> bool:
-    """A file that would not change keeps its time stamp, so that nothing is rebuilt."""
+    """Returns False for a file that would not change, so that nothing is rebuilt. Refuses a hand-written file."""
     if not os.path.exists(path):
         return True
     if not os.path.isfile(path):
@@ -131,7 +131,7 @@ def array_header(exports: Sequence[Export]) -> str:
 
 
 def array_source(exports: Sequence[Export], header_name: str | None) -> str:
-    """Without a header it has the declarations itself, since C++ would else keep a const array to this file."""
+    """Defines the arrays. With no header it also declares them, since C++ gives a const array internal linkage."""
     start = f'#include "{header_name}"\n' if header_name else _declarations(exports)
     return "\n".join([BANNER, start, _ALIGNED, *(_definition(export, "") for export in exports)])
 
@@ -159,7 +159,7 @@ def _definition(export: Export, storage: str) -> str:
 
 
 def resolver_header(exports: Sequence[Export]) -> str:
-    """Several models share the resolver. Each has its own arena size."""
+    """Returns a header with one resolver for all the models, and an arena size for each."""
     keys = sorted({key for export in exports for key in _operators(export)})
     name = _camel(exports[0].name) if len(exports) == 1 else "Shared"
     calls = "".join(f"  TF_LITE_ENSURE_STATUS(resolver.{call_for(key)});\n" for key in keys) or "  (void)resolver;\n"
@@ -189,7 +189,7 @@ def _operators(export: Export) -> set[Key]:
 
 
 def _arena(export: Export) -> str:
-    """The largest over the model's targets."""
+    """Declares the arena's size, which is the largest over the model's targets."""
     sizes = [plan_memory(export.model, target).arena_bytes for target in export.targets]
     if None in sizes:
         return f"// The arena of {export.name} cannot be planned: measure it with arena_used_bytes().\n"

@@ -95,8 +95,9 @@ def pack(editable: Any) -> Model:
         file += bytes(-len(file) % _ALIGNMENT)
         _shift(file, offsets, 0, len(file) - _ALIGNMENT)
         file += tail
-    if (archive := attachments(editable.source)) and archive.infolist():
-        _append(file, editable.source, max(0, min(member.header_offset for member in archive.infolist())))
+    if archive := attachments(editable.source):
+        start = min((member.header_offset for member in archive.infolist()), default=_zip_end(editable.source.data))
+        _append(file, editable.source, max(start, 0))
     return parse(bytes(file))
 
 
@@ -275,8 +276,7 @@ def _zip_offsets(model: Model) -> Iterator[tuple[int, str]]:
     data = model.data
     if attachments(model) is None:
         return
-    tail = max(len(data) - LONGEST_ZIP_END, 0)
-    directory_end = end = tail + bytes(data[tail:]).rindex(ZIP_END)
+    directory_end = end = _zip_end(data)
     size, start = unpack_from("<II", data, end + 12)
     offsets = [] if start == _IS_IN_ZIP64 else [(end + 16, "<I")]
     if _has(data, locator := end - _LOCATOR_SIZE, _LOCATOR) and _has(data, locator - _END_64_SIZE, _END_64):
@@ -289,6 +289,11 @@ def _zip_offsets(model: Model) -> Iterator[tuple[int, str]]:
     while start < directory_end and _has(data, start, _ENTRY):
         yield _entry_offset(data, start)
         start += _ENTRY_SIZE + sum(unpack_from("<HHH", data, start + 28))
+
+
+def _zip_end(data: memoryview) -> int:
+    tail = max(len(data) - LONGEST_ZIP_END, 0)
+    return tail + bytes(data[tail:]).rindex(ZIP_END)
 
 
 def _entry_offset(data: memoryview, entry: int) -> tuple[int, str]:

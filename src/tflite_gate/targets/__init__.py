@@ -16,7 +16,7 @@ DEFAULT_TARGET = LITERT_TARGET.name
 
 
 def find_target(name: str, custom: Mapping[str, Target]) -> Target:
-    """A built-in target or one from the config. `NAME@VERSION` pins a LiteRT target to a release."""
+    """Returns a built-in target or one from the config. `NAME@VERSION` pins a LiteRT target to a release."""
     if "," in name and name not in custom:
         raise GateError(f"'{name}' is several targets: repeat --target, or in the config write [{name}]")
     base, at, version = name.partition("@")
@@ -32,7 +32,7 @@ def find_target(name: str, custom: Mapping[str, Target]) -> Target:
 
 
 def all_targets(custom: Mapping[str, Target]) -> dict[str, Target]:
-    """Every name that a target has. One from the config hides a built-in one."""
+    """Returns the targets under all their names. One from the config hides a built-in one."""
     from tflite_gate.targets.boards import BOARDS, SHORT_NAMES
 
     known = {target.name: target for target in (*TARGETS, *BOARDS)}

@@ -135,7 +135,7 @@ def explain_custom(code: OperatorCode, target: Target) -> tuple[str, str]:
 
 
 def needed_release(code: OperatorCode, target: Target) -> Release | None:
-    """The first release with this operator version, of the target's own product where that has one."""
+    """Returns the first release with this operator version, preferring the target's own product."""
     return first_release([code], release_of(target).product) or first_release([code], "LiteRT")
 
 
@@ -149,7 +149,7 @@ def _lowered(sentence: str) -> str:
 
 
 def explain_version(code: OperatorCode, target: Target, places: Places) -> tuple[str, str]:
-    """The problem and the fix."""
+    """Returns the problem and the fix for an operator version that the target lacks."""
     release, operator = release_of(target), f"{code.name} v{code.version}"
     if needed := needed_release(code, target):
         fix = remedy(code, places) if places else "Remove the unused code, which the runtime looks up all the same"
@@ -164,7 +164,7 @@ def explain_version(code: OperatorCode, target: Target, places: Places) -> tuple
 
 
 def remedy(code: OperatorCode, places: Places) -> str:
-    """How to do without this version. Operators share a code, with the highest version that any of them needs."""
+    """Says how to avoid this version. Operators share a code, with the highest version that any of them needs."""
     if cause := _CAUSES.get((code.name, code.version)):
         return cause
     if (code.name, code.version) in _RAISED_BY_RANK:

@@ -1,9 +1,8 @@
-"""Which operators the GPU delegate takes. It asks more than the analyzer does: versions, types, ranks, neighbours.
+"""Which operators the GPU delegate takes, with quantized models enabled, as they are by default.
 
-The facts are from delegates/gpu/common/model_builder.cc, with quantized models enabled, as they are by default.
-
-The facts are from tools/versioning/gpu_compatibility.cc. Left out is what the CPU kernels refuse as well, such as a
-stride of zero. Each check returns what it objects to, or None.
+The limits on operands are from tools/versioning/gpu_compatibility.cc, which the analyzer uses. Those on versions,
+types, ranks and neighbours are from delegates/gpu/common/model_builder.cc. What the CPU kernels refuse as well, such as
+a stride of zero, is left out. Each constraint returns its objection, or None.
 """
 
 from __future__ import annotations
@@ -71,7 +70,7 @@ class Placement:
         return [reader for index in operator.outputs if index >= 0 for reader in self._readers.get(index, ())]
 
     def partitions(self) -> list[list[Operator]]:
-        """The runs of accepted operators. The runtime takes all that are ready for the GPU, then the CPU, in turns."""
+        """Splits the accepted operators as the runtime does: the GPU and the CPU take turns at all that is ready."""
         turns: dict[int, int] = {}
         partitions: dict[int, list[Operator]] = {}
         first = self.graph.operators[:1]
@@ -132,7 +131,7 @@ def _tensor_objection(name: str, node: GpuNode) -> str | None:
 
 
 def _broadcast_objection(first: tuple[int, ...], second: tuple[int, ...]) -> str | None:
-    """Between two ranks above 1 it knows three cases, though the analyzer allows any."""
+    """Refuses a broadcast between two ranks above 1, but for three cases. The analyzer allows them all."""
     short, long = sorted((first, second), key=len)
     if len(short) <= 1 or len(short) == len(long):
         return None

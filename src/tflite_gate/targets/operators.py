@@ -49,7 +49,7 @@ def runtime_label(target: Target) -> str:
 
 
 def has_operator(target: Target, code: OperatorCode) -> bool:
-    """Whether the target has a kernel for the operator, in whatever version."""
+    """Returns whether the target has a kernel for the operator, in any version."""
     if code.is_custom:
         is_delegated = target.has_flex if is_flex(code) else code.name in _delegated(target)
         return is_delegated or code.name in target.custom_operators or runtime_has(target, code)
@@ -59,14 +59,14 @@ def has_operator(target: Target, code: OperatorCode) -> bool:
 
 
 def _delegated(target: Target) -> Collection[str]:
-    """The custom operators that the target's accelerator brings."""
+    """Returns the custom operators that the target's accelerator provides."""
     if target.accelerator == "gpu":
         return GPU_CUSTOM_OPERATORS
     return [name for name, accelerator in COMPILED_FOR.items() if accelerator == target.accelerator]
 
 
 def runtime_has(target: Target, code: OperatorCode) -> bool:
-    """Whether the target's runtime ships the operator, whatever the config adds or takes away."""
+    """Returns whether the target's runtime ships the operator, whatever the config adds or removes."""
     if target.runtime is MICRO:
         return code.name in (MICRO_CUSTOMS if code.is_custom else MICRO_BUILTINS)
     return bool(registered_versions(release_of(target), code))
@@ -100,7 +100,7 @@ def registered_versions(release: Release, code: OperatorCode) -> range:
 
 
 def first_release(codes: Iterable[OperatorCode], product: str) -> Release | None:
-    """The release of `TFLite` or `LiteRT` from which on every one registers all these operator versions."""
+    """Returns the release of `TFLite` or `LiteRT` since which all these operator versions have been registered."""
     from tflite_gate.targets.registrations import RELEASES
 
     wanted, first = list(codes), None
@@ -113,7 +113,7 @@ def first_release(codes: Iterable[OperatorCode], product: str) -> Release | None
 
 
 def minimum_release(model: Model) -> Release | None:
-    """The oldest release that registers the model's operator versions, or None if none does.
+    """Returns the oldest release that registers the model's operator versions, or None if none does.
 
     That is a TFLite release where one will do. Custom operators that the app must bring do not count.
     """
@@ -125,7 +125,7 @@ def minimum_release(model: Model) -> Release | None:
 
 
 def lacks_version(target: Target, code: OperatorCode) -> bool:
-    """Whether the target has the operator, but only in other versions. TFLite Micro ignores versions."""
+    """Returns whether the target has the operator, but only in other versions. TFLite Micro ignores versions."""
     if not target.runtime.has_releases or (code.is_custom and code.name in target.custom_operators):
         return False
     versions = registered_versions(release_of(target), code)

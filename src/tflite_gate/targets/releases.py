@@ -49,25 +49,25 @@ class Release(Record):
         return self.name in _STAND_INS
 
     def __str__(self) -> str:
-        """The bare number where only TFLite has it."""
+        """Gives the bare number if only TFLite has it, and otherwise the product too."""
         return self.series if self.product == "TFLite" and not _find_litert(self.series) else self.label
 
 
 def current_release() -> Release:
-    """What the unpinned `litert` target runs."""
+    """Returns the release that the unpinned `litert` target runs."""
     number = next(reversed(_LITERT))
     return _litert(number, number)
 
 
 def all_releases() -> list[Release]:
-    """Oldest first."""
+    """Returns the releases of both products, oldest first."""
     releases = [_tflite(f"tflite@{number}", number) for number in _TFLITE]
     releases += (_litert(number, number) for number in _LITERT)
     return sorted(releases, key=lambda release: release.order)
 
 
 def parse_release(text: str) -> Release:
-    """`2.14`, `1.4.0`, or with a product, `tflite@2.1`. Where both products have the number, it is LiteRT's.
+    """Parses `2.14`, `1.4.0` or `tflite@2.1`. A number that both products have is LiteRT's.
 
     Raises ValueError if there is no such release.
     """
@@ -87,7 +87,7 @@ def parse_release(text: str) -> Release:
 
 
 def _find_litert(number: str) -> str | None:
-    """Without a patch number, the first of the series, whose models load on all the others."""
+    """Finds a LiteRT release. With no patch number it is the series' first, whose models load on all the others."""
     return next((known for known in _LITERT if f"{known}.".startswith(f"{number}.")), None)
 
 

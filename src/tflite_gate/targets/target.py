@@ -1,4 +1,4 @@
-"""Where a model is meant to run, and the targets that need no config, apart from the boards."""
+"""The Target record, and the built-in targets that are not boards."""
 
 from __future__ import annotations
 
@@ -15,11 +15,10 @@ BUFFER_ALIGNMENT = 16  # in TFLite Micro's arena
 
 
 class Target(Record):
-    """Sizes are bytes, and None means no limit.
+    """Where a model is meant to run. Sizes are bytes, and None means no limit.
 
-    `operators` replaces the runtime's own list of builtins, and `extra_operators` adds to it.
-    The reserves are what the rest of the firmware or app takes. `source` says where the figures are from,
-    and `memory_note` what they leave out.
+    `operators` replaces the runtime's own list of builtins, and `extra_operators` adds to it. The reserves are what the
+    rest of the firmware or app takes. `source` says where the figures are from, and `memory_note` what they leave out.
     """
 
     name: str

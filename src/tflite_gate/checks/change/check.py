@@ -1,4 +1,4 @@
-"""A model beside its old version: its figures, its differences and its growth budgets."""
+"""Compares a model with its old version: their figures, their differences, and the growth budgets."""
 
 from __future__ import annotations
 
@@ -54,7 +54,7 @@ def compare_with_base(job: Job, version: OldVersion, has_budgets: bool) -> Itera
 
 
 def diff(job: Job) -> Iterator[Result]:
-    """Compares for the `diff` command, which is asked for the old version and so must be able to read it."""
+    """Compares for the `diff` command, for which an old version that cannot be read is an error."""
     assert job.old
     try:
         old = _old_model(job, job.old)
@@ -84,7 +84,7 @@ def _cannot_compare(job: Job, version: OldVersion, reason: CannotCompare, has_bu
 
 
 def compare_models(old: Model | None, job: Job) -> ModelChange:
-    """Both versions are measured on the job's first target."""
+    """Lists the differences, and measures both versions on the job's first target."""
     new, target = job.model, job.targets[0]
     figures = measure(new, target)
     if old is None:

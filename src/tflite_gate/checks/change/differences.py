@@ -64,7 +64,7 @@ def _aspects(port: Port, among: list[Port]) -> dict[str, object]:
 
 
 def operator_differences(old: Model, new: Model) -> Iterator[str]:
-    """What a resolver or a runtime must have: which operators, in which versions."""
+    """Describes the changes in which operators and versions a runtime must have."""
     before, after = _versions(old), _versions(new)
     for name in sorted(before.keys() | after.keys()):
         if name not in before:
@@ -110,7 +110,7 @@ def _changes(old: Layer, new: Layer) -> Iterator[str]:
 
 
 def _reads_other_layers(old: Layer, new: Layer) -> bool:
-    """A neighbour that came or went is news already."""
+    """Returns whether the layer's inputs were rewired. Added and removed neighbours are reported elsewhere."""
     if not all(layer.match for layer in (*old.before, *new.before)):
         return False
     expected = [layer.match for layer in old.before]
@@ -131,7 +131,7 @@ def _shapes(layer: Layer) -> str:
 
 
 def weight_differences(pairs: Pairs) -> Iterator[str]:
-    """The layers that moved most come first."""
+    """Describes the changed constants, starting with the layers that changed most."""
     changed, rounded, same = [], [], 0
     for old, new in pairs:
         positions = sorted(old.constants.keys() | new.constants.keys())
@@ -151,7 +151,7 @@ def weight_differences(pairs: Pairs) -> Iterator[str]:
 
 
 def other_constants(old: Model, ours: Sequence[Layer], new: Model, theirs: Sequence[Layer]) -> Iterator[str]:
-    """Those that no layer reads directly: scales of blocks, and what operators first transpose or cast."""
+    """Reports on the constants that no layer reads directly, such as block scales and transposed weights."""
     was, now = _unread(old, ours), _unread(new, theirs)
     if number := max((was - now).total(), (now - was).total()):
         yield f"{count(number, 'constant')} that no layer reads directly changed"
@@ -181,7 +181,7 @@ def quantization_differences(pairs: Pairs) -> Iterator[str]:
 
 
 def _describe_change(role: str, old: Tensor | None, new: Tensor | None) -> tuple[float, str] | None:
-    """How far a constant moved, and the words for it, which are empty if rounding explains it."""
+    """Returns the size of a constant's change and its description, which is empty if rounding explains it."""
     if old is None or new is None:
         # Some converters write a bias of zeros where others leave it out.
         is_zero = role == "bias" and not any(any(it.data) for it in (old, new) if it)

@@ -1,4 +1,4 @@
-"""Models that are stored as C arrays: their place in RAM, and whether they equal the file that they were made from."""
+"""Checks a model in a C array: whether it takes RAM, and whether it equals the file that it was made from."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 def check(subject: Subject) -> Iterator[Result]:
-    """An array that is not const is fatal where the RAM cannot hold its copy."""
+    """Reports an array that is not const as an error if the target's RAM cannot hold its copy."""
     stored, target = subject.job.stored, subject.target
     for finding in stored.findings:
         if finding.rule != C_ARRAY_CONST.id or target.ram is None:
@@ -72,7 +72,7 @@ def _models_beside(path: str) -> list[str]:
 
 
 def _named_alike(models: list[str], array: CArray, c_path: str) -> list[str]:
-    """The best matches. The array's name counts for more than the file's, and a full match for more than a stem's."""
+    """Returns the models whose names match best: the array's name before the file's, and whole names before stems."""
     name, file_name = words(array.name), _file_words(c_path)
     tests = (
         lambda model: name in (model, [*model, "tflite"]),
@@ -89,7 +89,7 @@ def _named_alike(models: list[str], array: CArray, c_path: str) -> list[str]:
 
 
 def _may_be_source(path: str, array: CArray) -> bool:
-    """False if the file is that of another array in the same source."""
+    """Returns False if the file belongs to another array in the same source."""
     name = stem(_file_words(path))
     if _holds(array.data, path):
         return True
@@ -111,7 +111,7 @@ def _unusable(path: str) -> str | None:
 
 
 def _holds(data: bytes, path: str) -> bool:
-    """Some generators pad the array with zeros."""
+    """Returns whether the array holds the file's bytes. Some generators pad the array with zeros."""
     if _unusable(path):
         return False
     model = map_file(path)

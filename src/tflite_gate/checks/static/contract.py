@@ -100,7 +100,10 @@ def against_config(model: Model, contract: Contract) -> list[Mismatch]:
 
 
 def against_goldens(model: Model, folders: Sequence[str]) -> list[Mismatch] | None:
-    """None if no golden can be read. The closest counts, since an update may not have reached every environment."""
+    """Returns the mismatches with the closest golden, or None if no golden can be read.
+
+    The closest one counts because an update may not have reached every environment.
+    """
     from tflite_gate.goldens.manifest import DamagedGolden, read_manifest
 
     verdicts = []

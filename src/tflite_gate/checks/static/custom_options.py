@@ -97,11 +97,11 @@ def _range_problems(
 
 
 class UnreadableOptions(Exception):
-    """The message completes "the options ..."."""
+    """Options cannot be decoded. The message completes the sentence "the options ..."."""
 
 
 def decode_options(data: memoryview, declared: CustomOperator | None) -> dict[str, Any]:
-    """By the declared layout, whose fields follow one another with no padding; else as a FlexBuffer map."""
+    """Decodes the options by their declared layout, which has no padding, or else as a FlexBuffer map."""
     if declared and declared.layout is not None:
         form = "<>"[declared.byte_order == "big"] + "".join(_STRUCT_CODES[kind] for kind in declared.layout.values())
         if len(data) != calcsize(form):

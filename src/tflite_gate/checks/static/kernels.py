@@ -1,4 +1,4 @@
-"""What each kernel accepts. The knowledge is in `targets.kernels`; this words it."""
+"""Turns the kernel faults that `targets.kernels` finds into findings."""
 
 from __future__ import annotations
 
@@ -131,7 +131,7 @@ def _lacks_an_operator(subject: Subject) -> bool:
 
 
 def _group(faults: Iterator[Fault], target: Target) -> dict[object, list[Fault]]:
-    """A hybrid model has the same fault in fifty convolutions, and needs one finding."""
+    """Groups faults by operator and cause, so that fifty hybrid convolutions give one finding."""
     groups: dict[object, list[Fault]] = {}
     for fault in faults:
         if not _stops(fault) and fault.operator and lacks_version(target, fault.operator.code):
@@ -161,9 +161,10 @@ def _outcome(fault: Fault, is_stopped: bool) -> str:
 
 
 def _finding(faults: list[Fault], target: Target, only_on: str | None, is_stopped: bool) -> Finding:
-    """`only_on` names the neighbour that fails, if the target's release lies between two that differ.
+    """Words a group of faults.
 
-    `is_stopped` says that some fault keeps the model from running at all.
+    If the target's release lies between two measured ones and just one fails, `only_on` names it. `is_stopped` says
+    that some fault keeps the model from running at all.
     """
     first = faults[0]
     breach, part = first.breach, first.operator or first.breach.tensor

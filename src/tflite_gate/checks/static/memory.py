@@ -1,4 +1,4 @@
-"""Whether the model fits."""
+"""Checks that the model fits the target's flash, its RAM and the `arena` setting."""
 
 from __future__ import annotations
 
@@ -84,7 +84,7 @@ def _exceeds(size: int | None, limit: int | None, percent: int) -> bool:
 
 
 def _arena_budget(subject: Subject) -> int | None:
-    """The setting describes firmware, so it passes over LiteRT targets that stand beside a microcontroller."""
+    """Returns the `arena` setting, unless this is a LiteRT target and the model also has a microcontroller."""
     has_firmware = any(target.runtime.has_fixed_arena for target in subject.job.targets)
     return subject.settings.arena if subject.target.runtime.has_fixed_arena or not has_firmware else None
 
@@ -152,7 +152,7 @@ def _at_peak(subject: Subject, rule: Rule, message: str, resource: str, size: in
 
 
 def _share(size: int, limit: int) -> str:
-    """In bytes where rounding would hide the difference."""
+    """Words a size against its limit, in bytes if rounding would hide the difference."""
     used, available = format_size(size), format_size(limit)
     if used == available:
         used, available = f"{size:,} B", f"{limit:,} B"

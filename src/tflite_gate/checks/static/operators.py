@@ -126,7 +126,7 @@ def _which_release(release: Release) -> Finding:
 
 
 class Uses(Record):
-    """`places` is empty for a code that the model lists but no operator has."""
+    """Where a model uses an operator code. `places` is empty for a code that is listed but never used."""
 
     code: OperatorCode
     places: list[tuple[Subgraph, Operator]]
@@ -158,10 +158,10 @@ def grouped(keyed_places: Iterable[tuple[Key, tuple[Subgraph, Operator]]]) -> di
 def fatal_uses(
     model: Model, runtime: Runtime, codes: Sequence[OperatorCode], kind: Callable[[OperatorCode], Hashable]
 ) -> Iterable[Uses]:
-    """The uses that stop a runtime which lacks these codes, grouped by their kind.
+    """Returns the uses that stop a runtime which lacks these codes, grouped by their kind.
 
-    TFLite Micro looks up each operator of each subgraph. LiteRT looks up every builtin code, used or not, but
-    misses a named custom operator only when it prepares its subgraph.
+    TFLite Micro looks up each operator of each subgraph. LiteRT looks up every builtin code, used or not, but misses a
+    named custom operator only when it prepares its subgraph.
     """
     lacking = set(map(id, codes))
     prepared = {graph.index for graph in (live_subgraphs(model) if runtime is LITERT else model.subgraphs)}
@@ -177,7 +177,7 @@ def fatal_uses(
 
 
 def live_subgraphs(model: Model) -> list[Subgraph]:
-    """The main subgraph, those of the signatures, and all that they call."""
+    """Returns the main subgraph, those of the signatures, and all that they refer to."""
     pending = [0, *(signature.subgraph for signature in model.signatures)]
     live: set[int] = set()
     while pending and len(live) < len(model.subgraphs):

@@ -77,7 +77,7 @@ class _Places:
         return self._users.get(tensor.index)
 
     def content(self, tensor: Tensor) -> memoryview:
-        """With an open batch, the first state of a recurrent layer is a FILL in place of a constant."""
+        """Returns a tensor's data, or the value of the FILL that makes it, as for a state with an open batch."""
         if not tensor.data and (user := self._user(tensor)) and user.name == "FILL" and tensor.index in user.outputs:
             return (self._graph.input(user, 1) or tensor).data
         return tensor.data
@@ -102,7 +102,7 @@ def _check_scales(places: _Places, tensor: Tensor, scales: Sequence[float]) -> I
 
 
 def _check_block_scales(subject: Subject, places: _Places, tensor: Tensor, scales: Tensor) -> Iterator[Result]:
-    """A block of zeros has scale zero, and some quantizers sign their scales, so only finiteness counts."""
+    """Checks only that block scales are finite: a block of zeros has scale 0, and some quantizers sign their scales."""
     data = scales.data[:_MOST_READ_BYTES]
     if len(data) < len(scales.data):
         yield Skipped(QUANT_SCALE.id, f"of blockwise scales, it reads the first {len(data):,} bytes a tensor")

@@ -1,4 +1,4 @@
-"""A model against the firmware's operator resolver that serves it."""
+"""Checks a model against the firmware's operator resolver."""
 
 from __future__ import annotations
 
@@ -56,7 +56,7 @@ _WITH_INT4_KERNEL = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")
 
 
 def check(subject: Subject) -> Iterator[Result]:
-    """A fault of every build stands as it is. One of some builds only is less certain."""
+    """Reviews each way to build the resolver. A fault that only some builds have is less certain."""
     builds, path = subject.builds, subject.settings.resolver or ""
     # Operators that the target lacks altogether have a rule of their own.
     codes = [it for it in subject.model.operator_codes if has_operator(subject.target, it) and not is_flex(it)]
@@ -82,7 +82,7 @@ def check(subject: Subject) -> Iterator[Result]:
 
 
 def _conditions(build: Build, faulty: list[Build], builds: list[Build]) -> str:
-    """The conditions that tell a faulty build from the nearest sound one."""
+    """Names the preprocessor conditions in which a faulty build differs from the nearest sound one."""
     differences = (
         [name for name, value in build.assumed.items() if other.assumed[name] != value]
         for other in builds
@@ -135,7 +135,7 @@ class _Review:
         return f"{self.path}:{line}"
 
     def _details(self, line: int, operator: Key | None = None) -> dict[str, object]:
-        """A finding's location is in the model, so the place in the resolver's file goes here."""
+        """Returns the place in the resolver's file as details, since a finding's location is in the model."""
         return {"op": operator[0] if operator else None, "file": self.path, "line": line}
 
     def _missing(self, key: Key, uses: Uses) -> Iterator[Result]:
@@ -211,7 +211,7 @@ class _Review:
 
 
 def _kernel_for(graph: Subgraph, operator: Operator) -> str | None:
-    """The ending of the registration that suits the operator's tensors."""
+    """Returns the suffix of the specialized registration that suits the operator's types."""
     data, weights = graph.input(operator, 2 if operator.name == "TRANSPOSE_CONV" else 0), graph.input(operator, 1)
     if data is None:
         return None

@@ -75,7 +75,7 @@ def check(subject: Subject) -> Iterator[Finding]:
 
 
 def _check_placeholders(model: Model, graph: Subgraph) -> Iterator[Finding]:
-    """The first only: the tensors after it inherit the fault."""
+    """Reports the first tensor whose stored shape is wrong. The tensors after it only inherit the fault."""
     real = infer_shapes(model, graph).graph.tensors
     # In the main graph, `dynamic-shape` reports these.
     varying = _sized_by_values(model, graph) if graph.index else []

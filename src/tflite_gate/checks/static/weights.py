@@ -1,4 +1,4 @@
-"""Weights that are not numbers."""
+"""Finds weights that are NaN or infinite."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ def check(subject: Subject) -> Iterator[Result]:
 
 
 def float_weights(model: Model) -> list[tuple[Subgraph, Operator, Tensor]]:
-    """Each stored float tensor that a layer multiplies by or adds, once, with the first layer that does."""
+    """Returns each stored float tensor that a layer multiplies by or adds, with the first layer that does."""
     found = {}
     for graph in model.subgraphs:
         stored_as: dict[int, int] = {}
@@ -65,7 +65,7 @@ def float_weights(model: Model) -> list[tuple[Subgraph, Operator, Tensor]]:
 
 
 def scan(weights: list[tuple[Subgraph, Operator, Tensor]], budget: int | None = None) -> Iterator[Finding]:
-    """Small tensors are read whole, and the large ones share what is left of the budget."""
+    """Reads up to `budget` bytes. Small tensors are read whole, and the large ones share the rest."""
     for done, (graph, operator, tensor) in enumerate(sorted(weights, key=lambda weight: len(weight[2].data))):
         data = tensor.data
         if budget is not None:

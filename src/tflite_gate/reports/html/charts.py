@@ -74,7 +74,7 @@ def output_chart(label: str, excerpt: Excerpt) -> Markup | None:
 
 
 def latency_chart(latency: Percentiles, timing: Timing) -> Markup | None:
-    """On a logarithmic scale, where a stray run does not squeeze the others into one bar."""
+    """Draws a histogram on a logarithmic scale, where one stray run does not squeeze the others into one bar."""
     if not (samples := sorted(log10(ms) for ms in timing.samples_ms if ms > 0)):
         return None
     marks = [("mark", name.upper(), ms) for name, ms in latency.as_dict().items() if ms and ms > 0]
@@ -114,7 +114,7 @@ def _number(value: float | None) -> str:
 
 
 class Plot:
-    """Takes marks in the data's units. `kind` is a class of the style sheet, and `tip` shows under the pointer."""
+    """An SVG chart in the data's units. `kind` is a class in the style sheet, and `tip` is a tooltip."""
 
     def __init__(self, xs: tuple[float, float], ys: tuple[float, float], label_rows: int = 1) -> None:
         self._top = 9 + label_rows * _LABEL_PITCH
@@ -127,7 +127,7 @@ class Plot:
         self._marks.append(tag("text", title, x=(_LEFT + _WIDTH - _RIGHT) / 2, y=_HEIGHT - 4, class_="middle"))
 
     def y_axis(self, show: Callable[[float], str], unit: float = 1) -> None:
-        """The ticks are round numbers of `unit`."""
+        """Draws the axis, with ticks at round numbers of `unit`."""
         for tick in ticks(self._ys[0] / unit, self._ys[1] / unit, 4):
             y = self._y(tick * unit)
             self._marks.append(tag("line", x1=_LEFT, x2=_WIDTH - _RIGHT, y1=y, y2=y, class_="rule"))
@@ -145,7 +145,7 @@ class Plot:
         self._marks.append(tag("text", label, x=x, y=height - 5, class_=f"{kind} {anchor}"))
 
     def marker(self, x: float, kind: str, label: str, row: int) -> None:
-        """Markers that may lie close together take a row each for their labels."""
+        """Draws a vertical line. Its label goes in its own `row`, so that close markers stay readable."""
         place, top = self._x(x), 2 + row * _LABEL_PITCH
         self._marks.append(tag("line", x1=place, x2=place, y1=top, y2=_HEIGHT - _BOTTOM, class_=kind))
         shift, anchor = (-4, "end") if place > _WIDTH * 0.8 else (4, "start")
@@ -164,7 +164,7 @@ class Plot:
 
 
 def ticks(low: float, high: float, about: int) -> list[float]:
-    """Multiples of 1, 2 or 5 times a power of ten."""
+    """Returns about this many ticks, at multiples of 1, 2 or 5 times a power of ten."""
     rough = high / about - low / about
     if not 1e-300 < rough < 1e300:
         return [low]

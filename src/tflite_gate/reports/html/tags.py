@@ -1,4 +1,4 @@
-"""Elements, in which every plain string is escaped."""
+"""Builds HTML elements, and escapes every plain string in them."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ class Markup(str):
 
 
 def tag(element: str, *content: Content, **attributes: str | float | bool | None) -> Markup:
-    """`class_` is `class`, and `aria_label` is `aria-label`. What is None or False is left out."""
+    """Builds an element. `class_` becomes `class` and `aria_label` `aria-label`; None and False are left out."""
     pairs = (
         f' {name.rstrip("_").replace("_", "-")}="{"" if value is True else _text(value)}"'
         for name, value in attributes.items()
@@ -29,7 +29,7 @@ def tag(element: str, *content: Content, **attributes: str | float | bool | None
 
 
 def prose(words: str) -> Content:
-    """Our own advice, whose commands stand between backticks."""
+    """Marks up our own advice, whose commands stand between backticks."""
     parts = words.split("`")
     return [tag("code", part) if n % 2 else part for n, part in enumerate(parts)] if len(parts) % 2 else words
 
@@ -39,7 +39,7 @@ def badge(kind: str, label: str | None = None) -> Markup:
 
 
 def section(heading: str, content: Iterable[Content]) -> Markup | None:
-    """None if there is nothing to show."""
+    """Returns None if there is nothing to show."""
     parts = [part for part in content if part]
     return tag("section", tag("h3", heading), parts) if parts else None
 
@@ -55,7 +55,7 @@ def grid(panels: Iterable[Content]) -> Markup | None:
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[Content]], left: int = 1) -> Markup:
-    """The columns after the first `left` are flush right."""
+    """Builds a table. The columns after the first `left` are aligned right."""
 
     def row(element: str, cells: Sequence[Content]) -> Markup:
         return tag("tr", (tag(element, it, class_="figure" if n >= left else None) for n, it in enumerate(cells)))

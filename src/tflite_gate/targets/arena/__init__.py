@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 def plan_arena(model: Model, target: Target) -> ArenaPlan:
-    """Any model that the reader accepts has a plan, even one that the runtime would refuse."""
+    """Plans the arena of any model that the reader accepts, even one that the runtime would refuse."""
     if target.runtime.has_fixed_arena:
         from tflite_gate.targets.arena.micro import MicroPlanner
 

@@ -80,7 +80,7 @@ def tensor_bytes(tensor: Tensor) -> int:
 
 
 class Requests:
-    """`graph` and `operator` are the ones in hand; the totals run over the whole model.
+    """Records what the kernels request in Prepare. `graph` and `operator` are those being prepared.
 
     A kernel indexes its operands freely. A LookupError or ArithmeticError means that the operator is malformed.
     """
@@ -100,7 +100,7 @@ class Requests:
         self.assigned: set[tuple[str, str]] = set()
 
     def collect(self, model: Model, kernels: dict[str, Prepare]) -> list[str]:
-        """Let each operator's kernel make its requests. Returns the kinds of operator that were malformed."""
+        """Prepares each operator, and returns the names of those that were malformed."""
         malformed = set()
         for graph in model.subgraphs:
             self.graph = graph
@@ -125,7 +125,7 @@ class Requests:
         return sizes[self.pointer == 8]
 
     def keep(self, size: int, times: int = 1, *, estimate: bool = False) -> None:
-        """Ask for buffers in the tail, which stay for good."""
+        """Requests persistent buffers, which go in the tail."""
         if size < 0 or times < 1:
             return
         padded = aligned(size, BUFFER_ALIGNMENT)
@@ -134,7 +134,7 @@ class Requests:
             self.kept_estimate += padded * times
 
     def scratch(self, *sizes: int, estimate: bool = False) -> None:
-        """Ask for buffers in the head, which live while the operator runs."""
+        """Requests scratch buffers, which live in the head while the operator runs."""
         for size in sizes:
             request = self.graph.index, self.operator.index, aligned(max(0, size), BUFFER_ALIGNMENT)
             self.scratches.append(request)
@@ -148,7 +148,7 @@ class Requests:
 
 
 class Tail:
-    """It grows downwards, so padding depends on what came before. The methods are in the runtime's order."""
+    """The arena's persistent end. It grows downwards, so padding depends on the order, which the methods follow."""
 
     def __init__(self, pointer: int) -> None:
         self.size = 0
@@ -190,7 +190,7 @@ class Tail:
             self.add(self._pointer * count, self._pointer)
 
     def add_ports(self, graph: Subgraph) -> None:
-        """The full tensors that `input()` and `output()` hand to the firmware."""
+        """Adds the TfLiteTensor structs that `input()` and `output()` hand to the firmware."""
         for ports in (graph.inputs, graph.outputs):
             self.add(self._pointer * len(ports))
             for index in ports:

@@ -44,12 +44,12 @@ def _scratch(node: Requests, size: int) -> None:
 
 
 def _column_bytes(node: Requests, patch: int) -> int:
-    """The input under a few positions of an int8 filter: four as they are with MVE, else two widened to int16."""
+    """Returns the size of an int8 im2col buffer: four columns with MVE, and otherwise two widened to int16."""
     return 4 * aligned(patch, 16 if node.simd == "mve" else 4)
 
 
 def _row_bytes(node: Requests, width: _Window, channels: int) -> int:
-    """MVE's 1 x n convolution copies only the padded ends, unless they meet."""
+    """Returns the scratch size of MVE's 1 x n convolution, which copies only the padded ends unless they meet."""
     odd = width.overhang % 2 * (1 if width.overhang > 0 else -1)
     left = -(-width.padding // width.stride)
     right = max(1, -(-(width.padding + odd) // width.stride)) if width.padding + odd else 0

@@ -16,7 +16,7 @@ _UNPACKERS = ("DENSIFY", "DEQUANTIZE")
 
 
 def plan_litert(model: Model) -> ArenaPlan:
-    """Each subgraph has an arena of its own. The plan lays them end to end."""
+    """Plans an arena for each subgraph, as LiteRT does, and lays them end to end."""
     lives = Lifetimes(model)
     buffers: list[Buffer] = []
     tail = 0
@@ -31,7 +31,7 @@ def plan_litert(model: Model) -> ArenaPlan:
 
 
 def _persistent(graph: Subgraph) -> set[int]:
-    """Variables, and float16 or sparse weights once they are unpacked."""
+    """Returns the tensors that are never freed: variables, and float16 or sparse weights once they are unpacked."""
     found = {tensor.index for tensor in graph.tensors if tensor.is_variable}
     for operator in graph.operators:
         if operator.name in _UNPACKERS and (source := graph.input(operator, 0)) and source.is_constant:

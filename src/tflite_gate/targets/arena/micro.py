@@ -30,7 +30,7 @@ _HEADER = 12  # a version, a subgraph and the number of offsets
 
 
 class MicroPlanner:
-    """Plans one model for several builds of the runtime, and does once what they share."""
+    """Plans one model for several builds of the runtime, and shares the common work between them."""
 
     def __init__(self, model: Model) -> None:
         self._model = model
@@ -99,7 +99,7 @@ class MicroPlanner:
                     self._handles.update((graph.index, index) for index in operator.outputs[:1])
 
     def _find_tensors(self) -> None:
-        """Sort the tensors into those of the head and the variables of the tail. The rest take no space."""
+        """Sorts the tensors into those of the head and the variables of the tail. The rest take no space."""
         try:
             offsets = iter(offline_offsets(self._model) or ())
         except ValueError:
@@ -125,6 +125,8 @@ class MicroPlanner:
 
 
 class _LoadingCost:
+    """The temporary memory that AllocateTensors needs, which can exceed what the model needs to run."""
+
     def __init__(self, model: Model) -> None:
         self._model = model
         self._tensors = sum(len(graph.tensors) for graph in model.subgraphs)
@@ -134,14 +136,14 @@ class _LoadingCost:
         self._most_channels = max(scales, default=0)
 
     def planner_bytes(self, requests: Requests, buffers: int) -> int:
-        """The planner's own tables."""
+        """Returns the size of the memory planner's own tables."""
         scratches = len(requests.scratches)
         tables = _request_bytes(requests, scratches) + requests.pointer * len(self._model.subgraphs)
         tables += requests.sizeof(allocator.LIFETIME) * (self._tensors + scratches)
         return aligned(tables, BUFFER_ALIGNMENT) + aligned(allocator.PLANNER_ENTRY * buffers, BUFFER_ALIGNMENT)
 
     def smallest_arena(self, requests: Requests, at_least: int) -> int:
-        """The one in which each kernel can also look at its operands, beside the tail as it then is."""
+        """Returns the smallest arena in which Prepare succeeds."""
         tail, scratches = requests.marks[-1] if requests.marks else (0, 0)
         descriptions = self._most_described * _description_bytes(requests, self._most_channels)
         # Most models are far above this bound, and need no look at each operator.
@@ -169,7 +171,7 @@ def _description_bytes(requests: Requests, channels: int) -> int:
 
 
 def offline_offsets(model: Model) -> tuple[int, ...] | None:
-    """One for each tensor of each subgraph, with -1 for those left to the runtime. None if there is no plan.
+    """Returns the stored plan's offset for each tensor, with -1 where the runtime chooses, or None with no plan.
 
     Raises ValueError for a plan that does not suit the model.
     """
@@ -185,7 +187,7 @@ def offline_offsets(model: Model) -> tuple[int, ...] | None:
 
 
 def omissions(model: Model, kernels: str) -> list[str]:
-    """Each completes the sentence "the figure leaves out ..."."""
+    """Lists what the plan cannot count. Each item completes the sentence "the figure leaves out ..."."""
     foreign = {
         code.name
         for code in model.operator_codes

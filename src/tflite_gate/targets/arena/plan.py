@@ -65,7 +65,7 @@ class ArenaPlan(Record):
     omissions: list[str] = []
 
     def live_bytes(self, model: Model) -> list[list[int | None]]:
-        """The bytes of the head in use at each operator of each subgraph; None where one never runs."""
+        """Returns the head's bytes in use at each operator of each subgraph, with None for one that never runs."""
         table: list[list[int | None]] = [[None] * len(graph.operators) for graph in model.subgraphs]
         for running, size in zip(self.schedule, self._bytes_by_step(), strict=True):
             if running:
@@ -74,13 +74,13 @@ class ArenaPlan(Record):
         return table
 
     def peak(self) -> Location | None:
-        """The first operator with the most bytes alive."""
+        """Returns the first operator with the most bytes alive."""
         step = self._busiest([step for step, running in enumerate(self.schedule) if running])
         running = None if step is None else self.schedule[step]
         return Location(running[0], running[1]) if running else None
 
     def alive(self, subgraph: int | None, operator: int | None) -> list[Buffer]:
-        """The buffers in use while an operator runs, largest first. They include those of its callers."""
+        """Returns the buffers in use while an operator runs, largest first. They include those of its callers."""
         step = self._busiest([step for step, running in enumerate(self.schedule) if running == (subgraph, operator)])
         if step is None:
             return []
@@ -100,7 +100,7 @@ class ArenaPlan(Record):
 
 
 class Lifetimes:
-    """`first` and `last` hold steps by subgraph and tensor, `began` and `ended` by subgraph and operator."""
+    """When tensors are alive. `first` and `last` hold steps by subgraph and tensor, `began` and `ended` by operator."""
 
     def __init__(self, model: Model) -> None:
         self._graphs = model.subgraphs
@@ -111,15 +111,15 @@ class Lifetimes:
         self.ended = [[BEFORE] * len(graph.operators) for graph in model.subgraphs]
 
     def run_alone(self, graph: Subgraph) -> None:
-        """Add a subgraph to the timeline, without those that it calls."""
+        """Adds a subgraph to the timeline, without those that it calls."""
         for _ in self._steps(graph):
             pass
 
     def run_nested(self) -> None:
-        """Add the main subgraph, with each callee inside the operator that calls it.
+        """Adds the main subgraph, with each callee inside the operator that calls it.
 
-        Only a subgraph's first and last call decide its tensors' lives. The others are passed over,
-        which keeps the time linear however calls nest.
+        Only a subgraph's first and last call decide its tensors' lifetimes. The others are skipped, which keeps the
+        time linear however calls nest.
         """
         last_calls = self._last_calls() if len(self._graphs) > 1 else {}
         seen = {0}
@@ -136,7 +136,7 @@ class Lifetimes:
                 stack.pop()
 
     def _last_calls(self) -> dict[int, Call | None]:
-        """A subgraph's last call is the first that a walk backwards meets."""
+        """Finds each subgraph's last call, by walking the graph backwards."""
         found: dict[int, Call | None] = {}
         pending: list[tuple[Call | None, int]] = [(None, 0)]
         while pending:
@@ -149,7 +149,7 @@ class Lifetimes:
         return found
 
     def _steps(self, graph: Subgraph) -> Iterator[tuple[Call, int]]:
-        """Run through a subgraph, pausing at each call that it makes."""
+        """Runs through a subgraph, and yields at each call that it makes."""
         schedule, index = self.schedule, graph.index
         first, last, began, ended = self.first[index], self.last[index], self.began[index], self.ended[index]
         step = len(schedule)
@@ -176,7 +176,7 @@ class Lifetimes:
 
 
 def place(buffers: list[Buffer], steps: int) -> int:
-    """Give each UNPLACED buffer its offset, and return the bytes that all span. Among equals, the last goes first."""
+    """Gives each UNPLACED buffer its offset, and returns the total size. Of equal buffers, the last goes first."""
     occupancy = _Occupancy(buffers, steps)
     fixed = [buffer for buffer in buffers if buffer.offset != UNPLACED]
     free = sorted((buffer for buffer in buffers if buffer.offset == UNPLACED), key=lambda buffer: buffer.size)
@@ -213,7 +213,7 @@ def _lowest_gap(obstacles: list[Ranges], size: int) -> int:
 
 
 class _Occupancy:
-    """Node 1 spans all steps, node n has children 2n and 2n + 1, and step s is node `leaves + s`."""
+    """A segment tree. Node 1 spans all steps, node n has children 2n and 2n + 1, and step s is node `leaves + s`."""
 
     def __init__(self, buffers: list[Buffer], steps: int) -> None:
         self._leaves = 1 << steps.bit_length()
@@ -234,7 +234,7 @@ class _Occupancy:
         self._crowd: Ranges = []
 
     def around(self, first: int, last: int) -> tuple[list[Ranges], list[Ranges]]:
-        """The ranges that a buffer with this life must avoid, and those in which to record it."""
+        """Returns the ranges that a buffer with this lifetime must avoid, and those in which to record it."""
         if not self._covers:
             ranges = self._at_step[first : last + 1]
             return ranges, ranges
@@ -253,7 +253,7 @@ class _Occupancy:
         return obstacles + [throughout[node] for node in above], records
 
     def _cover(self, first: int, last: int) -> list[int]:
-        """The fewest nodes that make up a span."""
+        """Returns the fewest nodes that make up a span of steps."""
         nodes = []
         low, high = self._leaves + first, self._leaves + last + 1
         while low < high:

@@ -31,7 +31,7 @@ def shape_bytes(tensor: Tensor) -> int:
 
 
 def keep_multipliers(node: Requests, channels: int) -> None:
-    """A multiplier and a shift for each channel."""
+    """Requests a multiplier and a shift for each channel."""
     node.keep(4 * channels, 2)
 
 
@@ -138,7 +138,7 @@ def svdf(node: Requests) -> None:
 
 
 def lstm_gate_bytes(node: Requests) -> int:
-    """One gate's values: those of the hidden state, in the type of the cell state."""
+    """Returns the size of one gate, which has the hidden state's shape and the cell state's type."""
     return node.input(18).elements * TYPE_BYTES[node.input(19).type]
 
 
@@ -152,7 +152,7 @@ def _var_handle(node: Requests) -> None:
 
 
 def _assign_variable(node: Requests) -> None:
-    """The first assignment makes the variable. A handle that was passed in from a caller makes none."""
+    """Allocates a variable at its first assignment. A handle that was passed in by a caller allocates none."""
     variable = node.resources.get((node.graph.index, node.input(0).index))
     if variable and variable not in node.assigned:
         node.assigned.add(variable)
@@ -189,18 +189,18 @@ KERNELS: dict[str, Prepare] = {
 
 
 def _options(node: Requests) -> dict[str, int]:
-    """In the stored order, with 0 for a value that is no whole number."""
+    """Returns the custom options in their stored order, with 0 for a value that is not a whole number."""
     options = decode_map(node.operator.custom_options)
     return {name: int(value) if isinstance(value, int) else 0 for name, value in options.items()}
 
 
 def _option(node: Requests, position: int) -> int:
-    """The signal kernels take their options by position in the sorted map, whatever the names."""
+    """Returns an option by its position in the sorted map, as the signal kernels read it."""
     return list(_options(node).values())[position]
 
 
 def _ring_bytes(node: Requests, samples: int) -> int:
-    """A ring buffer holds its int16 samples twice."""
+    """Returns the size of a ring buffer, which holds its int16 samples twice."""
     return node.sizeof(_RING_HEADER) + 4 * samples
 
 
@@ -257,7 +257,7 @@ def _detection(node: Requests) -> None:
 
 
 def _ethos_u(node: Requests) -> None:
-    """The driver takes each operand's 64-bit address and its size."""
+    """Requests room for each operand's 64-bit address and its size, which the driver takes."""
     operands = len(node.operator.inputs) + len(node.operator.outputs)
     node.scratch(8 * operands, node.pointer * operands)
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def _size_along(node: Node, axis: int) -> int | None:
-    """None if the input's size is not known, or it has no such axis."""
+    """Returns the input's size on an axis, or None if that is unknown or there is no such axis."""
     shape = node.input.shape
     return shape[axis] if -len(shape) <= axis < len(shape) and node.has_known_shapes(node.input) else None
 
@@ -147,7 +147,7 @@ def batched_boxes(node: Node) -> Breach | None:
 
 
 def detection_room(node: Node) -> Breach | None:
-    """A kernel that does not resize its outputs writes each one over its neighbours in the arena."""
+    """Finds outputs too small for the detections. A kernel that cannot resize them overwrites their neighbours."""
     most = node.custom_integer("max_detections") or 0
     # Regular suppression also fills the rows for which it has no box.
     found = most if node.custom_integer("use_regular_nms") else min((most, *node["boxes"].shape[1:2]))
@@ -174,7 +174,7 @@ def other_output(node: Node) -> Breach | None:
 
 
 def _asked_size(node: Node, axis: int, operand: Tensor, what: str) -> Breach | None:
-    """One size of the output_shape must be the first size of another operand."""
+    """Checks that one size in `output_shape` equals the first size of another operand."""
     asked = node.integers("output_shape")
     if len(asked) != 4 or operand.shape[:1] == (asked[axis],) or not node.has_known_shapes(operand):
         return None
@@ -191,7 +191,7 @@ def transposed_depth(node: Node) -> Breach | None:
 
 
 def transposed_image(node: Node) -> Breach | None:
-    """The same convolution, forwards, must take the output to the input."""
+    """Checks that the forward convolution would turn the output's size into the input's."""
     source, options = node.input, node.options
     image, window = node.integers("output_shape")[1:3], node["weights"].shape[1:3]
     if len(image) != 2 or len(window) != 2 or min(options.get("stride_h", 0), options.get("stride_w", 0)) < 1:

@@ -127,7 +127,7 @@ def stated_count(node: Node, name: str) -> Breach | None:
 
 
 def class_count(node: Node) -> Breach | None:
-    """The scores have a column for each class, and may have one for the background."""
+    """Checks that the scores have a column for each class, and at most one more for the background."""
     scores, classes = node["scores"], node.custom_integer("num_classes")
     if classes is None or len(scores.shape) != 3 or not node.has_known_shapes(scores):
         return None

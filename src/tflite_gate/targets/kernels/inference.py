@@ -30,7 +30,7 @@ class _Unknown(LookupError):
 
 
 class Operands:
-    """What is known of one operator's inputs, by position. Asking for anything else ends the formula."""
+    """What is known of one operator's inputs, by position. Asking for anything unknown aborts the formula."""
 
     def __init__(self, shaped: ShapedGraph) -> None:
         self._tensors = shaped.graph.tensors
@@ -38,7 +38,7 @@ class Operands:
         self._values = shaped.values
 
     def apply(self, formula: Formula, operator: Operator) -> Shape | None:
-        """None if the answer cannot be known, or if the operator is faulty, which is for the conditions to report."""
+        """Returns the formula's result, or None if that is unknown or the operator is faulty."""
         self.operator = operator
         self.options = operator.options
         try:
@@ -68,7 +68,7 @@ class Operands:
         raise _Unknown
 
     def signature(self) -> Shape:
-        """The output's shape as the converter knew it, with -1 where it did not."""
+        """Returns the output's shape as the converter knew it, with -1 where it did not."""
         output = self._tensors[self.operator.outputs[0]]
         if not output.shape:
             raise _Unknown
@@ -182,7 +182,7 @@ def _slice(it: Operands) -> Shape:
 
 
 def _slices(it: Operands) -> list[slice]:
-    """What STRIDED_SLICE takes along each of the leading axes."""
+    """Returns the slice that STRIDED_SLICE takes along each of the leading axes."""
     options = it.options
     if options["ellipsis_mask"] or options["new_axis_mask"] or options["offset"]:
         raise _Unknown
@@ -302,7 +302,7 @@ def infer_shapes(model: Model, graph: Subgraph) -> ShapedGraph:
 
 
 def with_input_shapes(model: Model, shapes: Mapping[str, Shape]) -> Model:
-    """The model as it is once the application has resized these inputs."""
+    """Returns the model as it is once the application has resized these inputs."""
     from tflite_gate.model.ports import entries, fits, setting_for
 
     graphs = [graph.replace(tensors=list(graph.tensors)) for graph in model.subgraphs]
@@ -323,7 +323,7 @@ def _compute(operands: Operands, operator: Operator) -> Shape | None:
 
 
 def _is_stated(tensor: Tensor) -> bool:
-    """Converters write a shape of unknown rank as an empty one."""
+    """Returns whether the file gives the whole shape. Converters write a shape of unknown rank as an empty one."""
     return bool(tensor.shape) and -1 not in tensor.shape_signature
 
 

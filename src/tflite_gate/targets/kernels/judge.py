@@ -20,7 +20,10 @@ _UNPROBED_TYPES = ("resource", "variant")
 
 
 class Fault(Record):
-    """`outcome` is refuses, aborts or miscomputes. Faults with the same `cause` have the same remedy."""
+    """A kernel limit that a model breaks.
+
+    `outcome` is refuses, aborts or miscomputes. Faults with the same `cause` have the same remedy.
+    """
 
     graph: Subgraph
     operator: Operator | None
@@ -31,7 +34,7 @@ class Fault(Record):
 
 
 def find_faults(model: Model, measured: KernelTable, is_litert: bool, replaced: Container[str]) -> Iterator[Fault]:
-    """`replaced` names the operators for which the user brings a kernel."""
+    """Yields the model's faults, except in the `replaced` operators, for which the user brings a kernel."""
     running = running_subgraphs(model)
     for limit in measured.loader_limits():
         for graph in running:

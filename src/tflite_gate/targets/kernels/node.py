@@ -1,8 +1,8 @@
-"""What a condition is given, and what it answers.
+"""The Node that a condition is given, and the Breach that it returns.
 
-Operands with the same role have the same type. The capital roles are major: their types, such as
-`int8/int8/int8`, are the operator's *kind*, which picks the code that the kernel runs. Lower-case roles are
-indices, biases and the like, and the type of `_` is not judged. `?` marks an optional operand and `*` one that repeats.
+Operands with the same role have the same type. The capital roles are major: their types, such as `int8/int8/int8`, are
+the operator's *kind*, which picks the code that the kernel runs. Lower-case roles are indices, biases and the like, and
+the type of `_` is not judged. `?` marks an optional operand and `*` one that repeats.
 """
 
 from __future__ import annotations
@@ -30,7 +30,10 @@ VALID = 1  # the padding that adds nothing
 
 
 class Breach(Record):
-    """`problem` continues a sentence that starts with the operator. If `is_slight`, values are off only a little."""
+    """How an operator breaks a condition.
+
+    `problem` continues a sentence that starts with the operator. If `is_slight`, values are off only a little.
+    """
 
     problem: str
     fix: str
@@ -78,13 +81,13 @@ class Node:
         return self.at(self.layout.slots[name])
 
     def get(self, name: str) -> Tensor | None:
-        """An operand that may be absent, from this operator or from its layout."""
+        """Returns an operand by name, or None if this operator or its layout has none."""
         slot = self.layout.slots.get(name)
         found = self._all(slot) if slot else None
         return found[0] if found else None
 
     def named(self, names: Iterable[str]) -> list[tuple[str, Tensor]]:
-        """The operands of these names that are present, with every repeat."""
+        """Returns the operands of these names that are present, with every repeat."""
         return [(name, tensor) for name in names for tensor in self._all(self.layout.slots[name])]
 
     def major_operands(self) -> list[Tensor]:
@@ -140,7 +143,7 @@ def keep_in_float(operator: Operator) -> str:
 
 
 def integers(tensor: Tensor) -> Sequence[int]:
-    """The first values of a constant; none if it is computed."""
+    """Returns the first values of an integer constant, and none for any other tensor."""
     if tensor.type not in _INTEGER_CODES or len(tensor.data) < tensor.nbytes:
         return ()
     values: Sequence[int] = tensor.data[: tensor.nbytes].cast(_INTEGER_CODES[tensor.type])  # type: ignore[call-overload]
@@ -148,7 +151,7 @@ def integers(tensor: Tensor) -> Sequence[int]:
 
 
 def window_steps(options: dict[str, Any], image: Sequence[int], window: Sequence[int]) -> tuple[int, int]:
-    """The output's height and width. Kernels divide as C does, towards zero."""
+    """Returns the output's height and width. Kernels divide as C does, towards zero."""
     down, across = options["stride_h"], options["stride_w"]
     if options["padding"] != VALID:
         return -(-image[0] // down), -(-image[1] // across)

@@ -61,7 +61,7 @@ def both_alignments(node: Node) -> Breach | None:
 
 
 def weights_format(node: Node, *failing: str) -> Breach | None:
-    """Shuffled weights, format 1, need a second output to work in."""
+    """Finds an unknown weights format, or shuffled weights (format 1) without the second output that they need."""
     number = node.options.get("weights_format", 0)
     is_sound = number == 0 or (number == 1 and len(node.operator.outputs) == 2)
     if is_sound or ("shuffled" if number == 1 else "unknown") not in failing:
@@ -78,7 +78,7 @@ def narrow_range(node: Node) -> Breach | None:
 
 
 def several_classes(node: Node) -> Breach | None:
-    """Fast suppression that counts each class of a box as a box writes its rows too far apart."""
+    """Finds fast suppression with several classes for each box, for which the kernel writes to the wrong rows."""
     classes = min(node.custom_integer(name) or 1 for name in ("max_classes_per_detection", "num_classes"))
     if classes < 2 or node.custom_integer("use_regular_nms"):
         return None

@@ -35,7 +35,7 @@ _SYMMETRIC = "Quantize the weights symmetrically, with zero point 0, as the Tens
 
 
 def fixed_output(operator: str, input_type: str, output_type: str) -> tuple[float, int] | None:
-    """The scale and zero point that the quantization specification prescribes for an operator's output."""
+    """Returns the scale and zero point that the quantization specification prescribes for an operator's output."""
     if operator == "SOFTMAX" and output_type == "int16" != input_type:
         return 1 / 65536, -32768
     return _FIXED_OUTPUTS.get(operator, {}).get(output_type)
@@ -58,7 +58,7 @@ def _bare(name: str, tensor: Tensor) -> Breach:
 
 
 def no_scale(node: Node, *names: str) -> Breach | None:
-    """An operand without a scale, beside others that have one."""
+    """Finds an operand without a scale, beside others that have one."""
     for name, tensor in node.named(names):
         if not tensor.quantization and any(other.quantization for other in node.major_operands()):
             return _bare(name, tensor)
@@ -89,7 +89,7 @@ def zero_point(node: Node, *names: str) -> Breach | None:
 
 
 def _equalize(node: Node) -> str:
-    """The converter itself leaves some operands unequal, as in 16x8 SELECT, so converting again is no remedy."""
+    """Advises on unequal parameters. Converting again is no remedy: the converter leaves some, as in 16x8 SELECT."""
     return f"{keep_in_float(node.operator)}, or put a QUANTIZE to the output's parameters before the operator."
 
 
@@ -175,7 +175,7 @@ def softmax_multiplier(node: Node) -> Breach | None:
 
 
 def sum_multiplier(node: Node) -> Breach | None:
-    """Kernels bring the inputs to twice the larger scale, shift them left, and can only scale the result down."""
+    """Finds an output scale that is too small. Kernels shift the inputs left, and can only scale the sum down."""
     scale = node.output.scale
     doubled = 2 * max(tensor.scale for tensor in node.inputs_in_role("T"))
     is_wide = node.output.type == "int16"

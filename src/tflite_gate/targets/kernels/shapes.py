@@ -37,7 +37,7 @@ def _operand_pair(node: Node) -> tuple[Tensor, Tensor]:
 
 
 def _broadcast_form(first: Tensor, second: Tensor) -> str:
-    """Kernels have a fast path, of any rank, where each operand is stretched along one run of dimensions."""
+    """Classifies a broadcast. Kernels have a fast path, at any rank, if each operand expands along adjacent axes."""
     if first.shape == second.shape:
         return "elementwise"
     if first.elements == 1 or second.elements == 1:
@@ -174,7 +174,7 @@ def bias_length(node: Node) -> Breach | None:
 
 
 def window(node: Node, *failing: str) -> Breach | None:
-    """A window that is too large leaves the output's sizes `empty`, `negative`, or one of each: `mixed`."""
+    """Finds a window larger than its input, which makes the output's sizes `empty`, `negative` or `mixed`."""
     source, options = node.input, node.options
     if options.get("padding") != VALID or min(options["stride_h"], options["stride_w"]) < 1:
         return None

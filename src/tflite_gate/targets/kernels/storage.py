@@ -1,4 +1,4 @@
-"""Conditions that the loader meets before any kernel does. Each looks at a whole subgraph."""
+"""Conditions on which the loader fails before any kernel runs. Each looks at a whole subgraph."""
 
 from __future__ import annotations
 
@@ -56,7 +56,7 @@ def no_data(model: Model, graph: Subgraph) -> Breach | None:
 
 
 def early_read(model: Model, graph: Subgraph) -> Breach | None:
-    """Runtimes run operators in the order of the file, and do not sort them."""
+    """Finds a tensor that is read before it is written. Runtimes run operators in the file's order."""
     unwritten = {index for operator in graph.operators for index in operator.outputs} - {-1, *graph.inputs}
     for operator in graph.operators:
         for index in unwritten.intersection(operator.inputs):

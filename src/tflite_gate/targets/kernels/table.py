@@ -36,7 +36,7 @@ class Limit:
 
 
 class Kernel:
-    """One operator in one release."""
+    """What one operator's kernel accepts in one release."""
 
     def __init__(self, layout: Layout, statements: list[tuple[list[str], str]]) -> None:
         self.layout = layout
@@ -45,7 +45,7 @@ class Kernel:
         self._limits: dict[Kind, list[Limit] | None] = {}
 
     def limits(self, kind: Kind) -> list[Limit] | None:
-        """None if the kernel does not run this kind."""
+        """Returns the kernel's limits for these operand types, or None if it does not run them at all."""
         if kind not in self._limits:
             self._limits[kind] = list(self._read_limits(kind)) if matches(self.kinds, kind) else None
         return self._limits[kind]
@@ -59,7 +59,7 @@ class Kernel:
 
 
 class KernelTable:
-    """One release of one runtime."""
+    """The measured kernels of one release of one runtime."""
 
     def __init__(self, runtime: str, release: str) -> None:
         self.release = release
@@ -68,7 +68,7 @@ class KernelTable:
         self._kernels: dict[str, Kernel | None] = {}
 
     def kernel(self, name: str) -> Kernel | None:
-        """None if this release has no such operator."""
+        """Returns None if this release has no such operator."""
         if name not in self._kernels:
             layout, _, lines = self._table.KERNELS.get(name, "").strip().partition("\n")
             statements = self._statements(lines)
@@ -102,7 +102,7 @@ def matches(patterns: str, kind: Kind) -> bool:
 
 
 def releases(runtime: str) -> tuple[str, ...]:
-    """The releases that were measured, oldest first."""
+    """Returns the releases that were measured, oldest first."""
     measured: tuple[str, ...] = _module(f"measured_{runtime}").RELEASES
     return measured
 
@@ -117,7 +117,7 @@ def kernel_table(runtime: str, release: str) -> KernelTable:
 
 
 def tables_for(target: Target) -> list[KernelTable]:
-    """The target's release if that was measured, or else the nearest on each side."""
+    """Returns the table of the target's release if that was measured, or else the nearest on each side."""
     if target.release is None:
         return [kernel_table(target.runtime.name, "current")]
     from tflite_gate.targets.releases import current_release, parse_release

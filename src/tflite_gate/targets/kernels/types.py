@@ -22,7 +22,7 @@ _HYBRID = f"This is dynamic-range (hybrid) quantization: {_FULL_INTEGER}, or con
 
 
 def is_usual(operator: str, roles: dict[str, str]) -> bool:
-    """Whether a converter could write this kind. Kernels that do not check their operands run many others."""
+    """Returns whether a converter could write these types. Kernels that check nothing run many others."""
     first, weights, output = roles.get("T"), roles.get("W"), roles.get("O")
     if first and weights and first != weights and weights not in _NARROWER_WEIGHTS.get(first, ()):
         return False
@@ -47,7 +47,7 @@ def minor_type(node: Node, name: str, *taken: str) -> Breach | None:
 
 
 def misread(node: Node, *names: str) -> Breach | None:
-    """A float kernel that does not check the type of an operand takes its bytes for floats."""
+    """Finds a quantized operand of a float kernel that does not check types, and so reads its bytes as floats."""
     wanted = node.input.type
     for name, tensor in node.named(names):
         if tensor.type != wanted:
