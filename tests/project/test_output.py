@@ -104,7 +104,8 @@ def test_the_hook_loads_nothing_heavy(target, has, project, configure, cli):
     loaded = subprocess.check_output([sys.executable, "-S", "-c", script], env=environment, text=True).splitlines()[-1]
     assert "tflite_gate.checks.static.kernels" in loaded.split()
     assert "golden" not in has or "tflite_gate.goldens.manifest" in loaded.split()
-    assert not {"argparse", "dataclasses", "enum", "json", "numpy", "re", "typing", "yaml"} & set(loaded.split())
+    heavy = {"argparse", "dataclasses", "enum", "json", "numpy", "re", "typing", "yaml"} & set(loaded.split())
+    assert heavy <= ({"enum", "json", "re"} if "golden" in has else set())  # a golden's manifest is JSON
 
 
 def test_a_long_run_shows_progress_on_standard_error_but_not_through_the_api(project, monkeypatch, gate, capsys):

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import os
 import sys
 
 from tflite_gate.core.errors import GateError, lack_of_space
+from tflite_gate.core.files import write_output
 from tflite_gate.core.report import Report
 from tflite_gate.reports import render
 from tflite_gate.reports.terminal import printable, wants_colour
@@ -74,9 +74,7 @@ def _publish(report: Report, format_name: str | None, files: Sequence[tuple[str,
     for file_format, path in files:
         document = render(report, file_format)
         try:
-            os.makedirs(os.path.dirname(path) or os.curdir, exist_ok=True)
-            with open(path, "w", encoding="utf-8") as file:
-                file.write(document)
+            write_output(path, document.encode())
         except OSError as error:
             problems.append(f"cannot write the report {path}: {error.strerror}")
     if format_name:

@@ -5,22 +5,21 @@ from __future__ import annotations
 import gc
 import json
 import os
-import shutil
 from collections.abc import Generator, Iterator
-from contextlib import suppress
 
 from tflite_gate.checks.score import SCORE_INCOMPLETE, SCORE_LOW, SCORE_STALE
 from tflite_gate.checks.score.chamber import read_chamber
 from tflite_gate.checks.score.endurance import endure_on_devices
 from tflite_gate.checks.score.parts import Measure, combine, measure_accuracy, robustness, speed
 from tflite_gate.core.errors import GateError
+from tflite_gate.core.files import replace_files
 from tflite_gate.core.findings import Finding, Result, Skipped
 from tflite_gate.core.measurements import Score
 from tflite_gate.fallback import FORMAT_VERSION, METADATA_NAME, ScoreError, read_score, weights_digest
 from tflite_gate.model.files import is_c_source, read_model
 from tflite_gate.project.job import Job
 from tflite_gate.project.settings import ScoreSettings, device_settings, score_settings
-from tflite_gate.rewrite.metadata import set_entry
+from tflite_gate.rewrite.writer import with_metadata
 
 _LEFT_OUT = Measure(None, "its weight is 0")
 _FAILED = Measure(None, "the model failed on a device")
@@ -103,32 +102,17 @@ def _stale_findings(model: memoryview) -> Iterator[Finding]:
 
 
 def embed_score(path: str, score: Score) -> None:
-    """The file is replaced in one step, and only by one that reads back."""
-    real = os.path.realpath(path)
-    draft = f"{real}.{os.getpid()}.tmp"
+    """Replaces the model's file in one step, and only with one whose score reads back."""
     try:
-        if not os.access(real, os.W_OK):
+        if not os.access(path, os.W_OK):
             raise GateError("the file is read-only")
-        _write_draft(real, draft, _encode(score))
-        read_score(draft)  # refuses it if the weights are no longer those that were scored
-        shutil.copymode(real, draft)
+        scored = with_metadata(read_model(path, "the file has changed"), METADATA_NAME, _encode(score))
+        read_score(scored.data)  # refuses it if the weights are no longer those that were scored
         if os.name == "nt":
             gc.collect()  # Windows cannot replace a file that is still mapped
-        os.replace(draft, real)
+        replace_files({path: scored.data})
     except (GateError, OSError, ScoreError) as error:
         raise GateError(f"cannot embed the score: {getattr(error, 'strerror', None) or error}") from None
-    finally:
-        with suppress(OSError):
-            os.remove(draft)
-
-
-def _write_draft(path: str, draft: str, content: bytes) -> None:
-    model = read_model(path, "the file has changed")
-    edit = set_entry(model, METADATA_NAME, content)
-    with open(draft, "wb") as file:
-        edit.write(model.data, file)
-        file.flush()
-        os.fsync(file.fileno())
 
 
 def _encode(score: Score) -> bytes:
