@@ -1,18 +1,16 @@
-"""A quality gate for TensorFlow Lite and LiteRT models."""
+"""A quality gate for TensorFlow Lite and LiteRT models.
+
+Each function imports the gate when it is called, so that an app that only wants `fallback` does not load it.
+"""
 
 from __future__ import annotations
 
 import os
 
-from tflite_gate import gate
 from tflite_gate.core.errors import GateError, suggestion
 from tflite_gate.core.findings import Finding
 from tflite_gate.core.report import ModelReport, Report
 from tflite_gate.core.version import __version__
-from tflite_gate.project.job import Options
-from tflite_gate.project.selection import Request
-from tflite_gate.project.settings import DELEGATES
-from tflite_gate.targets.runtimes import KERNELS, RUNTIMES
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -31,6 +29,10 @@ def check(
 
     With no paths it takes the config's models. Raises GateError on a bad config or argument.
     """
+    from tflite_gate import gate
+    from tflite_gate.project.job import Options
+    from tflite_gate.project.selection import Request
+
     request = Request(_strings(paths), _string(config), {"targets": _strings(targets)}, Options(strict))
     return gate.run(request, gate.CHECK)
 
@@ -52,6 +54,11 @@ def simulate(
     With no paths it takes the config's models, `jobs` of them at a time, or as many as there are cores.
     Raises GateError on a bad config or argument.
     """
+    from tflite_gate import gate
+    from tflite_gate.project.job import Options
+    from tflite_gate.project.selection import Request
+    from tflite_gate.targets.runtimes import KERNELS, RUNTIMES
+
     overrides = {
         "runtime": tuple(_one_of("runtime", name, RUNTIMES) for name in _strings(runtime)),
         "kernels": kernels and _one_of("kernels", kernels, KERNELS),
@@ -78,6 +85,11 @@ def try_on_device(
 
     With no paths it takes the config's models. Raises GateError on a bad config or argument.
     """
+    from tflite_gate import gate
+    from tflite_gate.project.job import Options
+    from tflite_gate.project.selection import Request
+    from tflite_gate.project.settings import DELEGATES
+
     chosen = tuple(_one_of("delegate", name, DELEGATES) for name in _strings(delegates))
     overrides = {"inputs": _strings(inputs), "artifacts": artifacts and os.path.abspath(artifacts)}
     options = Options(strict, _strings(devices), chosen, perfetto)

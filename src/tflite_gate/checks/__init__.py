@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tflite_gate.core.findings import Rule
+from tflite_gate.core.findings import Rule, Skipped
 from tflite_gate.core.records import Record
 from tflite_gate.targets.runtimes import MICRO
 
@@ -42,10 +42,10 @@ class Survey(Record):
 
 
 def _import(module: str) -> Any:
-    return __import__(f"tflite_gate.{module}", fromlist=["_"])
+    return __import__(f"tflite_gate.{module}", fromlist=["__name__"])
 
 
-def _lazy(module: str, function: str) -> Callable[..., Any]:
+def _lazy(module: str, function: str) -> Callable[..., Iterable[Result]]:
     return lambda *arguments: getattr(_import(f"checks.{module}"), function)(*arguments)
 
 
@@ -57,6 +57,16 @@ def _whole_tier(tier: Tier, module: str, function: str) -> Callable[[Job], Itera
         yield from _lazy(module, function)(job)
 
     return run
+
+
+def _compare(job: Job, has_budgets: bool = False) -> Iterable[Result]:
+    if job.old is None:
+        return [Skipped("growth-budget", "there is no --base to compare with")] if has_budgets else []
+    return _lazy("change.check", "compare_with_base")(job, job.old, has_budgets)
+
+
+def _list_relaxations(selection: Selection, report: Report) -> Iterable[Result]:
+    return _lazy("change.relaxations", "find_relaxations")(selection, selection.base) if selection.base else []
 
 
 def _always(job: Job) -> bool:
@@ -86,7 +96,7 @@ _RUN_RULES = ("runners.failures", "goldens.rules", "checks.outputs")
 
 # The static tier is pure Python, which threads cannot speed up. A device must not be timed while other models run.
 STATIC = Check("static", _whole_tier("static", "static", "check_model"), _STATIC_RULES, runs_alone=_always)
-GROWTH = Check("static", _lazy("change", "compare_within_budgets"), ("checks.change",))
+GROWTH = Check("static", lambda job: _compare(job, bool(job.settings.growth)), ("checks.change",))
 DIFF = Check("static", _lazy("change.check", "diff"), runs_alone=_always)
 SIMULATION = Check(
     "simulation", _whole_tier("simulation", "simulation", "simulate"), (*_RUN_RULES, "checks.layers", "checks.accuracy")
@@ -98,12 +108,14 @@ DEVICE = Check(
 DEVICE_GOLDENS = Check("device", _lazy("device.check", "update_goldens"), runs_alone=_always)
 SCORE = Check("score", _lazy("score.check", "score_model"), ("checks.score",), runs_alone=lambda job: job.uses_devices)
 # Only the static tier holds a model to its growth budgets. The others just say how it changed.
-CHANGE = Check("simulation", _lazy("change", "compare"))
+CHANGE = Check("simulation", _compare)
 HOST_SCORE = SCORE.replace(
-    needs_key="score", exemption=_lazy("score.check", "why_it_needs_a_device"), runs_alone=lambda job: False
+    needs_key="score",
+    exemption=lambda job: _import("checks.score.check").why_it_needs_a_device(job),
+    runs_alone=lambda job: False,
 )
 
-RELAXATIONS = Survey(_lazy("change", "list_relaxations"), ("project.selection",))
+RELAXATIONS = Survey(_list_relaxations, ("project.selection",))
 PRUNING = Survey(_lazy("strays", "prune_orphans"))
 STRAYS = Survey(_lazy("strays", "find_strays"), ("checks.strays",))
 

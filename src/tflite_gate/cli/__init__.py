@@ -7,8 +7,6 @@ import gc
 import os
 import sys
 
-from tflite_gate import gate
-from tflite_gate.project.selection import Request
 from tflite_gate.reports.delivery import EXIT_ERROR, EXIT_INTERRUPTED, deliver, explain_failure
 
 TYPE_CHECKING = False
@@ -54,6 +52,9 @@ def _dispatch(argv: list[str]) -> int:
     paths = argv[1 + are_changes :]
     if argv[:1] == ["check"] and not any(path.startswith("-") for path in paths):
         # This is the commit hook's call. Importing argparse would take longer than checking the model.
+        from tflite_gate import gate
+        from tflite_gate.project.selection import Request
+
         return deliver(lambda: gate.run(Request(paths, are_changes=are_changes), gate.CHECK), is_hook=True)
     from tflite_gate.cli.parser import parse_and_run
 

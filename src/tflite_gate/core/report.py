@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from tflite_gate.core.findings import Completed, Finding, Location, Result, Skipped
-from tflite_gate.core.measurements import DeviceReport, LayerAnalysis, LayerReport, RunReport
 from tflite_gate.core.records import Record
 
 TYPE_CHECKING = False
@@ -12,7 +11,17 @@ if TYPE_CHECKING:
     from typing import Literal
 
     from tflite_gate.core.findings import Status, Tier
-    from tflite_gate.core.measurements import AccuracyReport, ModelChange, Relaxation, Score, Shard
+    from tflite_gate.core.measurements import (
+        AccuracyReport,
+        DeviceReport,
+        LayerAnalysis,
+        LayerReport,
+        ModelChange,
+        Relaxation,
+        RunReport,
+        Score,
+        Shard,
+    )
 
     Basis = Literal["exact", "estimated", "measured"]
 
