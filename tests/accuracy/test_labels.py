@@ -69,6 +69,25 @@ def test_a_file_of_labels(expected, files, name, content):
 
 
 @pytest.mark.parametrize(
+    ("names", "encoding", "key"),
+    [
+        (["klein", "Größe", "mittel"], "cp1252", ""),
+        (["猫", "狗", "鸟"], "gb2312", ""),
+        (["犬", "ねこ", "鳥"], "shift_jis", "encoding: shift_jis"),
+    ],
+)
+@pytest.mark.parametrize("labels", ["labels.txt", "labels.json", "sidecars"])
+def test_labels_and_class_names_in_a_code_page(expected, files, names, encoding, key, labels):
+    write("names.txt", "\r\n".join(names).encode(encoding))
+    right = names[:0:-1] + names[1:2]
+    write("labels.txt", "\n".join(right).encode(encoding))
+    write("labels.json", json.dumps(right, ensure_ascii=False).encode(encoding))
+    for sample, name in zip("abc", right, strict=True):
+        write(f"sidecars/{sample}.txt", name.encode(encoding))
+    assert expected("class_names: names.txt", f"labels: {labels}", key) == right
+
+
+@pytest.mark.parametrize(
     ("content", "words"),
     [
         ("0\n1\n", "truth.csv holds 2 labels for 3 samples"),

@@ -50,6 +50,22 @@ def test_encodings_and_line_ends(gate, encoding):
     assert outcome.finding("c-array-const")["location"]["line"] == 3
 
 
+@pytest.mark.parametrize(
+    ("comment", "encoding"), [("性能", "shift_jis"), ("成功", "big5"), ("模型", "gbk"), ("Größe…", "cp1252")]
+)
+def test_a_comment_in_any_encoding_leaves_the_model_as_it_is(comment, encoding):
+    """The first two end in the byte of a backslash."""
+    rows = elements(end=f", // {comment}\n")
+    text = f"/* {comment} */ // {comment}\n{SOUND} = {{ // {comment}\n{rows}\n}};"
+    assert [bytes(stored.data) for stored in stored_models(write(text.encode(encoding)))] == [MODEL]
+
+
+def test_a_string_literal_holds_the_bytes_of_the_file():
+    literal = "".join(chr(byte) if byte > 127 else f"\\{byte:03o}" for byte in MODEL)
+    path = write(f'{SOUND} = "{literal}";'.encode("latin-1"))
+    assert [bytes(stored.data) for stored in stored_models(path)] == [MODEL]
+
+
 def test_xxd_output_lacks_const_and_alignment(gate):
     write(MODEL, "kws.tflite")
     subprocess.run([need_tool("xxd"), "-i", "kws.tflite", "data.ino"], check=True)

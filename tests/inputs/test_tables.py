@@ -1,10 +1,9 @@
-from io import BytesIO
-
 import numpy as np
 import pytest
 
 from support.data import echo, write
-from tflite_gate.data.tables import text_lines
+from tflite_gate.data.tables import Table, spreadsheet_text
+from tflite_gate.project.settings import CsvSettings
 
 ROWS = [[1.5, -2, 300], [0.25, 5, 6]]
 PLAIN = "1.5,-2,300\n0.25,5,6\n"
@@ -134,11 +133,34 @@ def test_each_line_of_a_text_is_a_string(values):
 
 
 @pytest.mark.parametrize(
-    ("line", "encoding"),
+    ("content", "cells"),
     [
-        *((it, "gbk") for it in ("猫,狗", "a.jpg,张开", "温度C")),
-        *((it, "cp1252") for it in ("Größe", "ação", "20 °C", "é")),
+        ("1,2,a|b", ["1", "2", "a|b"]),
+        ("1,2,a;b", ["1", "2", "a;b"]),
+        ("1,2,a\tb", ["1", "2", "a\tb"]),
+        ("x,y,p|q\n1,2,a|b", ["1", "2", "a|b"]),
+        ("1|2|a;b", ["1", "2", "a;b"]),
+        ("1,5|2,5|a", ["1,5", "2,5", "a"]),
+        ("a.jpg;1,5", ["a.jpg", "1,5"]),
+        ("a.wav|Well, no", ["a.wav", "Well, no"]),
     ],
 )
-def test_text_in_a_windows_code_page(line, encoding):
-    assert list(text_lines(BytesIO(f"{line}\r\n".encode(encoding)))) == [(1, line)]
+def test_a_mark_inside_a_cell_is_not_the_delimiter(content, cells):
+    assert list(Table(write("a.csv", content), CsvSettings(), None).rows())[-1].cells == cells
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("=1+1", "+c", "-a", "-inf", "-1+2", "@b", "\tx", "\rx", " =1", "\uff1d1", "'a"),
+        *("007", "1.10", "1e5", "1-2", "3/4", "2024-01-02", "12:30", "5 pm", "10%", "(3)", "SEPT2", "1-Mar", "TRUE"),
+        "1234567890123456",
+    ],
+)
+def test_a_name_that_a_spreadsheet_would_change_is_marked_as_text(name):
+    assert spreadsheet_text(name) == f"'{name}"
+
+
+@pytest.mark.parametrize("name", ["cat", "a=b", "7", "-0.25", "-1.5e-05", "001.png", "may", "mars2", "2 boxes", ""])
+def test_other_names_and_plain_numbers_stay(name):
+    assert spreadsheet_text(name) == name

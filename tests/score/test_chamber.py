@@ -9,9 +9,16 @@ from tflite_gate.project.settings import CsvSettings
 PLAIN = "temperature,runs,good\n-20.5,1000,987\n60,500,500\n"
 
 
-def read(content):
+def read(content, encoding=None):
     Path("chamber.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
-    return read_chamber("chamber.csv", "models/kws.tflite", CsvSettings())
+    return read_chamber("chamber.csv", "models/kws.tflite", CsvSettings(), encoding)
+
+
+def test_another_encoding_needs_the_key():
+    content = f"試験、その一\n{PLAIN}".encode("shift_jis")
+    with pytest.raises(GateError, match=r"chamber.csv: it is not text in .*`encoding: shift_jis`"):
+        read(content)
+    assert read(content, "shift_jis").good == 1487
 
 
 @pytest.mark.parametrize(

@@ -2,32 +2,36 @@
 
 from __future__ import annotations
 
-import codecs
 import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from io import TextIOWrapper
 from itertools import islice
 from typing import IO, NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 
+from tflite_gate.core.text import find_encoding, text_lines
 from tflite_gate.core.units import trimmed
 from tflite_gate.data.arrays import Array
 from tflite_gate.data.case import Misfit
 from tflite_gate.project.settings import CsvSettings
 
-_MARKS = {codecs.BOM_UTF32_LE: "utf-32", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
-_SNIFFED_LINES = 30
+_DELIMITERS = ";\t|,"
+_SNIFFED_LINES, _SNIFFED_CELLS = 30, 16
 _SNIFFED_CHARACTERS = 1 << 20
 _QUOTED = re.compile('"[^"]*"')
 _THOUSANDS = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+") for mark in ",."}
 _DECIMALS = {mark: re.compile(rf"[-+]?\d*\{mark}\d+([eE][-+]?\d+)?") for mark in ",."}
 _MISSING = re.compile(r"#[A-Z/0]+[!?]|#?N/A|n/a|NA|null")
 _PLAIN = str.maketrans({"\u2212": "-", "\xa0": None, "\u202f": None})
-_ACCENTS_IN_A_WORD = re.compile(rb"[A-Za-z][\x80-\xff]|[\x80-\xff][A-Za-z]")
-_CHINESE_WORD = re.compile(rb"[\xa1-\xfe]{4}")
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?"
+_CONVERTED = re.compile(
+    rf"(?=.*\d)([\d\s.,:/%$€£()-]+(e[-+]?\d+|[ap]m)?|[\d\s./-]*{_MONTH}[\d\s.,/-]*)|true|false", re.IGNORECASE
+)
+# A spreadsheet shows these as they are written. They are class numbers, and the predictions of a regression.
+_PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,10})(\.[0-9]*[1-9])?(e[-+][0-9]{2,3})?")
 _NAMES = {",": "comma", ".": "point"}
 
 
@@ -36,37 +40,23 @@ class Row(NamedTuple):
     cells: list[str]
 
 
-def text_lines(stream: IO[bytes]) -> Iterator[tuple[int, str]]:
-    """Numbered lines without their ends, from UTF-8, UTF-16, Windows-1252 or GB2312."""
-    head = stream.read(4096)
-    stream.seek(0)
-    if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+def refuse_spreadsheet(stream: IO[bytes]) -> None:
+    if stream.read(4) in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
         raise Misfit("it is a spreadsheet or an archive, not text: save it as CSV")
-    encoding = next((name for mark, name in _MARKS.items() if head.startswith(mark)), "utf-8-sig")
-    if encoding == "utf-8-sig" and head.count(0) > len(head) // 4:
-        encoding = "utf-16-be" if head[::2].count(0) > head[1::2].count(0) else "utf-16-le"
-    if encoding == "utf-8-sig" and _is_gb2312(head):
-        encoding = "gbk"
-    with TextIOWrapper(stream, encoding, errors="surrogateescape") as text:
-        for number, line in enumerate(text, 1):
-            if not line.isascii() and re.search("[\udc80-\udcff]", line):
-                line = line.encode(errors="surrogateescape").decode("cp1252", errors="replace")
-            yield number, line.rstrip("\n")
+    stream.seek(0)
 
 
-def _is_gb2312(text: bytes) -> bool:
-    """Two accents in a row, as in Größe, would also read as a Chinese character."""
-    if _ACCENTS_IN_A_WORD.search(text) and not _CHINESE_WORD.search(text):
-        return False
-    return _can_start(text, "gb2312") and not _can_start(text, "utf-8")
+def read_lines(path: str, encoding: str | None) -> Iterator[str]:
+    with open(path, "rb") as stream:
+        refuse_spreadsheet(stream)
+        yield from text_lines(stream, encoding)
 
 
-def _can_start(text: bytes, encoding: str) -> bool:
-    try:
-        codecs.getincrementaldecoder(encoding)().decode(text)
-    except UnicodeDecodeError:
-        return False
-    return True
+def spreadsheet_text(name: str) -> str:
+    """Returns a name for a CSV cell, after an apostrophe if a spreadsheet would run it or convert it."""
+    bare = normalize("NFKC", name).strip()
+    is_formula = name.startswith(("\t", "\r", "\n", "'")) or bare.startswith(("=", "+", "-", "@"))
+    return f"'{name}" if (is_formula or _CONVERTED.fullmatch(bare)) and not _PLAIN_NUMBER.fullmatch(name) else name
 
 
 def is_number(cell: str) -> bool:
@@ -78,20 +68,23 @@ def is_number(cell: str) -> bool:
 
 
 def is_value(cell: str) -> bool:
-    """A number, or a spreadsheet's mark for one that is missing. Such a row is never a title."""
+    """Tells whether a cell is a number, or a spreadsheet's mark for a missing one. A row with one is never a title."""
     return is_number(cell) or bool(_MISSING.fullmatch(cell))
 
 
 def _plain(cell: str) -> str:
-    """With a plain minus, and no spaces between thousands."""
+    """Returns a number with an ASCII minus, and without spaces between thousands."""
     return cell if cell.isascii() else cell.translate(_PLAIN)
 
 
 class Table:
     """Rows of cells. Empty rows and comments are left out, and so are the empty cells that end a row."""
 
-    def __init__(self, path: str, settings: CsvSettings) -> None:
+    def __init__(self, path: str, settings: CsvSettings, encoding: str | None) -> None:
         self._path = path
+        with open(path, "rb") as stream:
+            refuse_spreadsheet(stream)
+            self._encoding = encoding or find_encoding(stream)
         self._delimiter = settings.delimiter or _find_delimiter(self._lines())
         self._decimal = {"point": ".", "comma": ",", None: None}[settings.decimal]
 
@@ -117,7 +110,7 @@ class Table:
 
     def _lines(self) -> Iterator[tuple[int, str]]:
         with open(self._path, "rb") as stream:
-            yield from text_lines(stream)
+            yield from enumerate(text_lines(stream, self._encoding), 1)
 
     def _cells(self, number: int, line: str, later: Iterator[tuple[int, str]]) -> list[str]:
         if '"' not in line:
@@ -161,7 +154,7 @@ class Table:
         return float(text.replace(",", "."))
 
     def _find_decimal(self) -> str | None:
-        """The mark of the first number in which it cannot be one of thousands."""
+        """Returns the decimal mark of the first number in which that mark cannot separate thousands."""
         for cell in (_plain(cell) for row in self.rows() for cell in row.cells):
             for mark, other in (",.", ".,"):
                 whole, _, fraction = cell.partition(mark)
@@ -173,12 +166,15 @@ class Table:
 
 
 def _is_comment(line: str) -> bool:
-    """As numpy writes them. `#DIV/0!` is a cell."""
+    """Comments are those that numpy writes, with a space. `#DIV/0!` is a cell."""
     return line == "#" or line.startswith("# ")
 
 
 def _find_delimiter(lines: Iterable[tuple[int, str]]) -> str:
-    """The one that most lines have. A comma may be a decimal mark and a space padding, so they come last."""
+    """Each line votes for the mark that splits it into the most numbers, and with more weight the more there are.
+
+    A comma may be a decimal mark, so it loses a tie.
+    """
     votes: Counter[str] = Counter()
     characters = 0
     for _, line in islice(((n, line) for n, line in lines if trimmed(line)), _SNIFFED_LINES):
@@ -186,9 +182,12 @@ def _find_delimiter(lines: Iterable[tuple[int, str]]) -> str:
             return declared[1]
         if not _is_comment(line):
             bare = _QUOTED.sub("x", line).strip()
-            votes[next((mark for mark in ";\t|, " if mark in bare), "\0")] += 1
+            splits = {mark: bare.split(mark, _SNIFFED_CELLS)[:_SNIFFED_CELLS] for mark in _DELIMITERS if mark in bare}
+            if numbers := {mark: sum(map(is_number, cells)) for mark, cells in splits.items()}:
+                best = max(numbers, key=numbers.__getitem__)
+                votes[best] += 1 + numbers[best]
         if (characters := characters + len(line)) > _SNIFFED_CHARACTERS:
             break
     # Titles have spaces or no delimiter at all, and may outnumber the rows of a short file.
-    marked = [mark for mark in ";\t|," if votes[mark]]
+    marked = [mark for mark in _DELIMITERS if votes[mark]]
     return max(marked, key=lambda mark: votes[mark]) if marked else " "

@@ -52,23 +52,27 @@ def is_c_source(path: str) -> bool:
 
 def may_hold_models(path: str) -> bool:
     """Tells cheaply whether a C source can hold a model. One that cannot be read may."""
-    from tflite_gate.model.c.sniff import decode, may_hold_model
+    from tflite_gate.core.text import source_text
+    from tflite_gate.model.c.sniff import may_hold_model
 
     try:
-        data = map_file(path)
-    except GateError:
+        # Most sources are small, and reading those is quicker than mapping them.
+        with open(path, "rb", buffering=0) as file:
+            data = file.read()
+        return is_lfs_pointer(data[:64]) or may_hold_model(source_text(data))
+    except (OSError, GateError):
         return True
-    return is_lfs_pointer(bytes(data[:64])) or may_hold_model(decode(data))
 
 
 def stored_models(path: str) -> list[StoredModel]:
-    """A C source holds any number of models. Every other file is taken for one."""
+    """Returns a file's models. A C source holds any number, and every other file is taken for one."""
     data = map_file(path)
     if not is_c_source(path) or is_lfs_pointer(bytes(data[:64])):
         return [StoredModel(data, path)]
-    from tflite_gate.model.c.sniff import decode, may_hold_model
+    from tflite_gate.core.text import source_text
+    from tflite_gate.model.c.sniff import may_hold_model
 
-    text = decode(data)
+    text = source_text(data)
     if not may_hold_model(text):
         return []
     from tflite_gate.model.c.storage import review_arrays
@@ -80,7 +84,7 @@ def stored_models(path: str) -> list[StoredModel]:
 
 
 def required_models(path: str) -> list[StoredModel]:
-    """As `stored_models`, for a file that must hold one. An error names the file."""
+    """Returns the models of a file that must hold at least one. An error names the file."""
     try:
         models = stored_models(path)
     except GateError as error:
@@ -91,7 +95,7 @@ def required_models(path: str) -> list[StoredModel]:
 
 
 def read_model(path: str, name: str) -> Model:
-    """A model that the gate is given to work with, not to judge: any fault is a GateError that starts with `name`."""
+    """Reads a model that is not judged, such as a reference. Any fault is a GateError that starts with `name`."""
     try:
         stored = stored_models(path)
         if len(stored) != 1:

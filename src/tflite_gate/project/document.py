@@ -38,7 +38,13 @@ def problem(node: Node, message: str) -> GateError:
 def compose(content: bytes, name: str) -> Node | None:
     if len(content) > _MOST_BYTES:
         raise GateError(f"{name}:1: the config is larger than {format_size(_MOST_BYTES)}")
-    text = _decode(content, name)
+    try:
+        # This is YAML's own rule. PyYAML's Reader has it too, but imports `re`.
+        text = content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8")
+    except UnicodeDecodeError as error:
+        number = content.count(b"\n", 0, error.start) + 1
+        raise GateError(f"{name}:{number}: the text cannot be read ({error.reason}); save it as UTF-8") from None
+    text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     for number, line in enumerate(text.split("\n"), 1):
         if flaw := _hidden_flaw(line):
             raise GateError(f"{name}:{number}: {flaw}")
@@ -57,17 +63,8 @@ def compose(content: bytes, name: str) -> Node | None:
         raise GateError(f"{name}:1: the YAML is nested too deeply") from None
 
 
-def _decode(content: bytes, name: str) -> str:
-    try:
-        text = content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8")
-    except UnicodeDecodeError as error:
-        number = content.count(b"\n", 0, error.start) + 1
-        raise GateError(f"{name}:{number}: the text cannot be read ({error.reason}); save it as UTF-8") from None
-    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-
-
 def _hidden_flaw(line: str) -> str | None:
-    """These come from web pages and Chinese keyboards. They look right, and YAML would blame another line."""
+    """Names a look-alike character from a web page or a Chinese keyboard. YAML would blame another line."""
     rest = line.lstrip(" -")
     after_key = rest.lstrip(_KEY_CHARACTERS)
     if min(line.replace("\t", ""), default=" ") < " ":
@@ -82,7 +79,7 @@ def _hidden_flaw(line: str) -> str | None:
 
 
 def _count_values(node: Node, counted: dict[int, int | None]) -> int:
-    """With every alias unfolded. `counted` holds None for a node whose count is under way."""
+    """Counts values with every alias unfolded. `counted` holds None for a node whose count is under way."""
     if isinstance(node, ScalarNode):
         return 1
     if id(node) not in counted:

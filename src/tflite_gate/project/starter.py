@@ -21,16 +21,13 @@ from tflite_gate.core.units import format_shape, some
 from tflite_gate.core.version import __version__
 from tflite_gate.model.arithmetic import quantization_mode
 from tflite_gate.model.faults import ModelError
-from tflite_gate.model.files import is_c_source, is_tflite, may_be_model, required_models, stored_models
+from tflite_gate.model.files import is_c_source, is_tflite, may_hold_models, required_models, stored_models
 from tflite_gate.model.graph import Model
 from tflite_gate.model.ports import entries
 from tflite_gate.project.config import CONFIG_NAMES, Project, find_config, find_root
 from tflite_gate.project.tree import WORK_TREE
 from tflite_gate.targets import DEFAULT_TARGET, find_target
-from tflite_gate.targets.runtimes import (
-    LEGACY_PACKAGE,
-    MICRO,
-)
+from tflite_gate.targets.runtimes import LEGACY_PACKAGE, MICRO
 from tflite_gate.targets.target import Target
 
 PRE_COMMIT_CONFIG = ".pre-commit-config.yaml"
@@ -96,7 +93,7 @@ class Step(Record):
 
 
 def start_project(models: Sequence[str], targets: Sequence[str], config: str | None) -> list[Step]:
-    """Never overwrites: a file that exists is kept, or at most added to."""
+    """Writes the config and the hooks. A file that exists is kept, or at most added to."""
     root = find_root(os.curdir)
     config = config or find_config(os.curdir) or os.path.join(root, CONFIG_NAMES[0])
     try:
@@ -128,15 +125,16 @@ def _write_config(config: Path, given: Sequence[str], targets: Sequence[str]) ->
 def _models_at(path: str, targets: Sequence[Target]) -> list[str]:
     if not os.path.isdir(path):
         return [path]
-    files = list(filter(os.path.isfile, filter(may_be_model, WORK_TREE.listing(path).files)))
-    models = list(filter(is_tflite, files))
+    files = WORK_TREE.listing(path).files
+    models = list(filter(os.path.isfile, filter(is_tflite, files)))
     is_firmware = any(target.runtime is MICRO for target in targets)
     return models + list(filter(_holds_an_array, files)) if is_firmware or not models else models
 
 
 def _holds_an_array(path: str) -> bool:
-    with suppress(GateError):
-        return is_c_source(path) and any(stored.array for stored in stored_models(path))
+    if is_c_source(path) and os.path.isfile(path) and may_hold_models(path):
+        with suppress(GateError):
+            return any(stored.array for stored in stored_models(path))
     return False
 
 
@@ -172,7 +170,7 @@ def _adds_only(before: bytes, appended: bytes, entry: str) -> bool:
 
 
 def installed_from() -> dict[str, Any]:
-    """What pip noted of this package's source: its direct_url.json."""
+    """Returns what pip noted of this package's source, in direct_url.json."""
     try:
         return dict(json.loads(metadata.distribution("tflite-gate").read_text("direct_url.json") or "{}"))
     except metadata.PackageNotFoundError:

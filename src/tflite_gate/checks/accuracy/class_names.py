@@ -6,14 +6,14 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from io import BytesIO
-from pathlib import Path
 from unicodedata import normalize
 
 from tflite_gate.core.errors import GateError
 from tflite_gate.core.paths import display_path
+from tflite_gate.core.text import UnreadableText, text_lines
 from tflite_gate.data.case import Misfit, output_metadata
 from tflite_gate.data.formats import opening
-from tflite_gate.data.tables import text_lines
+from tflite_gate.data.tables import read_lines
 from tflite_gate.model.graph import Model
 from tflite_gate.model.metadata import attachments, class_list, read_attachment
 from tflite_gate.model.ports import Port
@@ -49,7 +49,7 @@ def class_names(model: Model, port: Port, settings: Settings, classes: int | Non
         origin = display_path(settings.class_names)
         try:
             with opening(settings.class_names):
-                names = _parse(Path(settings.class_names).read_bytes(), classes)
+                names = class_list(read_lines(settings.class_names, settings.encoding), classes)
         except Misfit as misfit:
             raise GateError(f"the class names {origin}: {misfit}") from None
     else:
@@ -67,13 +67,9 @@ def _from_metadata(model: Model, port: Port) -> list[str]:
     if not files or archive is None:
         return []
     try:
-        return _parse(read_attachment(archive, files[0]) or b"", None)
-    except (Misfit, UnicodeError):
+        return class_list(text_lines(BytesIO(read_attachment(archive, files[0]) or b""), None), None)
+    except UnreadableText:
         return []
-
-
-def _parse(content: bytes, classes: int | None) -> list[str]:
-    return class_list((line for _, line in text_lines(BytesIO(content))), classes)
 
 
 def _plain(name: str) -> str:

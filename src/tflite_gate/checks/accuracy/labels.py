@@ -21,7 +21,7 @@ from tflite_gate.data.case import Label, Misfit
 from tflite_gate.data.files import find_files, portable
 from tflite_gate.data.formats import opening, reader
 from tflite_gate.data.formats.npy import read_block
-from tflite_gate.data.tables import Row, Table, is_number, is_value, text_lines
+from tflite_gate.data.tables import Row, Table, is_number, is_value, read_lines
 from tflite_gate.project.settings import CsvSettings, Settings
 
 _PICTURES = (".png", ".bmp")
@@ -40,9 +40,9 @@ class LabelFile:
         self._by_name: dict[str, Label] | None = None
         with reading_labels(path):
             if self._suffix == ".json":
-                self._read_json()
+                self._read_json(settings.encoding)
             elif self._suffix != ".npy":
-                self._table = Table(path, CsvSettings(decimal=settings.csv.decimal))
+                self._table = Table(path, CsvSettings(decimal=settings.csv.decimal), settings.encoding)
                 self._read_names()
         if self._by_name is None and list(names) != sorted(names):
             raise GateError(
@@ -77,9 +77,8 @@ class LabelFile:
             else:
                 yield from (table_label(self._table, [row], self._name) for row in below_headings(self._table.rows()))
 
-    def _read_json(self) -> None:
-        with open(self._path, "rb") as stream:
-            document = json.loads("\n".join(line for _, line in text_lines(stream)))
+    def _read_json(self, encoding: str | None) -> None:
+        document = json.loads("\n".join(read_lines(self._path, encoding)))
         if isinstance(document, dict):
             self._by_name = {name_key(key): json_label(it, f"{self._name}, '{key}'") for key, it in document.items()}
         elif isinstance(document, list):
@@ -125,6 +124,7 @@ class Sidecars:
 
     def __init__(self, source: str, settings: Settings) -> None:
         self._source, self._csv = source, CsvSettings(decimal=settings.csv.decimal)
+        self._encoding = settings.encoding
         self._paths: defaultdict[str, list[str]] = defaultdict(list)
         for file in find_files(source):
             self._paths[name_key(os.path.splitext(file.name)[0])].append(file.path)
@@ -147,10 +147,10 @@ class Sidecars:
             if suffix == ".npy":
                 return label_of(np.load(stream), name)
             if suffix == ".json":
-                return json_label(json.load(stream), name)
+                return json_label(json.loads("\n".join(read_lines(path, self._encoding))), name)
             if suffix not in (".txt", ".csv", ".tsv"):
                 raise Misfit("a label must be a .png, .bmp, .npy, .json, .csv or .txt file")
-            table = Table(path, self._csv)
+            table = Table(path, self._csv, self._encoding)
             return table_label(table, list(below_headings(table.rows())), name)
 
 

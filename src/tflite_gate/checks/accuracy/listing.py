@@ -14,6 +14,7 @@ from tflite_gate.checks.hosts import Session
 from tflite_gate.core.errors import GateError
 from tflite_gate.core.measurements import AccuracyReport, Prediction
 from tflite_gate.core.paths import display_path
+from tflite_gate.data.tables import spreadsheet_text
 from tflite_gate.project.layout import artifact_path
 
 KEPT = 100
@@ -53,7 +54,8 @@ class Listing:
         if prediction is None:
             return
         if self._path:
-            self._writer.writerow(prediction.as_dict().values())
+            cells = prediction.as_dict().values()
+            self._writer.writerow(spreadsheet_text(cell) if isinstance(cell, str) else cell for cell in cells)
         if len(self._first) < KEPT:
             self._first.append(prediction)
         if prediction.is_right is not None:

@@ -12,6 +12,7 @@ from math import isfinite
 from tflite_gate.core.errors import GateError
 from tflite_gate.core.measurements import Series
 from tflite_gate.core.paths import display_path
+from tflite_gate.core.text import UnreadableText
 from tflite_gate.core.units import count, some
 from tflite_gate.data.case import Misfit
 from tflite_gate.data.tables import Row, Table, is_number
@@ -36,13 +37,13 @@ _TOTALS = ("total", "totals", "sum", "all")
 _MOST_TITLE_ROWS = 20
 
 
-def read_chamber(path: str, model_path: str, settings: CsvSettings) -> Series:
-    """`settings` are meant for the model's samples, so only their decimal mark is taken."""
+def read_chamber(path: str, model_path: str, settings: CsvSettings, encoding: str | None = None) -> Series:
+    """Reads one model's results. `settings` are meant for the model's samples, so only their decimal mark is taken."""
     try:
-        steps = list(_Sheet(Table(path, CsvSettings(decimal=settings.decimal))).steps(model_path))
+        steps = list(_Sheet(Table(path, CsvSettings(decimal=settings.decimal), encoding)).steps(model_path))
     except OSError as error:
         raise GateError(f"cannot read the chamber file {display_path(path)}: {error.strerror}") from None
-    except (Misfit, UnicodeError) as misfit:
+    except (Misfit, UnreadableText) as misfit:
         raise GateError(f"the chamber file {display_path(path)}: {misfit}") from None
     failed: Counter[float] = Counter()
     for celsius, runs, good in steps:
@@ -75,7 +76,7 @@ class _Sheet:
         self._unit = _unit(names[self._columns["temperature"]]) or "c"
 
     def steps(self, model_path: str) -> Iterator[tuple[float, int, int]]:
-        """Each row's temperature, runs and good results."""
+        """Yields each row's temperature, runs and good results."""
         name, has_runs, others = os.path.basename(model_path), False, set()
         for row in self._rows:
             if self._is_decoration(row):
@@ -94,7 +95,7 @@ class _Sheet:
             raise Misfit(f"it has no run of {name}" + (f", only of {some(sorted(others))}" if others else ""))
 
     def _is_decoration(self, row: Row) -> bool:
-        """The header again, a row of dashes, or the totals."""
+        """Tells whether a row repeats the header, or holds dashes or totals."""
         if row.cells == self._header.cells or not "".join(row.cells).strip("-="):
             return True
         temperature = "".join(row.cells[self._columns["temperature"] :][:1])
@@ -144,7 +145,7 @@ class _Sheet:
 
 
 def _find_header(rows: Iterator[Row]) -> Row:
-    """Titles may stand above it."""
+    """Returns the row that names the columns. Titles may stand above it."""
     widest: list[str] = []
     for row in islice(rows, _MOST_TITLE_ROWS):
         kinds = set(map(_kind, row.cells))
@@ -173,6 +174,6 @@ def _unit(heading: str) -> str | None:
 
 
 def _is_called(cell: str, model_path: str) -> bool:
-    """By its file's name, with or without the suffix, and with as many of its folders as the cell has."""
+    """Tells whether a cell names the model's file, with or without its suffix and its folders."""
     path, name = (it.replace("\\", "/").removesuffix(".tflite") for it in (os.path.abspath(model_path), cell))
     return path.endswith("/" + name.removeprefix("./").lstrip("/"))

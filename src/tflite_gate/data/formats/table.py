@@ -15,7 +15,7 @@ from tflite_gate.data.arrays import Array
 from tflite_gate.data.blocks import ambiguous_integers, real_values
 from tflite_gate.data.case import Label, Misfit, Reading, Sample, Shape, pin_of, recipe_of
 from tflite_gate.data.files import File
-from tflite_gate.data.tables import Row, Table, is_number, is_value, text_lines
+from tflite_gate.data.tables import Row, Table, is_number, is_value, read_lines
 from tflite_gate.model.ports import Port
 from tflite_gate.project.settings import Settings
 
@@ -69,10 +69,9 @@ def _sentences(file: File, reading: Reading) -> Iterator[Sample]:
     shape = tuple(map(abs, reading.shape(reading.port)))
     if prod(shape) != 1:
         raise Misfit(f"each of its lines is one string, but {reading.takes(reading.port)}")
-    with open(file.path, "rb") as stream:
-        for _, line in text_lines(stream):
-            if text := trimmed(line).encode():
-                yield Sample([np.array(text).reshape(shape)], pin_of(text))
+    for line in read_lines(file.path, reading.settings.encoding):
+        if text := trimmed(line).encode():
+            yield Sample([np.array(text).reshape(shape)], pin_of(text))
 
 
 def _positions(columns: Columns, reading: Reading) -> list[list[int]]:
@@ -149,7 +148,7 @@ class Columns:
     """`inputs` are the positions of the columns that are neither the label nor ignored."""
 
     def __init__(self, path: str, settings: Settings) -> None:
-        self.table = Table(path, settings.csv)
+        self.table = Table(path, settings.csv, settings.encoding)
         self.header, self._first_line, self._width = _preamble(self.table, settings.csv.header)
         names = [name.casefold() for name in self.header]
         ignored = {self._position(column) for column in settings.csv.ignore}

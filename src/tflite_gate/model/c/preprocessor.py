@@ -9,12 +9,14 @@ from collections.abc import Callable, Iterator, Mapping
 
 from tflite_gate.core.errors import GateError
 from tflite_gate.core.records import Record
-from tflite_gate.model.c.sniff import character, decode, integer
+from tflite_gate.core.text import UnreadableText, source_text
+from tflite_gate.model.c.sniff import character, integer
 
 STRING = r'"[^"\n]*(?:(?<=\\)\n[^"\n]*)*"'
 
+# In Shift-JIS, Big5 and GBK, a character's second byte may be that of a backslash. It does not continue a comment.
 _LEXEME = re.compile(
-    rf"""//[^\n]*(?:(?<=\\)\n[^\n]*)*
+    rf"""//[^\n]*(?:(?<=[^\x80-\xff]\\)\n[^\n]*)*
       | /\*.*?(?:\*/|\Z)
       | "(?<=R")([^\s()\\"]{{0,16}})\(.*?(?:\)\1"|\Z)
       | {STRING}(?:\s*{STRING}){{0,64}}
@@ -357,9 +359,11 @@ class Source:
         self._seen.add(path)
         try:
             with open(path, "rb") as file:
-                code = self._preprocess(strip_comments(decode(file.read())), path, is_header=True)
+                code = self._preprocess(strip_comments(source_text(file.read())), path, is_header=True)
         except OSError:
             return ""
+        except UnreadableText as error:
+            raise GateError(f"the included file {name}: {error}") from None
         if is_in_list:
             return code.replace("\n", " ")
         self.headers += code + ";"

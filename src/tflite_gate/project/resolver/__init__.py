@@ -10,8 +10,8 @@ from tflite_gate.core.errors import GateError
 from tflite_gate.core.files import map_file
 from tflite_gate.core.paths import display_path
 from tflite_gate.core.records import Record
+from tflite_gate.core.text import source_text
 from tflite_gate.model.c.preprocessor import STRING, Source, blank, expand
-from tflite_gate.model.c.sniff import decode
 from tflite_gate.model.graph import Model
 from tflite_gate.project.resolver.calls import Key, key_of
 from tflite_gate.project.resolver.objects import Resolver, find_empty_resolvers, find_resolvers
@@ -34,7 +34,7 @@ def builds_of(model: Model, path: str) -> list[Build]:
     """The first build is that with the fewest macros defined. Raises GateError if there is none."""
     needed = {key_of(operator.code) for _, operator in model.operators()}
     try:
-        builds = list(_builds(decode(map_file(path)), path, needed))
+        builds = list(_builds(source_text(map_file(path)), path, needed))
     except GateError as error:
         raise GateError(f"resolver {display_path(path)}: {error}") from None
     if not builds:
