@@ -124,3 +124,11 @@ def test_config_mistakes_have_their_line(cli, configure, line, words):
     assert outcome.code == 2
     assert ".tflite-gate.yaml:2: " in outcome.err
     assert words in outcome.err
+
+
+def test_names_in_the_predictions_file_stay_text(score):
+    write("=2+2.npz", {"x": np.eye(3, dtype=np.float32), "labels": np.arange(3)})
+    score("dataset: '=2+2.npz'", "class_names: ['@a', '1-2', '7']", flags=["--artifacts", "out"], x=[1, 3])
+    (path,) = Path("out").rglob("*.csv")
+    rows = [line.split(",")[:3] for line in path.read_text().splitlines()[1:]]
+    assert rows == [[f"'=2+2.npz[{n}]", name, name] for n, name in enumerate(["'@a", "'1-2", "7"])]

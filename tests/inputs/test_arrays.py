@@ -58,7 +58,7 @@ def test_a_file_that_does_not_fit_says_why(refusal, name, content, words):
 
 @pytest.mark.parametrize("name", ["a.npy", "a.npz"])
 def test_fortran_order_is_read_in_bands(read, monkeypatch, name):
-    monkeypatch.setattr("tflite_gate.data.formats.npy._BAND_BYTES", 50)
+    monkeypatch.setattr("tflite_gate.data.formats.binary._BAND_BYTES", 50)
     batch = np.asfortranarray(np.arange(30, dtype=np.float32).reshape(5, 2, 3))
     write(f"data/{name}", batch if name == "a.npy" else {"x": batch})
     assert np.array_equal([case.inputs[0][0] for case in read(model=echo(x=[1, 2, 3]))], batch)

@@ -1,3 +1,5 @@
+from hashlib import sha256
+
 import numpy as np
 import pytest
 
@@ -22,6 +24,30 @@ def test_every_encoding_gives_the_waveform(values, content):
     write("data/a.wav", content)
     assert values(model=echo(x=[1, 4])) == [WAVE.tolist()]
     assert values(model=echo(x=[1, 4], type="int16")) == [PCM.tolist()]
+
+
+@pytest.mark.parametrize("placeholder", [0, 0x7FFF_0000, 0x7FFF_F000, 0x8000_0000, 0xFFFF_FFFF])
+def test_a_streamed_file_is_read_to_its_end(read, placeholder):
+    echo(x=[1, 4])
+    write("data/a.wav", wav(PCM))
+    write("data/b.wav", wav(PCM).replace(b"data\x08\0\0\0", b"data" + placeholder.to_bytes(4, "little")))
+    whole, streamed = read()
+    assert (streamed.inputs[0].tolist(), streamed.pin) == ([WAVE.tolist()], whole.pin)
+
+
+@pytest.mark.parametrize(("encoding", "bits"), [(1, 8), (1, 16), (1, 24), (1, 32), (3, 32), (3, 64)])
+def test_the_pin_is_that_of_the_stored_bytes(read, encoding, bits):
+    """Stored goldens hold it."""
+    noise = np.random.RandomState(0)
+    content = noise.bytes(bits) if encoding == 1 else noise.uniform(-1, 1, 8).astype(f"<f{bits // 8}").tobytes()
+    write("data/a.wav", wav(content, bits=bits, encoding=encoding, channels=2))
+    recipe = f"{encoding} {bits} 2 shape=(1, 4, 2) full_scale=1.0"
+    assert read(model=echo(x=[1, 4, 2]))[0].pin == sha256(recipe.encode() + content).hexdigest()[:16]
+
+
+def test_a_companded_file(values):
+    write("data/a.wav", wav(bytes([0xFF, 0x80, 0x00, 0xFF]), encoding=7, bits=8))
+    assert values(model=echo(x=[1, 4], type="int16")) == [[0, 32124, -32124, 0]]
 
 
 def test_a_quantized_input_that_is_not_for_a_waveform(values, refusal):
@@ -58,10 +84,9 @@ def test_channels(values, refusal):
     [
         (wav(PCM, rate=44100), "sampled at 44,100 Hz, but the model takes 16,000 Hz"),
         (wav(PCM)[:-2], "cut short"),
-        (wav(PCM)[:30], "lacks its format or its data"),
-        (wav(PCM, encoding=7, bits=8), "save it as PCM"),
+        (wav(PCM)[:30], "cannot read it as a WAV file"),
         (wav(b""), "holds no sound"),
-        (b"ID3 an MP3 file", "not a WAV file"),
+        (b"ID3 an MP3 file", "cannot read it as a WAV file: Format not recognised"),
     ],
 )
 def test_unusable_sound(refusal, content, words):

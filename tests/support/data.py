@@ -7,6 +7,8 @@ import numpy as np
 
 from support.builder import ModelBuilder, options
 
+GUID_TAIL = bytes.fromhex("000000001000800000aa00389b71")
+
 
 def echo(path="model.tflite", *, type="float32", scale=None, zero_point=None, **shapes):
     """Each input NAME comes out as NAME_out. A side of -1 is open."""
@@ -56,7 +58,7 @@ def write(path, content):
 def wav(content, *, bits=16, encoding=1, channels=1, rate=16000, extensible=False):
     frame = channels * bits // 8
     header = struct.pack("<HHIIHH", 0xFFFE if extensible else encoding, channels, rate, rate * frame, frame, bits)
-    header += struct.pack("<HHIH14x", 22, bits, 0, encoding) if extensible else b""
+    header += struct.pack("<HHIH", 22, bits, 0, encoding) + GUID_TAIL if extensible else b""
     chunks = [(b"fmt ", header), (b"LIST", b"odd"), (b"data", bytes(content))]
     body = b"".join(name + struct.pack("<I", len(data)) + data + b"\0" * (len(data) % 2) for name, data in chunks)
     return b"RIFF" + struct.pack("<I", len(body) + 4) + b"WAVE" + body

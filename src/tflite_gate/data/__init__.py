@@ -14,9 +14,9 @@ from tflite_gate.project.settings import Settings
 
 
 def all_cases(model: Model, entries: Sequence[Entry], settings: Settings) -> Iterator[Case]:
-    """The cases of a golden, one at a time.
+    """Yields the cases of a golden, one at a time.
 
-    `entries` decide what the values mean. To meet a golden's stimulus, pass the golden's own.
+    `entries` decide what the values mean. To rerun a golden's inputs, pass the golden's entries.
     """
     for entry in entries:
         yield from generated_cases(entry, settings)

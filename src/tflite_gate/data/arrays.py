@@ -1,8 +1,8 @@
-"""Between the real values of cases and goldens, and the raw values of a model's tensors."""
+"""Converts between the real values of cases and goldens, and the raw values of a model's tensors."""
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, SupportsIndex
 
 import numpy as np
 from numpy.typing import NDArray
@@ -44,16 +44,19 @@ class _Dequantized(np.ndarray[Any, Any]):
 
     source: tuple[Array, Port] | None = None
 
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        return (as_stimulus, self.source) if self.source else np.asarray(self).__reduce_ex__(protocol)
+
 
 def as_stimulus(raw: Array, port: Port) -> Array:
-    """As `to_real`, for an input: if the model is quantized alike, `to_raw` has nothing to compute."""
+    """Dequantizes an input and keeps its integers, so `to_raw` has nothing to compute for a port quantized alike."""
     real = to_real(raw, port).view(_Dequantized)
     real.source, real.flags.writeable = (raw, port), False
     return real
 
 
 def known_raw(real: Array, port: Port) -> Array | None:
-    """The integers that a stimulus came from, if the port is quantized as they were."""
+    """Returns the integers that an input came from, if the port is quantized as they were."""
     if isinstance(real, _Dequantized) and real.source:
         raw, origin = real.source
         if (origin.type, origin.scale, origin.zero_point) == (port.type, port.scale, port.zero_point):
@@ -83,12 +86,12 @@ def to_raw(real: Array, port: Port) -> Array:
 
 
 def _half_away_from_zero(steps: Array) -> Array:
-    """Just under a half, with each value's sign. This runs for every sample, and np.copysign is 5 times slower."""
+    """Returns just under a half, with each value's sign. np.copysign is 5 times slower."""
     sign, size = _SIGN_AND_HALF[steps.itemsize]
     return np.asarray((steps.view(sign.dtype) & sign) | size).view(steps.dtype)
 
 
 def real_limits(port: Port) -> tuple[float, float]:
-    """The lowest and highest value that an integer port can hold."""
+    """Returns the lowest and highest value that an integer port can hold."""
     low, high = to_real(np.array(INTEGER_RANGES[port.type], dtype_of(port)), port)
     return float(low), float(high)

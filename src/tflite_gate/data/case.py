@@ -1,9 +1,10 @@
-"""One stimulus, and what every reader of a format is given to make it."""
+"""Test cases and samples, and the description of the inputs that a format's reader must fill."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from hashlib import sha256
 from typing import Any, NamedTuple, TypeVar
 
@@ -11,7 +12,7 @@ from tflite_gate.core.errors import GateError
 from tflite_gate.core.units import format_shape, some
 from tflite_gate.data.arrays import Array
 from tflite_gate.model.graph import Model
-from tflite_gate.model.metadata import DamagedMetadata, Metadata, PortMetadata, read_metadata
+from tflite_gate.model.metadata import METADATA_NAME, DamagedMetadata, Metadata, PortMetadata, read_metadata
 from tflite_gate.model.ports import Entry, Port, setting_for
 from tflite_gate.project.settings import Settings
 
@@ -62,7 +63,7 @@ class Sample(NamedTuple):
 
 @dataclass(frozen=True)
 class Reading:
-    """The ports that a file must fill. With `snr_db`, its samples get noise, the earlier the better."""
+    """The ports that a file must fill. With `snr_db`, its samples get noise at that level."""
 
     ports: Sequence[Port]
     settings: Settings
@@ -70,9 +71,17 @@ class Reading:
     snr_db: float | None = None
     _made: dict[tuple[str, str], Any] = field(default_factory=dict)
 
+    @cached_property
+    def fingerprint(self) -> bytes:
+        """Readings with one fingerprint make the same clean samples of a file."""
+        ports = [port.replace(tensor=0) for port in self.ports]
+        digest = sha256(ascii((ports, self.settings.replace(reference=None))).encode())
+        digest.update(self.model.metadata.get(METADATA_NAME, b""))
+        return digest.digest()
+
     @property
     def port(self) -> Port:
-        """For formats that hold one array."""
+        """The only port, for formats that hold one array."""
         if len(self.ports) != 1:
             raise Misfit(
                 f"it holds one array, but the inputs are {some(port.name for port in self.ports)}: "
@@ -81,14 +90,14 @@ class Reading:
         return self.ports[0]
 
     def shape(self, port: Port) -> Shape:
-        """One sample's, with -1 where the sample decides."""
+        """Returns the shape of one sample, with -1 where the sample decides."""
         return setting_for(port, self.settings.input_shapes) or open_shape(port)
 
     def takes(self, port: Port) -> str:
         return f"'{port.name}' takes {format_shape(self.shape(port))}"
 
     def once(self, name: str, make: Callable[[], T]) -> T:
-        """What is the same for every file is worked out for the first."""
+        """Computes a value that is the same for every file only for the first."""
         key = (name, self.port.name)
         if key not in self._made:
             self._made[key] = make()
@@ -97,12 +106,12 @@ class Reading:
 
 
 def open_shape(port: Port) -> Shape:
-    """An open batch is not the sample's to decide: a longer first axis means more samples."""
+    """Returns the port's shape with its open sides, but a fixed batch: a longer first axis means more samples."""
     return (port.shape[0], *port.shape_signature[1:]) if port.shape else ()
 
 
 def pin_of(*sources: bytes | memoryview, recipe: str = "") -> str:
-    """From what the user stored and the settings that shape it, never from floats that a library computed."""
+    """Hashes what the user stored and the settings that shape it, never floats that a library computed."""
     digest = sha256(recipe.encode(errors="surrogateescape"))
     for source in sources:
         digest.update(source)

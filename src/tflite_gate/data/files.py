@@ -34,7 +34,7 @@ class File(NamedTuple):
 
 
 def sample_files(sources: Sequence[str], settings: Settings) -> list[File]:
-    """Every file that could be a sample. One that was named outright always is."""
+    """Returns every file that could be a sample. One that the config names outright always is."""
     others = _label_paths(settings)
     files = []
     for source, prefix in zip(sources, _prefixes(sources), strict=True):
@@ -49,7 +49,7 @@ def sample_files(sources: Sequence[str], settings: Settings) -> list[File]:
 
 
 def find_files(source: str) -> list[File]:
-    """A file, a folder's files or a glob's, in natural order. Hidden ones are left out."""
+    """Returns the files that a path or a glob stands for, in natural order. Hidden ones are left out."""
     if os.path.isfile(source):
         return [File(portable(os.path.basename(source)), source)]
     if os.path.isdir(source):
@@ -70,7 +70,7 @@ def portable(name: str) -> str:
 
 
 def natural_order(name: str) -> tuple[str, str]:
-    """`frame2` before `frame10`, and a folder's files together."""
+    """Sorts `frame2` before `frame10`, and keeps a folder's files together."""
     folder, _, base = re.sub("[0-9]+", lambda digits: digits[0].zfill(20), name).rpartition("/")
     return f"{folder}\0{base}", name
 
@@ -100,7 +100,7 @@ def _label_paths(settings: Settings) -> set[str]:
 
 
 def _prefixes(sources: Sequence[str]) -> list[str]:
-    """As much of each source's path as keeps the names of their files apart."""
+    """Returns as much of each source's path as keeps the names of their files apart."""
     if len(sources) == 1:
         return [""]
     paths = [portable(source).split("/") for source in sources]

@@ -23,7 +23,7 @@ _WORDS = np.array(["", "a", "the cat sat", "Hello, world!", "0 1 2 3", "naïve c
 
 
 def value_range(port: Port, settings: Settings) -> tuple[float, float]:
-    """The real values that generated cases give an input."""
+    """Returns the range of real values that generated cases give an input."""
     configured = settings.input_range
     if isinstance(configured, dict) and (own := setting_for(port, configured)):
         return _within_type(port, *own)
@@ -67,12 +67,12 @@ def generated_cases(entry: Entry, settings: Settings) -> Iterator[Case]:
 
 
 def is_signal(values: Array, port: Port) -> bool:
-    """Whether noise makes sense. Wide integers are mostly indices."""
+    """Tells whether noise makes sense for an input. Wide integers are mostly indices."""
     return values.size > 0 and (values.dtype.kind == "f" or port.type.endswith(("int8", "int16")))
 
 
 def noisy_case(sample: Case, settings: Settings) -> Case | None:
-    """Gaussian noise, as a share of the sample's own span. None if no input holds real values."""
+    """Adds Gaussian noise, as a share of the sample's own span. Returns None if no input holds real values."""
     inputs = list(sample.inputs)
     for position, port in enumerate(sample.entry.inputs):
         values = inputs[position]
@@ -121,7 +121,7 @@ def with_noise(values: Array, snr_db: float, seed: str) -> Array:
 
 
 def with_noisy_inputs(sample: Sample, reading: Reading) -> Sample:
-    """As it is, if the reading is a clean one or the sample's reader has added the noise."""
+    """Adds the reading's noise to a sample, unless its reader has done that."""
     if reading.snr_db is None or sample.has_noise:
         return sample
     signals = [is_signal(values, port) for values, port in zip(sample.inputs, reading.ports, strict=True)]

@@ -41,7 +41,7 @@ def sample_cases(sources: Sequence[str], model: Model, entries: Sequence[Entry],
 
 
 def group_cases(group: Group, sequences: Sequences, reading: Reading) -> Iterator[Case]:
-    """For an entry that the files must fit."""
+    """Yields a group's cases for an entry that its files must fit."""
     try:
         yield from sequences.cases(group, reading)
     except Misfit as misfit:

@@ -22,17 +22,17 @@ def _bits(seed: str, shape: tuple[int, ...], dtype: str) -> Array:
 
 
 def uniform(seed: str, shape: tuple[int, ...]) -> Array:
-    """In [0, 1)."""
+    """Returns values in [0, 1)."""
     return np.asarray(_bits(seed, shape, "<u4") / 2.0**32)
 
 
 def gaussian(seed: str, shape: tuple[int, ...]) -> Array:
-    """Mean 0 and deviation 1."""
+    """Returns values with mean 0 and deviation 1."""
     return np.asarray(_gaussian_quantiles().take(_bits(seed, shape, "<u2") >> (16 - _GAUSSIAN_BITS)))
 
 
 def gaussian_window(seed: str, shape: tuple[int, ...]) -> Array:
-    """As `gaussian`, for many arrays of one size: the seed chooses a stretch of one long sequence."""
+    """Is quicker than `gaussian` for many arrays of one size: the seed chooses a stretch of one long sequence."""
     start, size = int(_bits(seed, (), "<u2")), prod(shape)
     return _gaussian_sequence(size + (1 << 16))[start : start + size].reshape(shape)
 

@@ -1,4 +1,7 @@
-"""Functions that the config names."""
+"""Imports and runs the functions that a config names.
+
+Models run in parallel, but the user's code need not be thread-safe, so only one thread runs it at a time.
+"""
 
 from __future__ import annotations
 
@@ -6,33 +9,52 @@ import importlib
 import os
 import sys
 import traceback
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from functools import cache
+from importlib.machinery import ModuleSpec, PathFinder
+from threading import RLock, local
+from types import ModuleType
 from typing import Any
 
 from tflite_gate.core.errors import GateError, suggestion
-from tflite_gate.core.paths import display_path
+from tflite_gate.core.paths import display_path, is_within
+from tflite_gate.data.cache import holding
+from tflite_gate.project.dependencies import is_installed
 from tflite_gate.project.settings import UserFunction
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
-_imported_from: dict[str, str] = {}
+_lock = RLock()
+# Two projects may each have a module of one name, so a folder's are in `sys.modules` only while its code runs.
+_modules_by_folder: defaultdict[str, dict[str, ModuleType]] = defaultdict(dict)
+
+
+class _FolderFirst(local):
+    """Finds modules in the user's folder before installed ones, but only for the thread that runs the user's code.
+
+    At the front of `sys.path`, the user's `statistics.py` would replace the standard one in the other threads too.
+    """
+
+    folder: str | None = None
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> ModuleSpec | None:
+        spec = PathFinder.find_spec(name, [self.folder]) if self.folder and path is None else None
+        return spec if spec and spec.origin else None  # as in Python, a plain folder does not hide a package
+
+
+_finder = _FolderFirst()
 
 
 @cache
 def load_function(named: UserFunction) -> Callable[..., Any]:
     """The module is a dotted name, found from the project's root or else installed, or the path of a .py file."""
-    folder, name = named.place
-    top = name.partition(".")[0]
-    # Two projects in one run may each have a module of this name.
-    if _imported_from.setdefault(top, folder) != folder:
-        _imported_from[top] = folder
-        for loaded in [loaded for loaded in sys.modules if loaded.partition(".")[0] == top]:
-            del sys.modules[loaded]
-    importlib.invalidate_caches()
+    name = named.place[1]
     with running(named, "while it was imported"):
+        importlib.invalidate_caches()
         module = importlib.import_module(name)
-    if not callable(function := getattr(module, named.function, None)):
+        function = getattr(module, named.function, None)
+    if not callable(function):
         known = [key for key, value in vars(module).items() if callable(value) and not key.startswith("_")]
         hint = f"; {suggestion(named.function, known)}" if known else ""
         raise GateError(f"{getattr(module, '__file__', name)} has no function '{named.function}'{hint}")
@@ -41,16 +63,55 @@ def load_function(named: UserFunction) -> Callable[..., Any]:
 
 @contextmanager
 def running(named: UserFunction, when: str) -> Iterator[None]:
-    """The user's code finds its neighbours, cannot print into the report, and fails with its own line."""
+    """In this block the user's code finds its neighbours, cannot print into the report, and fails with its own line."""
     folder = named.place[0]
-    sys.path.insert(0, folder)
     try:
-        with redirect_stdout(sys.stderr):
+        with holding(_lock), _importing_from(folder), redirect_stdout(sys.stderr):
             yield
     except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)
-        own = [it for it in frames if it.filename.startswith(folder) and not it.filename.startswith(_PACKAGE)]
+        own = [it for it in frames if _is_users(it.filename, folder)]
         where = f" at {display_path(own[0].filename)}:{own[0].lineno}" if own else ""
         raise GateError(f"{named} failed{where} {when}: {type(error).__name__}: {error}") from None
+
+
+@contextmanager
+def _importing_from(folder: str) -> Iterator[None]:
+    if _finder not in sys.meta_path:
+        sys.meta_path.insert(sys.meta_path.index(PathFinder), _finder)
+    own, before, outer = _modules_by_folder[folder], sys.modules.copy(), _finder.folder
+    sys.modules.update(own)
+    size, _finder.folder = len(sys.modules), folder
+    # The user's threads and child processes need this. Only the end can change while another thread searches the list.
+    is_added = folder not in sys.path
+    sys.path += [folder] * is_added
+    try:
+        yield
     finally:
-        sys.path.remove(folder)
+        _finder.folder = outer
+        if len(sys.modules) != size:
+            own.update(
+                (name, it) for name, it in sys.modules.copy().items() if name not in before and _is_in(it, folder)
+            )
+        for name in own:
+            if name in before:
+                sys.modules[name] = before[name]
+            else:
+                sys.modules.pop(name, None)
+        if is_added and folder in sys.path:
+            sys.path.remove(folder)
+
+
+def _is_in(module: object, folder: str) -> bool:
+    """Tells whether a module is the user's. A compiled one never counts, because it cannot be loaded twice."""
+    spec = getattr(module, "__spec__", None)
+    if not isinstance(spec, ModuleSpec):
+        return False
+    if spec.origin:
+        return spec.origin.endswith(".py") and _is_users(spec.origin, folder)
+    return any(_is_users(place, folder) for place in spec.submodule_search_locations or ())
+
+
+def _is_users(path: str, folder: str) -> bool:
+    path = os.path.normpath(path)
+    return is_within(path, folder) and not is_within(path, _PACKAGE) and not is_installed(path)

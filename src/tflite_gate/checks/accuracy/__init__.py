@@ -1,4 +1,4 @@
-"""How right the model is on a labelled dataset, and how near its reference: the rules."""
+"""The rules for a model's accuracy on a labelled dataset, and for its distance from its reference."""
 
 from tflite_gate.core.findings import Rule
 

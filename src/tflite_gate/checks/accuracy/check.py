@@ -1,31 +1,35 @@
-"""The passes over the dataset, the reference's and the model's, and each metric held to its limits."""
+"""Runs the reference and the model over the dataset, holds each metric to its limits, and lists the predictions."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import csv
+import os
+from bisect import insort
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from math import inf, isnan
 
 from tflite_gate.checks.accuracy import ACCURACY_DROP, ACCURACY_LIMIT, REFERENCE_REFUSED
-from tflite_gate.checks.accuracy.answers import Answer, answers, pooled
 from tflite_gate.checks.accuracy.choice import MetricChoice, choose_entry
 from tflite_gate.checks.accuracy.classes import Agreement, Choices
-from tflite_gate.checks.accuracy.dataset import Dataset
-from tflite_gate.checks.accuracy.listing import Listing, predictions_path
+from tflite_gate.checks.accuracy.dataset import Answer, Dataset, answers, pooled
 from tflite_gate.checks.accuracy.scorer import Scorer
 from tflite_gate.checks.hosts import Session, runnable
 from tflite_gate.checks.outputs.reviews import Health, InputFit
 from tflite_gate.checks.trial import load_reference
 from tflite_gate.core.errors import GateError
 from tflite_gate.core.findings import Finding, Location, Result, Skipped
-from tflite_gate.core.measurements import AccuracyReport, MetricReport
+from tflite_gate.core.measurements import AccuracyReport, MetricReport, Prediction
 from tflite_gate.core.paths import display_path
 from tflite_gate.core.progress import tracked
 from tflite_gate.core.records import plain
 from tflite_gate.core.units import count
+from tflite_gate.data.tables import spreadsheet_text
 from tflite_gate.goldens.comparison import mismatched_interface
 from tflite_gate.model.graph import Model
 from tflite_gate.model.ports import Entry
+from tflite_gate.project.layout import artifact_path
 from tflite_gate.project.settings import MAX_DROP, Limits, MetricSettings
 from tflite_gate.runners.failures import RUNTIME_REFUSED, refusal
 from tflite_gate.runners.runner import CaseResult, RuntimeFailure, evaluate
@@ -34,6 +38,7 @@ _AGAINST_REFERENCE = "accuracy against the reference"
 
 # 0.98 - 0.96 is a little over 0.02 in floating point.
 _ROUNDING = 1e-12
+KEPT = 100
 
 
 def check_accuracy(session: Session) -> None:
@@ -66,31 +71,31 @@ class AccuracyCheck:
 
     def run(self) -> None:
         with ExitStack() as cleanup:
-            baselines = self._baselines(cleanup)
+            references = self._reference_passes(cleanup)
             self._session.load()
-            if not (baselines or self._settings.dataset):
+            if not (references or self._settings.dataset):
                 return
             source = "dataset" if self._settings.dataset else "inputs"
             accuracy = AccuracyReport(self._session.host.environment, source, 0)
-            has_metrics = baselines or self._dataset.has_labels or self._settings.metrics
+            has_metrics = references or self._dataset.has_labels or self._settings.metrics
             for level in self._levels if has_metrics else [None]:
-                self._score(accuracy, level, baselines.get(level))
+                self._score(accuracy, level, references.get(level))
         if not accuracy.metrics:
-            why = "no output looks like classes; set `metrics: agreement`" if baselines else "there is no `reference`"
+            why = "no output looks like classes; set `metrics: agreement`" if references else "there is no `reference`"
             self._session.skip("agreement", why)
             if self._settings.dataset:
                 self._session.skip("accuracy", "the dataset has no labels; `labels` says where they are")
         if accuracy.metrics or (accuracy.predictions and self._settings.dataset):
             self._session.report([accuracy])
 
-    def _score(self, accuracy: AccuracyReport, level: float | None, baseline: _ReferencePass | None) -> None:
+    def _score(self, accuracy: AccuracyReport, level: float | None, reference: _ReferencePass | None) -> None:
         session, scorers = self._session, list[Scorer]()
         with Listing(predictions_path(session) if level is None else None) as listing:
             for answer in self._answers(session.job.model, session.entries, level, session.job.name):
                 if not listing.samples:
                     scorers = self._choice.scorers(answer)
-                    if baseline and (compared := self._choice.compared(answer)):
-                        scorers.append(Agreement(compared, baseline.choices))
+                    if reference and (compared := self._choice.compared(answer)):
+                        scorers.append(Agreement(compared, reference.choices))
                 predictions = [scorer.add(answer) for scorer in scorers]
                 listing.add(predictions[0] if scorers else self._choice.prediction(answer), scorers)
         if level is None:
@@ -101,7 +106,7 @@ class AccuracyCheck:
                 scorer.task.output_name,
                 listing.samples,
                 scorer.value(),
-                baseline.values.get(scorer.task.name) if baseline else None,
+                reference.values.get(scorer.task.name) if reference else None,
                 level,
                 scorer.correct,
                 scorer.is_share,
@@ -109,8 +114,8 @@ class AccuracyCheck:
             accuracy.metrics.append(metric)
             session.report(judge(metric, scorer))
 
-    def _baselines(self, cleanup: ExitStack) -> dict[float | None, _ReferencePass]:
-        """Empty if there is no reference, or it cannot be run."""
+    def _reference_passes(self, cleanup: ExitStack) -> dict[float | None, _ReferencePass]:
+        """Runs the reference at each noise level. The result is empty if there is none, or it cannot be run."""
         session, path = self._session, self._settings.reference
         if path is None:
             return {}
@@ -124,7 +129,7 @@ class AccuracyCheck:
             return {}
         try:
             session.runtime.load(model)
-            return {level: self._baseline(model, entries, level, cleanup) for level in self._levels}
+            return {level: self._reference_pass(model, entries, level, cleanup) for level in self._levels}
         except RuntimeFailure as failure:
             if failure.finding.rule != RUNTIME_REFUSED.id:
                 raise GateError(f"the reference {display_path(path)} cannot be run: {failure}") from None
@@ -135,7 +140,9 @@ class AccuracyCheck:
             self._session.skip(_AGAINST_REFERENCE, f"{session.host.environment} does not run it")
             return {}
 
-    def _baseline(self, model: Model, entries: list[Entry], level: float | None, cleanup: ExitStack) -> _ReferencePass:
+    def _reference_pass(
+        self, model: Model, entries: list[Entry], level: float | None, cleanup: ExitStack
+    ) -> _ReferencePass:
         choices, scorers, compared = cleanup.enter_context(Choices()), list[Scorer](), None
         for number, answer in enumerate(self._answers(model, entries, level, "reference")):
             if not number:
@@ -155,7 +162,7 @@ class AccuracyCheck:
 
         results = evaluate(session.runtime, self._dataset.cases(level), entries, session.entries)
         if level is None and self._settings.dataset and model is session.job.model:
-            results = screened(results, session)
+            results = _with_health_checks(results, session)
         title += "" if level is None else f" at {level:g} dB"
         steps = answers(tracked(results, title, "sample"), rejected)
         return self._dataset.labelled(pooled(steps, self._settings))
@@ -206,7 +213,8 @@ def _limits_at(options: MetricSettings, snr_db: float | None) -> Limits:
     return Limits(options.min, options.max, options.max_drop).replace(**changes)
 
 
-def screened(results: Iterator[CaseResult], session: Session) -> Iterator[CaseResult]:
+def _with_health_checks(results: Iterator[CaseResult], session: Session) -> Iterator[CaseResult]:
+    """Passes the results on, and then reports NaN, stuck outputs and inputs out of range."""
     health, fit = Health(session.entries, session.entries), InputFit(session.entries)
     for result in results:
         health.add(result)
@@ -221,3 +229,61 @@ def screened(results: Iterator[CaseResult], session: Session) -> Iterator[CaseRe
         if (suspicion := known.get((stuck.rule, stuck.location))) and suspicion.severity != stuck.severity == "error":
             suspicion.severity = "error"
             suspicion.message += ", and on the whole dataset"
+
+
+def predictions_path(session: Session) -> str | None:
+    ending = f"{session.host.environment}.predictions.csv"
+    return artifact_path(session.job, ending) if session.settings.artifacts else None
+
+
+class Listing:
+    """The predictions that a report keeps, and the CSV file that holds them all."""
+
+    def __init__(self, path: str | None) -> None:
+        self.samples = 0
+        self._path = path
+        self._first: list[Prediction] = []
+        self._worst: list[tuple[float, int, Prediction]] = []
+        self._wrong: int | None = None
+        self._files = ExitStack()
+
+    def __enter__(self) -> Listing:
+        if self._path:
+            try:
+                os.makedirs(os.path.dirname(self._path), exist_ok=True)
+                file = self._files.enter_context(open(self._path, "w", newline="", encoding="utf-8", errors="replace"))
+            except OSError as error:
+                raise GateError(f"cannot write {display_path(self._path)}: {error.strerror}") from None
+            self._writer = csv.writer(file)
+            self._writer.writerow(Prediction("").as_dict())
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._files.close()
+
+    def add(self, prediction: Prediction | None, scorers: Sequence[Scorer]) -> None:
+        """The prediction is the first scorer's, if there is one."""
+        self.samples += 1
+        if prediction is None:
+            return
+        if self._path:
+            cells = prediction.as_dict().values()
+            self._writer.writerow(spreadsheet_text(cell) if isinstance(cell, str) else cell for cell in cells)
+        if len(self._first) < KEPT:
+            self._first.append(prediction)
+        if prediction.is_right is not None:
+            self._wrong = (self._wrong or 0) + (not prediction.is_right)
+        if scorers and not prediction.is_right:
+            merit = 0 if prediction.is_right is False else _merit(prediction.score, scorers[0])
+            insort(self._worst, (merit, self.samples, prediction))
+            del self._worst[KEPT:]
+
+    def fill(self, accuracy: AccuracyReport, scorers: Sequence[Scorer]) -> None:
+        accuracy.samples, accuracy.wrong = self.samples, self._wrong
+        accuracy.judged_by = scorers[0].task.name if scorers else None
+        accuracy.predictions, accuracy.mistakes = self._first, [prediction for _, _, prediction in self._worst]
+        accuracy.predictions_file = self._path and display_path(self._path)
+
+
+def _merit(score: float | None, scorer: Scorer) -> float:
+    return -inf if score is None or isnan(score) else -score if scorer.is_better_lower else score

@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 
-from tflite_gate.checks.accuracy.answers import Answer
-from tflite_gate.checks.accuracy.class_names import class_names
 from tflite_gate.checks.accuracy.classes import Classifier, TopK, is_one_hot, is_one_vector
-from tflite_gate.checks.accuracy.dataset import Dataset
+from tflite_gate.checks.accuracy.dataset import Answer, Dataset
+from tflite_gate.checks.accuracy.labels import class_names
 from tflite_gate.checks.accuracy.overlap import BoxIou, MaskIou
 from tflite_gate.checks.accuracy.scorer import MeanError, Scorer, Task, UserMetric, label_of
 from tflite_gate.checks.accuracy.words import WordErrorRate
@@ -30,7 +29,7 @@ _SCORERS: dict[str, Callable[[Task, Answer], Scorer]] = {
 
 
 def choose_entry(entries: Sequence[Entry], settings: Settings) -> Entry:
-    """The signature that has the outputs which the metrics name; of several, the default one."""
+    """Returns the signature that has the outputs which the metrics name. Of several, it is the default one."""
     named = [metric.output for metric in settings.metrics.values() if metric.output]
     having = [it for it in entries if all(any(port.is_called(name) for port in it.outputs) for name in named)]
     return next((entry for entry in having if entry.key == "serving_default"), (having or entries)[0])
@@ -56,7 +55,7 @@ class MetricChoice:
         return [self._scorer(name, options, first) for name, options in metrics.items()]
 
     def compared(self, first: Answer) -> Task | None:
-        """The output on which to measure agreement, if the config asks for that or there are no labels."""
+        """Returns the output on which to measure agreement, if the config asks for that or there are no labels."""
         options = self._settings.metrics.get(_AGREEMENT)
         if options is None and self._dataset.has_labels:
             return None
@@ -82,7 +81,7 @@ class MetricChoice:
         return last is not None and last.name == ("LOGISTIC" if size == 1 else "SOFTMAX")
 
     def prediction(self, answer: Answer) -> Prediction | None:
-        """With nothing to hold it against, the class is still worth seeing."""
+        """Returns a classifier's prediction for a sample that has neither a label nor a reference."""
         output = answer.outputs[0]
         if self._unlabelled is None:
             if len(answer.outputs) > 1 or output.dtype.kind not in "iuf" or not is_one_vector(output):

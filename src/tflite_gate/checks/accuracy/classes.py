@@ -7,8 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
-from tflite_gate.checks.accuracy.answers import Answer
-from tflite_gate.checks.accuracy.class_names import ClassNames
+from tflite_gate.checks.accuracy.dataset import Answer
+from tflite_gate.checks.accuracy.labels import ClassNames
 from tflite_gate.checks.accuracy.overlap import class_map
 from tflite_gate.checks.accuracy.scorer import Scorer, Task, label_of
 from tflite_gate.core.errors import GateError, suggestion
@@ -120,7 +120,7 @@ class TopK(Scorer):
 
 
 def _chosen(task: Task, answer: Answer) -> Array:
-    """One class, or one for each pixel or step."""
+    """Returns the class that the model chose, or one for each pixel or step."""
     output = task.numbers(answer)
     if is_one_vector(output):
         return np.array(Classifier(task, output).ranked(answer, 1) or [_NO_CLASS], np.int32)
@@ -128,7 +128,7 @@ def _chosen(task: Task, answer: Answer) -> Array:
 
 
 class Choices:
-    """The reference's, kept on disk: for a segmentation model they are as large as the dataset."""
+    """The classes that the reference chose. They are kept on disk, because masks are as large as the dataset."""
 
     def __enter__(self) -> Choices:
         self._file = tempfile.TemporaryFile()

@@ -1,24 +1,79 @@
-"""The samples to score, read anew for each pass, and their labels."""
+"""The samples to score, their labels, and the answers that a model gives for them."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 
-from tflite_gate.checks.accuracy.answers import Answer
+import numpy as np
+
 from tflite_gate.checks.accuracy.labels import LabelFile, Sidecars
 from tflite_gate.core.errors import GateError
 from tflite_gate.core.paths import display_path
 from tflite_gate.core.units import some
+from tflite_gate.data.arrays import Array
 from tflite_gate.data.case import Case, Label, Reading
 from tflite_gate.data.files import group_files, sample_files
 from tflite_gate.data.samples import Sequences, group_cases
 from tflite_gate.model.graph import Model
 from tflite_gate.model.ports import Entry
 from tflite_gate.project.settings import Settings
+from tflite_gate.runners.runner import CaseResult
 
 _LABEL_FILES = ("labels.csv", "labels.tsv", "labels.npy", "labels.json")
+
+
+@dataclass(frozen=True)
+class Answer:
+    """`outputs` are real values, in the order of the entry under test."""
+
+    name: str
+    file: str
+    outputs: list[Array]
+    label: Label | None
+    continues: bool
+
+
+def answers(results: Iterator[CaseResult], rejected: Callable[[str, str], Exception]) -> Iterator[Answer]:
+    """A score that left out the samples which the runtime rejects would flatter the model."""
+    for result in results:
+        case = result.case
+        if result.rejection is not None:
+            for _ in results:  # the runtime is of no use until its replies are read
+                pass
+            raise rejected(case.name, result.rejection)
+        label = case.label and case.label._replace(origin=f"{case.file}, {case.label.origin}")
+        yield Answer(case.name, case.file, result.outputs, label, case.continues)
+
+
+def pooled(steps: Iterator[Answer], settings: Settings) -> Iterator[Answer]:
+    """Yields one answer for each sequence, unless each step is to be scored. It has the last step's label."""
+    if settings.sequence_output == "each":
+        yield from steps
+        return
+    if not settings.sequences:
+        raise GateError("`sequence_output` needs `sequences: file` or `sequences: folder`")
+    pool, length = None, 0
+    for step in steps:
+        if pool and step.continues:
+            length += 1
+            pairs = zip(pool.outputs, step.outputs, strict=True)
+            outputs = [_combine(settings.sequence_output, *pair, length) for pair in pairs]
+            pool = replace(pool, outputs=outputs, label=step.label)
+            continue
+        if pool:
+            yield pool
+        name = step.file.rpartition("/")[0] if settings.sequences == "folder" else step.name.removesuffix("[0]")
+        pool, length = replace(step, name=name or step.name), 1
+    if pool:
+        yield pool
+
+
+def _combine(way: str, pool: Array, step: Array, length: int) -> Array:
+    if way == "last" or step.dtype.kind == "S" or pool.shape != step.shape:
+        return step
+    return np.asarray(np.maximum(pool, step) if way == "max" else pool + (step.astype(float) - pool) / length)
 
 
 class Dataset:
@@ -31,7 +86,7 @@ class Dataset:
         self._groups = list(group_files(sample_files(settings.dataset or settings.inputs, settings), entry.inputs))
         self._is_unlabelled = not settings.dataset or settings.labels.keyword == "none"
         self.folders: list[str] = []
-        self._beside: LabelFile | Sidecars | None = None
+        self._label_files: LabelFile | Sidecars | None = None
         self.has_labels = False
         if not self._is_unlabelled:
             self._find_labels()
@@ -47,7 +102,7 @@ class Dataset:
         if self._is_unlabelled:
             yield from (replace(answer, label=None) for answer in answers)
             return
-        for answer in self._beside.attach(answers) if self._beside else answers:
+        for answer in self._label_files.attach(answers) if self._label_files else answers:
             if self.folders:
                 folder = self._folder(answer.file)
                 answer = replace(answer, label=Label(f"the folder of {answer.file}", folder))
@@ -57,7 +112,7 @@ class Dataset:
             yield answer
 
     def _find_labels(self) -> None:
-        """Where the config says; else in the samples' own files, in a file beside them, or in their folders' names."""
+        """Looks where the config says, or else in the samples' files, in a file beside them, or at their folders."""
         labels, names = self._settings.labels, [group.name for group in self._groups]
         first = next(self.cases(None))
         self.has_labels = True
@@ -94,13 +149,13 @@ class Dataset:
         if self._settings.sequences == "folder" and self._settings.sequence_output != "each":
             names = list(dict.fromkeys(name.rpartition("/")[0] or name for name in names))
         if os.path.isfile(path):
-            self._beside = LabelFile(path, names, self._settings)
+            self._label_files = LabelFile(path, names, self._settings)
         elif os.path.isdir(path) or any(character in path for character in "*?["):
-            self._beside = Sidecars(path, self._settings)
+            self._label_files = Sidecars(path, self._settings)
         else:
             raise GateError(f"the labels {display_path(path)} do not exist")
 
     def _folder(self, name: str) -> str:
-        """The one that holds the sample, or the sequence if that is a folder itself."""
+        """Returns the folder that holds the sample, or the sequence if that is a folder itself."""
         parts = name.split("/")[: -2 if self._settings.sequences == "folder" else -1]
         return parts[-1] if parts else ""

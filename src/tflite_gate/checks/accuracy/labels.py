@@ -1,28 +1,37 @@
-"""The samples' labels, from one file for all or from a file for each."""
+"""The files that hold the samples' labels, and the names of an output's classes."""
 
 from __future__ import annotations
 
 import json
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from io import BytesIO
 from itertools import chain, islice, zip_longest
+from typing import TYPE_CHECKING
+from unicodedata import normalize
 
 import numpy as np
 
-from tflite_gate.checks.accuracy.answers import Answer
 from tflite_gate.core.errors import GateError
 from tflite_gate.core.paths import display_path
+from tflite_gate.core.text import UnreadableText, text_lines
 from tflite_gate.core.units import count, some
-from tflite_gate.data.blocks import label_of
-from tflite_gate.data.case import Label, Misfit
+from tflite_gate.data.case import Label, Misfit, output_metadata
 from tflite_gate.data.files import find_files, portable
-from tflite_gate.data.formats import opening, reader
-from tflite_gate.data.formats.npy import read_block
+from tflite_gate.data.formats import opening
+from tflite_gate.data.formats.binary import label_of, read_block
 from tflite_gate.data.tables import Row, Table, is_number, is_value, read_lines
+from tflite_gate.model.graph import Model
+from tflite_gate.model.metadata import attachments, class_list, read_attachment
+from tflite_gate.model.ports import Port
 from tflite_gate.project.settings import CsvSettings, Settings
+
+if TYPE_CHECKING:
+    from tflite_gate.checks.accuracy.dataset import Answer
 
 _PICTURES = (".png", ".bmp")
 
@@ -32,7 +41,7 @@ _SNIFFED_ROWS = 20
 
 
 class LabelFile:
-    """Its labels go by the samples' names if it has those, and else by their order."""
+    """One file with all labels. They go by the samples' names if it has those, and else by their order."""
 
     def __init__(self, path: str, names: Sequence[str], settings: Settings) -> None:
         self._path, self._name, self._names = path, display_path(path), names
@@ -143,7 +152,9 @@ class Sidecars:
             return Label(name, "", np.empty(0))
         with reading_labels(path), open(path, "rb") as stream:
             if suffix in _PICTURES:
-                return Label(name, values=np.asarray(reader("image").upright(stream.read())), is_picture=True)
+                from tflite_gate.data.formats.images import upright
+
+                return Label(name, values=np.asarray(upright(stream.read())), is_picture=True)
             if suffix == ".npy":
                 return label_of(np.load(stream), name)
             if suffix == ".json":
@@ -178,7 +189,7 @@ def below_headings(rows: Iterator[Row]) -> Iterator[Row]:
 
 
 def label_column(cells: list[str]) -> int | None:
-    """Its position, if these are headings and one of them is the label's."""
+    """Returns the position of the label's heading, if the cells hold one."""
     return next((position for position, cell in enumerate(cells) if cell.casefold() in _LABEL_HEADINGS), None)
 
 
@@ -209,14 +220,70 @@ def _tails(key: str) -> list[str]:
 
 
 def known_name(name: str, known: set[str]) -> str | None:
-    """The name as the dataset has it. A file of labels may give paths from a folder further up."""
+    """Returns the name as the dataset has it. A file of labels may give paths from a folder further up."""
     return next((tail for tail in _tails(name_key(name)) if tail in known or tail.rpartition("[")[0] in known), None)
 
 
 def spellings(name: str) -> list[str]:
-    """With and without its folders and its suffix, fullest first."""
+    """Returns a name with and without its folders and its suffix, fullest first."""
     return [spelling for tail in _tails(name) for spelling in (tail, os.path.splitext(tail)[0])]
 
 
 def keys_of(answer: Answer) -> list[str]:
     return [answer.name, *spellings(answer.file)]
+
+
+class ClassNames:
+    def __init__(self, names: Sequence[str], origin: str) -> None:
+        self.names, self.origin = list(names), origin
+        self._indices: defaultdict[str, list[int]] = defaultdict(list)
+        for index, name in enumerate(self.names):
+            self._indices[_plain(name)].append(index)
+        # ImageNet's names are lists of synonyms, such as "tench, Tinca tinca".
+        for index, name in enumerate(self.names):
+            for synonym in name.split(",") if "," in name else ():
+                self._indices.setdefault(_plain(synonym), [index])
+
+    def name(self, index: int) -> str:
+        return self.names[index] if 0 <= index < len(self.names) and self.names[index] else str(index)
+
+    def indices(self, name: str) -> list[int]:
+        """Several classes may have one name."""
+        found = self._indices.get(_plain(name), [])
+        return [index for index in found if self.names[index] == name] or found
+
+
+def class_names(model: Model, port: Port, settings: Settings, classes: int | None) -> ClassNames:
+    """Reads the names from the config, or else from the metadata. `classes` is how many there must be, if known."""
+    if not settings.class_names:
+        names = _from_metadata(model, port)
+        return ClassNames(names if classes in (None, len(names)) else [], "the model's metadata")
+    if isinstance(settings.class_names, str):
+        origin = display_path(settings.class_names)
+        try:
+            with opening(settings.class_names):
+                names = class_list(read_lines(settings.class_names, settings.encoding), classes)
+        except Misfit as misfit:
+            raise GateError(f"the class names {origin}: {misfit}") from None
+    else:
+        origin, names = "`class_names`", list(settings.class_names)
+    if classes not in (None, len(names)):
+        raise GateError(
+            f"{origin} names {len(names):,} classes, from '{''.join(names[:1])}' to '{''.join(names[-1:])}', but "
+            f"output '{port.name}' has {classes:,}: give one name for each, in order, and no title"
+        )
+    return ClassNames(names, origin)
+
+
+def _from_metadata(model: Model, port: Port) -> list[str]:
+    files, archive = output_metadata(model, port).label_files, attachments(model)
+    if not files or archive is None:
+        return []
+    try:
+        return class_list(text_lines(BytesIO(read_attachment(archive, files[0]) or b""), None), None)
+    except UnreadableText:
+        return []
+
+
+def _plain(name: str) -> str:
+    return " ".join(re.split(r"[\s_,]+", normalize("NFKC", name).casefold())).strip()

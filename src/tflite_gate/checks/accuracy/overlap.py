@@ -6,7 +6,7 @@ from collections import Counter
 
 import numpy as np
 
-from tflite_gate.checks.accuracy.answers import Answer
+from tflite_gate.checks.accuracy.dataset import Answer
 from tflite_gate.checks.accuracy.scorer import Scorer, Task, label_of, label_values
 from tflite_gate.core.errors import GateError
 from tflite_gate.core.measurements import Prediction
@@ -75,7 +75,7 @@ def _boxes(number: int) -> str:
 
 
 def class_map(output: Array, threshold: float, is_planar: bool = False) -> Array:
-    """The class at each place: the output itself if it is whole numbers, else its best channel, or yes and no."""
+    """Returns the class of each pixel: the output itself if it is integers, else its best channel, or yes and no."""
     if output.dtype.kind != "f" or not output.size:
         return output
     scores = np.moveaxis(output, -3, -1) if is_planar else output
@@ -118,7 +118,7 @@ class MaskIou(Scorer):
         return _mean_iou(self._shared, self._union)
 
     def _truth(self, answer: Answer, shape: tuple[int, ...]) -> tuple[Array, Array]:
-        """The label's classes, and the pixels that count."""
+        """Returns the label's classes, and the pixels that count."""
         label, mask = label_of(answer), label_values(answer, self.task).squeeze()
         if label.is_picture and mask.ndim == 3:
             if (mask[..., :3] != mask[..., :1]).any():
@@ -142,10 +142,10 @@ class MaskIou(Scorer):
         return mask.astype(np.int64), is_judged
 
     def _resized(self, mask: Array, shape: tuple[int, ...]) -> Array:
-        """As its image was, but with no blending between classes."""
+        """Resizes a mask as its image was resized, but with no blending between classes."""
         from PIL import Image
 
-        from tflite_gate.data.pixels import resized
+        from tflite_gate.data.formats.images import resized
 
         way = self.task.settings.image.resize
         picture = Image.fromarray(mask.astype(np.int32))

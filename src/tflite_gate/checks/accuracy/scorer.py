@@ -9,8 +9,8 @@ from math import isfinite
 
 import numpy as np
 
-from tflite_gate.checks.accuracy.answers import Answer
-from tflite_gate.checks.accuracy.class_names import ClassNames
+from tflite_gate.checks.accuracy.dataset import Answer
+from tflite_gate.checks.accuracy.labels import ClassNames
 from tflite_gate.core.errors import GateError
 from tflite_gate.core.measurements import Prediction
 from tflite_gate.core.units import format_shape

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from itertools import groupby
 from unicodedata import normalize
 
-from tflite_gate.checks.accuracy.answers import Answer
+from tflite_gate.checks.accuracy.dataset import Answer
 from tflite_gate.checks.accuracy.scorer import Scorer, Task, label_of
 from tflite_gate.core.errors import GateError
 from tflite_gate.core.measurements import Prediction

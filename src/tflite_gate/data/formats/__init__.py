@@ -1,65 +1,110 @@
-"""One reader a format, each imported when a file needs it.
-
-A reader has `samples(file, reading)`, and `decode(file, settings)` for the user's `preprocess` function.
-"""
+"""The formats of sample files. A format's module is imported when a file needs it."""
 
 from __future__ import annotations
 
 import os
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
+from hashlib import sha256
 from importlib import import_module
-from types import ModuleType
+from typing import Any, NamedTuple
 
 from tflite_gate.core.errors import needs_extra
-from tflite_gate.data.case import Misfit, Reading, Sample
+from tflite_gate.core.text import UnreadableText
+from tflite_gate.data.cache import cached
+from tflite_gate.data.case import Label, Misfit, Reading, Sample
 from tflite_gate.data.files import File
 from tflite_gate.model.faults import is_lfs_pointer
 from tflite_gate.project.settings import Settings
 
+# Each Format, as `module.NAME`, with the suffixes of its files.
 _SUFFIXES = {
-    "npy": (".npy",),
-    "npz": (".npz",),
-    "raw": (".bin", ".raw", ".dat", ""),
-    "table": (".csv", ".tsv", ".txt"),
-    "image": (".png", ".jpg", ".jpeg", ".bmp"),
-    "wav": (".wav",),
-    "yuv": (".yuv", ".nv21", ".nv12", ".i420", ".yv12", ".yuyv", ".uyvy"),
+    "binary.NPY": (".npy",),
+    "binary.NPZ": (".npz",),
+    "binary.RAW": (".bin", ".raw", ".dat", ""),
+    "table.TABLE": (".csv", ".tsv", ".txt"),
+    "images.IMAGE": (".png", ".jpg", ".jpeg", ".bmp"),
+    "audio.WAV": (".wav",),
+    "images.YUV": (".yuv", ".nv21", ".nv12", ".i420", ".yv12", ".yuyv", ".uyvy"),
 }
 _FORMATS = {suffix: name for name, suffixes in _SUFFIXES.items() for suffix in suffixes}
 _LARGEST_LFS_POINTER = 1024
+_LARGEST_CACHED_PLAIN_FILE = 1 << 20
 
 
-def format_of(file: File, settings: Settings) -> str | None:
+class Decoded(NamedTuple):
+    """What the user's `preprocess` function is called with, and the pin and label that go with it."""
+
+    data: Any
+    pin: str
+    label: Label | None = None
+
+
+class Format(NamedTuple):
+    """`samples` reads a file for a model's inputs, and `decode` reads it for the user's `preprocess` function.
+
+    A run keeps each file's samples for its later passes, unless the format `caches_itself`. If it `is_plain`, it needs
+    no decoding, and a large file is not worth a copy.
+    """
+
+    samples: Callable[[File, Reading], Iterator[Sample]]
+    decode: Callable[[File, Settings], Iterator[Decoded]]
+    caches_itself: bool = False
+    is_plain: bool = False
+
+
+def format_of(file: File, settings: Settings) -> Format:
     name = _FORMATS.get(file.suffix)
-    return "yuv" if name == "raw" and settings.yuv else name
-
-
-@cache
-def reader(name: str) -> ModuleType:
-    try:
-        return import_module(f"{__name__}.{name}")
-    except ModuleNotFoundError as error:
-        raise (needs_extra("reading images", "sim") if error.name == "PIL" else error) from None
-
-
-def read_file(file: File, reading: Reading) -> Iterator[Sample]:
-    name = "preprocessed" if reading.settings.preprocess else format_of(file, reading.settings)
-    if name is None:
+    if name == "binary.RAW" and settings.yuv:
+        name = "images.YUV"
+    if name is None and not settings.preprocess:
         raise Misfit(
             f"{file.suffix} is not a format that is read ({' '.join(filter(None, _FORMATS))}): "
             "read it with `preprocess`, or choose the samples with a glob"
         )
-    with opening(file.path):
-        yield from reader(name).samples(file, reading)
+    found: Format = _load(name or "binary.RAW")
+    return found
+
+
+def read_file(file: File, reading: Reading) -> Iterator[Sample]:
+    """Yields a file's samples. Raises Misfit."""
+    found = None if reading.settings.preprocess else format_of(file, reading.settings)
+    samples = found.samples if found else _load("preprocessed.samples")
+
+    def read() -> Iterator[Sample]:
+        with opening(file.path):
+            yield from samples(file, reading)
+
+    # Noise is added after the reader, except in the sound that `preprocess` gets.
+    snr_db = reading.snr_db if not found and file.suffix == ".wav" else None
+    with _as_misfit():
+        if found and found.caches_itself:
+            yield from samples(file, reading)
+        elif found and found.is_plain and os.path.getsize(file.path) > _LARGEST_CACHED_PLAIN_FILE:
+            yield from read()
+        else:
+            yield from cached((file, reading.fingerprint, snr_db), read)
+
+
+def whole_file(decode: Callable[[File, Settings], Any]) -> Callable[[File, Settings], Iterator[Decoded]]:
+    """Makes the `decode` of a format whose files go to `preprocess` in one piece."""
+    return lambda file, settings: iter([Decoded(decode(file, settings), file_hash(file.path))])
+
+
+def file_hash(path: str) -> str:
+    digest = sha256()
+    with open(path, "rb") as stream:
+        for chunk in iter(lambda: stream.read(1 << 20), b""):
+            digest.update(chunk)
+    return digest.hexdigest()
 
 
 @contextmanager
 def opening(path: str) -> Iterator[None]:
-    """Whatever keeps a file from being read is a Misfit."""
-    try:
+    """Turns whatever keeps a file from being read into a Misfit."""
+    with _as_misfit():
         size = os.path.getsize(path)
         if not size:
             raise Misfit("it is empty")
@@ -68,5 +113,22 @@ def opening(path: str) -> Iterator[None]:
                 if is_lfs_pointer(stream.read(64)):
                     raise Misfit("it is a Git LFS pointer; run `git lfs pull`")
         yield
+
+
+@contextmanager
+def _as_misfit() -> Iterator[None]:
+    try:
+        yield
+    except UnreadableText as error:
+        raise Misfit(str(error)) from None
     except (OSError, ValueError, EOFError, MemoryError, OverflowError, zlib.error) as error:
         raise Misfit(f"cannot read it: {getattr(error, 'strerror', None) or str(error) or 'it is too large'}") from None
+
+
+@cache
+def _load(name: str) -> Any:
+    module, member = name.split(".")
+    try:
+        return getattr(import_module(f"{__name__}.{module}"), member)
+    except ModuleNotFoundError as error:
+        raise (needs_extra(f"reading {module}", "sim") if error.name in ("PIL", "soundfile") else error) from None

@@ -1,28 +1,28 @@
-"""Any file, through the user's `preprocess` function."""
+"""Samples that the user's `preprocess` function makes of any file."""
 
 from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache
-from hashlib import sha256
 from typing import Any
 
 import numpy as np
 
 from tflite_gate.core.paths import display_path
 from tflite_gate.core.units import some
-from tflite_gate.data.blocks import Block, block_samples
-from tflite_gate.data.case import Label, Misfit, Reading, Sample, pin_of, recipe_of
+from tflite_gate.data.case import Misfit, Reading, Sample, pin_of, recipe_of
 from tflite_gate.data.files import File
-from tflite_gate.data.formats import format_of, reader
-from tflite_gate.data.formats.npz import label_array
+from tflite_gate.data.formats import Decoded, file_hash, format_of
+from tflite_gate.data.formats.binary import Block, block_samples, label_array
 from tflite_gate.data.generated import with_noise
 from tflite_gate.data.user_code import load_function, running
 from tflite_gate.model.ports import setting_for
 from tflite_gate.project.settings import UserFunction
 
 _END = object()
+# A larger result is a whole dataset, which may be memory-mapped.
+_MOST_COPIED_BYTES = 16 << 20
 
 
 def samples(file: File, reading: Reading) -> Iterator[Sample]:
@@ -32,7 +32,11 @@ def samples(file: File, reading: Reading) -> Iterator[Sample]:
     recipe = recipe_of(preprocess=named, values=reading.settings.input_values)
     function = load_function(named)
     has_noise = reading.snr_db is not None and file.suffix == ".wav" and not _reads_files_itself(function)
-    for data, pin, label in _decoded(file, reading):
+    if _reads_files_itself(function):
+        pieces = iter([Decoded(None, file_hash(file.path))])
+    else:
+        pieces = format_of(file, reading.settings).decode(file, reading.settings)
+    for data, pin, label in pieces:
         if has_noise and reading.snr_db is not None:
             # Noise is in the sound, not in its features.
             data = with_noise(data, reading.snr_db, f"{reading.settings.seed} {pin}")
@@ -43,47 +47,34 @@ def samples(file: File, reading: Reading) -> Iterator[Sample]:
             )
 
 
-def _decoded(file: File, reading: Reading) -> Iterator[tuple[Any, str, Label | None]]:
-    """What the function is called with: each row of a table, each frame of a video, and else the whole file."""
-    settings = reading.settings
-    name = format_of(file, settings) or "raw"
-    assert settings.preprocess
-    if _reads_files_itself(load_function(settings.preprocess)):
-        yield None, _file_hash(file.path), None
-        return
-    if name == "table":
-        yield from reader(name).decode(file, settings)
-        return
-    data, pin = reader(name).decode(file, settings), _file_hash(file.path)
-    if name == "yuv":
-        yield from ((frame, f"{pin} {number}", None) for number, frame in enumerate(data))
-    else:
-        yield data, pin, None
-
-
-def _file_hash(path: str) -> str:
-    digest = sha256()
-    with open(path, "rb") as stream:
-        for chunk in iter(lambda: stream.read(1 << 20), b""):
-            digest.update(chunk)
-    return digest.hexdigest()
-
-
 def _results(named: UserFunction, data: Any, file: File) -> Iterator[Any]:
     function, when = load_function(named), f"on {display_path(file.path)}"
     extras: dict[str, object] = {"path": file.path} if "path" in _parameters(function) else {}
     if file.suffix == ".wav" and "sample_rate" in _parameters(function):
-        extras["sample_rate"] = reader("wav").sample_rate(file)
+        from tflite_gate.data.formats.audio import sample_rate
+
+        extras["sample_rate"] = sample_rate(file)
     arguments = () if _reads_files_itself(function) else (data,)
     with running(named, when):
-        result = function(*arguments, **extras)
-    results = result if isinstance(result, Iterator) else iter([result])
+        result = _copied(function(*arguments, **extras))
+    if not isinstance(result, Iterator):
+        yield result
+        return
     while True:
         with running(named, when):
-            item = next(results, _END)
+            item = _copied(next(result, _END))
         if item is _END:
             return
         yield item
+
+
+def _copied(result: Any) -> Any:
+    """The function may fill one buffer again on its next call, which another model's thread may make at once."""
+    if isinstance(result, Mapping):
+        return {name: _copied(value) for name, value in result.items()}
+    if isinstance(result, list):
+        return list(map(_copied, result))
+    return result.copy() if isinstance(result, np.ndarray) and result.nbytes <= _MOST_COPIED_BYTES else result
 
 
 def _reads_files_itself(function: Callable[..., Any]) -> bool:

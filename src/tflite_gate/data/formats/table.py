@@ -1,4 +1,4 @@
-"""CSV and its kin: a sample in each row, or one in several rows."""
+"""Samples in CSV and other text files. A sample is one row, or several."""
 
 from __future__ import annotations
 
@@ -6,15 +6,15 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from math import prod
-from typing import Any
 
 import numpy as np
 
 from tflite_gate.core.units import count, some, trimmed
 from tflite_gate.data.arrays import Array
-from tflite_gate.data.blocks import ambiguous_integers, real_values
 from tflite_gate.data.case import Label, Misfit, Reading, Sample, Shape, pin_of, recipe_of
 from tflite_gate.data.files import File
+from tflite_gate.data.formats import Decoded, Format
+from tflite_gate.data.formats.binary import ambiguous_integers, real_values
 from tflite_gate.data.tables import Row, Table, is_number, is_value, read_lines
 from tflite_gate.model.ports import Port
 from tflite_gate.project.settings import Settings
@@ -24,7 +24,7 @@ _LABEL_COLUMNS = ("label", "labels", "class", "target")
 _INDEX_COLUMNS = ("", "unnamed: 0")
 
 
-def samples(file: File, reading: Reading) -> Iterator[Sample]:
+def _samples(file: File, reading: Reading) -> Iterator[Sample]:
     if file.suffix == ".txt" and [port.type for port in reading.ports] == ["string"]:
         yield from _sentences(file, reading)
         return
@@ -53,16 +53,16 @@ def samples(file: File, reading: Reading) -> Iterator[Sample]:
         yield Sample(inputs, pin_of(*(array.tobytes() for array in stored), recipe=recipe), _label(columns, block))
 
 
-def decode(file: File, settings: Settings) -> Iterator[tuple[Any, str, Label | None]]:
-    """Each row as numbers, or as its cells if some are text, with its pin and label."""
+def _decode(file: File, settings: Settings) -> Iterator[Decoded]:
+    """Yields each row as numbers, or as its cells if some are text, with its pin and label."""
     columns = Columns(file.path, settings)
     for row in columns.rows():
         cells = columns.input_cells(row)
         if all(map(is_number, cells)):
             values = columns.table.numbers(row.line, cells)
-            yield values, pin_of(values.tobytes()), columns.label_of(row)
+            yield Decoded(values, pin_of(values.tobytes()), columns.label_of(row))
         else:
-            yield cells, pin_of(recipe="\0".join(cells)), columns.label_of(row)
+            yield Decoded(cells, pin_of(recipe="\0".join(cells)), columns.label_of(row))
 
 
 def _sentences(file: File, reading: Reading) -> Iterator[Sample]:
@@ -75,7 +75,7 @@ def _sentences(file: File, reading: Reading) -> Iterator[Sample]:
 
 
 def _positions(columns: Columns, reading: Reading) -> list[list[int]]:
-    """Each input's columns."""
+    """Returns the columns of each input."""
     if len(reading.ports) == 1:
         size, is_by_position = prod(reading.shape(reading.port)), columns.label is not None and not columns.header
         if is_by_position and len(columns.inputs) + 1 == size != 2:
@@ -93,7 +93,7 @@ def _positions(columns: Columns, reading: Reading) -> list[list[int]]:
 
 
 def _height(columns: Columns, width: int, port: Port, reading: Reading) -> int | None:
-    """The rows in one sample; None for all that there are."""
+    """Returns the number of rows in one sample, or None if it takes all of them."""
     height = _rows_for(width, reading.shape(port))
     if height is not None:
         return height or None
@@ -108,7 +108,7 @@ def _height(columns: Columns, width: int, port: Port, reading: Reading) -> int |
 
 
 def _rows_for(width: int, shape: Shape) -> int | None:
-    """A row must be the input's last axes, or a single value. 0 if the input's length is open."""
+    """A row must be the input's last axes, or a single value. The result is 0 if the input's length is open."""
     sides = [side for side in shape if side != 1] or [1]
     if -1 in sides[1:] or not width:
         return None
@@ -181,17 +181,17 @@ class Columns:
         return Label(f"line {row.line}", cell, self.table.numbers(row.line, [cell]) if is_number(cell) else None)
 
     def of_port(self, port: Port) -> list[int]:
-        """Those called `name`, or `name_0`, `name[1]` and so on, in the file's order."""
+        """Returns the columns called `name`, or `name_0`, `name[1]` and so on, in the file's order."""
         pattern = rf"({re.escape(port.name)}|{re.escape(port.tensor_name)})([_. ]\d+|(\[\d+\])+)?"
         return [n for n in self.inputs if self.header and re.fullmatch(pattern, self.header[n], re.IGNORECASE)]
 
     def without_label(self) -> None:
-        """For samples that lack the column which the dataset has."""
+        """Makes the label's column an input, for samples that lack the label which the dataset has."""
         assert self.label is not None
         self.inputs, self.label = sorted([*self.inputs, self.label]), None
 
     def _position(self, column: str) -> int | None:
-        """By name, else `first`, `last`, or a number from 0. None for a name that this file lacks."""
+        """Finds a column by its name, `first`, `last`, or its number from 0. A name that this file lacks is None."""
         names = [name.casefold() for name in self.header]
         if column.casefold() in names and not column.isdecimal():
             return names.index(column.casefold())
@@ -204,7 +204,7 @@ class Columns:
 
 
 def _preamble(table: Table, has_header: bool | None) -> tuple[list[str], int, int]:
-    """The header, the line on which the data begins, and its width. Titles may stand above both."""
+    """Returns the header, the line on which the data begins, and its width. Titles may stand above both."""
     head = list(islice(table.rows(), _MOST_TITLE_ROWS))
     if not head:
         raise Misfit("it holds no row")
@@ -237,6 +237,9 @@ def _is_data(cells: Sequence[str]) -> bool:
 
 
 def _counts_columns(cells: Sequence[str]) -> bool:
-    """As pandas writes the header of an array."""
+    """Tells whether the cells count from 0, as in the header that pandas writes for an array."""
     numbers = [cell for cell in cells if is_number(cell)]
     return len(numbers) > 2 and all(cell == str(n) for n, cell in enumerate(numbers))
+
+
+TABLE = Format(_samples, _decode)

@@ -82,7 +82,7 @@ class CArray(Record):
 
 
 def take_arrays(source: Source, file_name: str) -> list[CArray]:
-    """The models, whose elements are cut from `source.code` so that later searches have little to read."""
+    """Returns the models, and cuts their elements from `source.code` so that later searches have little to read."""
     code = source.code
     arrays, kept, done = [], [], 0
     for array, start, end in _arrays(code, source, file_name):
@@ -196,7 +196,7 @@ class Declaration(Record):
 
 
 def parse_declaration(text: str) -> Declaration | None:
-    """`text` has its macros expanded. None if it declares neither an array nor a pointer."""
+    """`text` has its macros expanded. Returns None if it declares neither an array nor a pointer."""
     text = _STRING.sub("", text)
     words: list[str] = []
     calls: set[str] = set()
@@ -237,7 +237,7 @@ def parse_declaration(text: str) -> Declaration | None:
 
 
 def alignments(text: str) -> list[str]:
-    """The argument of each alignment specifier or attribute; empty for a bare `aligned`."""
+    """Returns the argument of each alignment specifier or attribute, which is empty for a bare `aligned`."""
     return _ALIGNMENT.findall(text)
 
 
@@ -276,7 +276,7 @@ class _Elements(dict[str, bytes]):
 
 
 def read_list(code: str, start: int, stop: int, width: int) -> Initializer:
-    """Elements of `width` bytes, parted by commas."""
+    """Reads a comma-separated list of elements of `width` bytes."""
     elements = _Elements(width)
     pieces: list[bytes] = []
     while start < stop:
@@ -301,7 +301,7 @@ def read_list(code: str, start: int, stop: int, width: int) -> Initializer:
 
 
 def _plain_hex(chunk: str) -> bytes | None:
-    """The usual `0x1c, 0x00`, decoded without a step for each element."""
+    """Decodes the usual `0x1c, 0x00` without a step for each element."""
     packed = chunk.encode("latin-1").translate(None, b" \t\n") + b","
     count, rest = divmod(len(packed), 5)
     if rest or packed[::5] != b"0" * count or packed[1::5].lower() != b"x" * count or packed[4::5] != b"," * count:
@@ -315,7 +315,7 @@ def _plain_hex(chunk: str) -> bytes | None:
 
 
 def read_strings(code: str, start: int, most: int | None = None) -> Initializer:
-    """Adjacent string literals, less the zero that ends them. `most` limits the characters that are read."""
+    """Reads adjacent string literals, without their final zero. `most` limits the characters that are read."""
     literals = []
     end = start
     for match in _STRING.finditer(code, start):

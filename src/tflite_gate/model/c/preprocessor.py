@@ -91,7 +91,7 @@ def blank(text: str) -> str:
 
 
 def arguments(code: str, opener: int) -> tuple[list[str], int]:
-    """The arguments in the brackets that open at `opener`, and the position after them."""
+    """Returns the arguments in the brackets that open at `opener`, and the position after them."""
     found, start, depth = [], opener + 1, 0
     for match in _BRACKET.finditer(code, opener):
         depth += (match[0] in "({[") - (match[0] in ")}]")
@@ -165,7 +165,7 @@ def _substitute(body: str, parameters: list[str], values: list[str]) -> str:
 
 
 def evaluate(expression: str, lookup: Lookup) -> int | None:
-    """None if the value rests on a name that `lookup` does not know, or on syntax beyond arithmetic and logic."""
+    """Returns None if the value needs a name that `lookup` does not know, or more than arithmetic and logic."""
     tokens = _TOKEN.findall(_CAST.sub("", expression))[::-1]
     try:
         value = _binary(tokens, lookup, 0)
@@ -243,7 +243,7 @@ class Source:
         self.code = self._preprocess(strip_comments(text), path, is_header=False)
 
     def constants(self) -> Iterator[Constant]:
-        """Whatever is given a value: macros, variables and enumerators."""
+        """Yields the macros, variables and enumerators that are given a value."""
         for name, macro in self.macros.items():
             if macro.parameters is None:
                 yield Constant(name, macro.body, macro.line or None)
@@ -254,7 +254,7 @@ class Source:
             yield Constant(match[1], match[2], line)
 
     def definition(self, name: str) -> str | None:
-        """The expression that a name stands for, if it has exactly one."""
+        """Returns the expression that a name stands for, if it has exactly one."""
         if self._constants is None:
             self._constants = {}
             for constant in self.constants():
@@ -350,7 +350,7 @@ class Source:
                 del self._certain[name]
 
     def _include(self, name: str, includer: str, is_in_list: bool) -> str:
-        """The code of a file that fills an initializer, on one line. Any other goes to `headers`."""
+        """Returns the code of a file that fills an initializer, on one line. Any other goes to `headers`."""
         path = os.path.abspath(os.path.join(os.path.dirname(includer), name.strip('"')))
         if not name.startswith('"') or path in self._seen or len(self._seen) > 64 or not os.path.isfile(path):
             return ""

@@ -21,7 +21,7 @@ _FILLERS = ("data", "model", "tflite", "array", "bytes", "buffer")
 
 
 def review_arrays(text: str, path: str) -> Iterator[tuple[CArray, str | None, list[Finding], list[Skipped]]]:
-    """Each model of a source, with its name as a member, its faults, and the checks that could not run."""
+    """Yields each model of a source, with its name as a member, its faults, and the checks that could not run."""
     source = Source(text, path)
     arrays = take_arrays(source, os.path.splitext(os.path.basename(path))[0])
     lengths = [it for it in source.constants() if it.name.lower().endswith(_LENGTH_WORDS)] if arrays else []
@@ -146,7 +146,7 @@ def words(name: str) -> list[str]:
 
 
 def stem(name_words: list[str]) -> list[str]:
-    """Less the endings that any model's name may have."""
+    """Returns the words without the endings that any model's name may have."""
     end = len(name_words)
     while end > 1 and name_words[end - 1] in _FILLERS:
         end -= 1

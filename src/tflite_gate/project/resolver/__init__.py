@@ -46,7 +46,7 @@ def builds_of(model: Model, path: str) -> list[Build]:
 
 
 def custom_operators(model: Model, builds: list[Build]) -> set[str]:
-    """Returns those that the firmware registers in any build. A name that cannot be read may be any of the model's."""
+    """Returns the custom operators that any build registers. A name that cannot be read may be any of the model's."""
     calls = [call for build in builds if build.resolver for call in build.resolver.calls]
     names = {call.operator[0] for call in calls if call.operator and call.operator[1]}
     if any(call.operator is None and call.method == "AddCustom" for call in calls):
@@ -73,7 +73,7 @@ def _builds(text: str, path: str, needed: set[Key]) -> Iterator[Build]:
 
 
 def _check_size(code: str) -> None:
-    """Following scopes takes time in the product of these."""
+    """Refuses a source that would take too long: following scopes takes time in the product of these counts."""
     brackets = re.findall(r"[(){}\[\]]", re.sub(STRING, "", code))
     for noun, found, most in (
         ("characters of code", len(code), _MOST_CHARACTERS),
@@ -85,7 +85,7 @@ def _check_size(code: str) -> None:
 
 
 def _assumptions(source: Source) -> list[dict[str, bool]]:
-    """None and all of the conditions true, and each alone against the rest: every combination of up to three."""
+    """Sets all conditions false, all true, and each against the rest. For up to three, that is every combination."""
     conditions = _conditions_that_matter(source)
     choices = [
         tuple(rest != (name == odd) for name in conditions)
@@ -96,7 +96,7 @@ def _assumptions(source: Source) -> list[dict[str, bool]]:
 
 
 def _conditions_that_matter(source: Source) -> list[str]:
-    """Those around an Add call or a resolver's type, then those around a name that one of these rests on."""
+    """Returns the conditions around an Add call or a resolver's type, then those around a name that they use."""
     adders = [name for name, macro in source.macros.items() if "Add" in macro.body]
     calls = re.compile("|".join([r"Add[A-Z#]|Resolver", *adders]))
     direct = [name for name, text in source.open_conditions.items() if calls.search(text)]

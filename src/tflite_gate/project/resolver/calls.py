@@ -51,7 +51,7 @@ def added_by(method: str) -> Key | None:
 
 
 def call_for(key: Key) -> str:
-    """`AddConv2D()`, or the `AddCustom` call for a kernel that the firmware brings."""
+    """Returns a call such as `AddConv2D()`, or the `AddCustom` call for a kernel that the firmware brings."""
     if key in METHODS:
         return f"{METHODS[key]}()"
     literal = re.sub(rb'[^ -~]|["\\?]', lambda match: b"\\%03o" % match[0][0], key[0].encode()).decode()
@@ -59,7 +59,7 @@ def call_for(key: Key) -> str:
 
 
 def registration_for(key: Key) -> str:
-    """The customary name of the function that returns a kernel."""
+    """Returns the customary name of the function that returns a kernel."""
     return "Register_" + re.sub(r"[^A-Z0-9]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", key[0]).upper())
 
 

@@ -63,7 +63,7 @@ def find_resolvers(code: str, source: Source) -> list[Resolver]:
 
 
 def find_empty_resolvers(code: str, source: Source) -> list[Resolver]:
-    """Those that go to an interpreter and nowhere else, so that no other file can fill them."""
+    """Returns the resolvers that go to an interpreter and nowhere else, so that no other file can fill them."""
     resolvers, effort = [], _Effort()
     for match in re.finditer(rf"{_SIZED_CLASS.pattern}\s*(\w+)\s*;", code):
         effort.spend(_STEP_COST * (len(code) - match.end()))
@@ -126,7 +126,7 @@ class _Reading:
         return " ".join(texts)
 
     def _handed_to(self, parameter: _Variable) -> Iterator[tuple[int, _Variable]]:
-        """Each resolver that the parameter's function is called with, at its first such call."""
+        """Finds each resolver that the parameter's function is called with, at its first such call."""
         owners = {parameter}
         self._spend(len(self._code))
         for match in re.finditer(rf"\b{parameter.function}\s*\(", self._code):
@@ -152,7 +152,7 @@ class _Reading:
         return "resolver" in (self._with_aliases(variable.text) + variable.name).lower()
 
     def _variable(self, name: str, position: int, depth: int = 0) -> _Variable:
-        """The declaration that is in scope, or failing that any; and then what it points at."""
+        """Finds the declaration that is in scope, or else any, and follows it to what it points at."""
         if name not in self._variables:
             self._variables[name] = list(self._declarations(name))
         declared = self._variables[name]
@@ -168,7 +168,7 @@ class _Reading:
         return variable
 
     def _type_from_elsewhere(self, name: str) -> str:
-        """That of a member which a header declares, or of the class that makes the calls on itself."""
+        """This is for a member that a header declares, or for a class that makes the calls on itself."""
         code = self._source.headers + self._code
         self._spend(len(code))
         if name == "this":

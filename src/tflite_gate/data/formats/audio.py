@@ -1,81 +1,91 @@
-"""WAV, for models that take the waveform itself."""
+"""WAV files, for models that take the waveform itself."""
 
 from __future__ import annotations
 
 import os
-import struct
+import re
 from collections.abc import Iterator
-from typing import IO
+from contextlib import contextmanager
+from io import BytesIO
 
 import numpy as np
+import soundfile  # type: ignore[import-untyped]
 
 from tflite_gate.core.units import count
 from tflite_gate.data.arrays import Array, dtype_of, real_limits, to_real
 from tflite_gate.data.case import Misfit, Reading, Sample, Shape, input_metadata, pin_of, recipe_of
 from tflite_gate.data.files import File
+from tflite_gate.data.formats import Decoded, Format, file_hash
 from tflite_gate.model.graph import INTEGER_RANGES
 from tflite_gate.project.settings import Settings
 
-_PCM, _FLOAT, _EXTENSIBLE = 1, 3, 0xFFFE
-_WIDTHS = {_PCM: (1, 2, 3, 4), _FLOAT: (4, 8)}
-_OPEN_LENGTHS = (0, 0xFFFFFFFF)
+# Goldens pin a sound by the format tag, the bits and the bytes that its file has for these encodings.
+_PCM, _FLOAT = 1, 3
+_ENCODINGS = {
+    "PCM_U8": (_PCM, 8), "PCM_16": (_PCM, 16), "PCM_24": (_PCM, 24), "PCM_32": (_PCM, 32),
+    "FLOAT": (_FLOAT, 32), "DOUBLE": (_FLOAT, 64),
+}  # fmt: skip
+# A recorder that writes to a pipe cannot go back to its header, and announces 2 or 4 GiB there.
+_LEAST_PLACEHOLDER = 0x7FFF_0000
 _FEATURES = "for a model that takes features, such as MFCC, name a function in `preprocess`"
 
 
 class Wave:
-    """The standard library's reader takes neither floats nor, before Python 3.12, the extensible header."""
+    """An open sound file. `length` counts its frames."""
 
-    def __init__(self, stream: IO[bytes]) -> None:
-        self._stream = stream
-        start = stream.read(12)
-        if (start[:4], start[8:]) != (b"RIFF", b"WAVE"):
-            raise Misfit("cannot read it: it is not a WAV file")
-        header = b""
-        while len(chunk := stream.read(8)) == 8 and chunk[:4] != b"data":
-            size, at = int.from_bytes(chunk[4:], "little"), stream.tell()
-            header = stream.read(min(size, 40)) if chunk[:4] == b"fmt " else header
-            stream.seek(at + size + size % 2)
-        if len(chunk) < 8 or len(header) < 16:
-            raise Misfit("cannot read it: it lacks its format or its data")
-        self._encoding, self.channels, self.rate, _, _, bits = struct.unpack_from("<HHIIHH", header)
-        if self._encoding == _EXTENSIBLE:
-            self._encoding = int.from_bytes(header[24:26], "little")
-        self._width = (bits + 7) // 8
-        if self._width not in _WIDTHS.get(self._encoding, ()) or not self.channels:
-            raise Misfit(f"its encoding is {self._encoding:#x} with {bits} bits: save it as PCM or as floats")
-        self._start, size = stream.tell(), int.from_bytes(chunk[4:], "little")
-        rest = os.fstat(stream.fileno()).st_size - self._start
-        if size > rest and size not in _OPEN_LENGTHS:
-            raise Misfit(f"it is cut short: it announces {size:,} bytes of sound and holds {rest:,}")
-        self.length: int = (rest if size in _OPEN_LENGTHS else size) // (self._width * self.channels)
-        self.recipe = f"{self._encoding} {bits} {self.channels}"
+    def __init__(self, sound: soundfile.SoundFile) -> None:
+        self._sound = sound
+        self.rate: int = sound.samplerate
+        self.channels: int = sound.channels
+        self.length: int = sound.frames
+        self._tag, self._bits = _ENCODINGS.get(sound.subtype, (_PCM, 32))
+        # A header may say that only 12 of 16 bits are used.
+        declared = re.search(r"Bit Width +: (\d+)", sound.extra_info)
+        self.recipe = f"{self._tag} {declared[1] if declared else self._bits} {self.channels}"
 
-    def read(self, start: int, length: int) -> bytes:
-        frame = self._width * self.channels
-        self._stream.seek(self._start + start * frame)
-        return self._stream.read(max(min(length, self.length - start), 0) * frame)
-
-    def values(self, content: bytes) -> Array:
-        """Frames by channels, with full scale at 1."""
-        if self._encoding == _FLOAT:
-            return np.frombuffer(content, f"<f{self._width}").astype(np.float32).reshape(-1, self.channels)
-        stored = np.frombuffer(content, np.uint8).reshape(-1, self._width)
-        wide = np.zeros((len(stored), 4), np.uint8)
-        wide[:, 4 - self._width :] = stored ^ 0x80 if self._width == 1 else stored
-        return np.asarray(wide.view("<i4").astype(np.float32) / np.float32(2**31)).reshape(-1, self.channels)
+    def read(self, start: int, length: int) -> tuple[Array, bytes]:
+        """Returns frames by channels with full scale at 1, and the bytes that pin them."""
+        if start or self._sound.seekable():
+            self._sound.seek(start)
+        stored = self._sound.read(length, f"float{self._bits}" if self._tag == _FLOAT else "int32", always_2d=True)
+        values = stored.astype(np.float32)
+        if self._tag == _FLOAT:
+            return values, stored.astype(f"<f{self._bits // 8}").tobytes()
+        high = stored.astype("<i4").reshape(-1, 1).view(np.uint8)[:, 4 - self._bits // 8 :]
+        return values / np.float32(2**31), (high ^ 0x80 if self._bits == 8 else high).tobytes()
 
 
-def samples(file: File, reading: Reading) -> Iterator[Sample]:
+@contextmanager
+def _open(path: str) -> Iterator[Wave]:
+    try:
+        with soundfile.SoundFile(os.fsencode(path) if os.name == "posix" else path) as sound:
+            # libsndfile reads what there is of a truncated file, and tells of that only in its log.
+            short = re.search(r"^data : (\d+) \(should be (\d+)\)", sound.extra_info, re.MULTILINE)
+            if short and (announced := int(short[1])) < _LEAST_PLACEHOLDER:
+                raise Misfit(f"it is cut short: it announces {announced:,} bytes of sound and holds {int(short[2]):,}")
+            if sound.frames or sound.subtype not in _ENCODINGS:
+                yield Wave(sound)
+                return
+            # Some recorders announce no sound at all. What follows the header is then read as bare samples.
+            with open(path, "rb") as stream:
+                rest = BytesIO(stream.read().partition(b"data\0\0\0\0")[2])
+            with soundfile.SoundFile(
+                rest, "r", sound.samplerate, sound.channels, sound.subtype, "LITTLE", "RAW"
+            ) as bare:
+                yield Wave(bare)
+    except soundfile.LibsndfileError as error:
+        raise Misfit(f"cannot read it as a WAV file: {error.error_string.rstrip('.')}") from None
+
+
+def _samples(file: File, reading: Reading) -> Iterator[Sample]:
     audio, port = reading.settings.audio, reading.port
-    with open(file.path, "rb") as stream:
-        wave = Wave(stream)
+    with _open(file.path) as wave:
         _check_rate(wave, audio.sample_rate or reading.once("rate", lambda: _rate_in_metadata(reading)))
         shape, length, channels = _waveform_shape(wave, reading)
         full_scale = _full_scale(reading)
         recipe = f"{wave.recipe} {recipe_of(shape=shape, full_scale=full_scale)}"
         for start in _window_starts(wave, length, reading):
-            content = wave.read(start, length)
-            values = wave.values(content)
+            values, content = wave.read(start, length)
             values = values if channels == wave.channels else values.mean(axis=1, keepdims=True)
             values = np.pad(values, ((0, length - len(values)), (0, 0))) if len(values) < length else values
             if full_scale:
@@ -86,17 +96,17 @@ def samples(file: File, reading: Reading) -> Iterator[Sample]:
             yield Sample([(values.T if is_planar else values).reshape(shape)], pin_of(content, recipe=recipe))
 
 
-def decode(file: File, settings: Settings) -> Array:
-    with open(file.path, "rb") as stream:
-        wave = Wave(stream)
+def _decode(file: File, settings: Settings) -> Iterator[Decoded]:
+    with _open(file.path) as wave:
         _check_rate(wave, settings.audio.sample_rate)
-        values = wave.values(wave.read(0, wave.length))
-    return np.asarray(values.mean(axis=1)) if wave.channels == 1 or settings.audio.mix else values
+        values, _ = wave.read(0, wave.length)
+    values = values.mean(axis=1) if wave.channels == 1 or settings.audio.mix else values
+    yield Decoded(values, file_hash(file.path))
 
 
 def sample_rate(file: File) -> int:
-    with open(file.path, "rb") as stream:
-        return int(Wave(stream).rate)
+    with _open(file.path) as wave:
+        return wave.rate
 
 
 def _rate_in_metadata(reading: Reading) -> int | None:
@@ -109,7 +119,7 @@ def _check_rate(wave: Wave, wanted: int | None) -> None:
 
 
 def _waveform_shape(wave: Wave, reading: Reading) -> tuple[Shape, int, int]:
-    """The input's shape, and the frames and channels in it."""
+    """Returns the input's shape, and the frames and channels in it."""
     port, shape = reading.port, reading.shape(reading.port)
     shape = (-1,) if shape == (1,) and port.shape_signature == (-1,) else shape
     shape = tuple(wave.length if side < 0 else side for side in shape)
@@ -140,7 +150,7 @@ def _window_starts(wave: Wave, length: int, reading: Reading) -> range:
 
 
 def _full_scale(reading: Reading) -> float | None:
-    """The real value of the loudest sound. None where that is the limit of the input's own integers."""
+    """Returns the real value of the loudest sound, or None where that is the limit of the input's own integers."""
     port, settings = reading.port, reading.settings
     if settings.audio.full_scale:
         return settings.audio.full_scale
@@ -159,3 +169,6 @@ def _integers(values: Array, reading: Reading, is_scaled: bool) -> Array:
     half = (high - low + 1) // 2
     steps = values if is_scaled else values.astype(np.float64) * half + (low + half)
     return np.asarray(np.rint(steps).clip(low, high), dtype_of(reading.port))
+
+
+WAV = Format(_samples, _decode)
