@@ -188,3 +188,9 @@ def test_a_sequence_is_scored_by_step_or_whole(accuracy, way, predicted):
     write("data/1/b.csv", "0,1\n")
     report = accuracy("dataset: data", "sequences: file", f"sequence_output: {way}")
     assert [prediction["predicted"] for prediction in report["predictions"]] == predicted.split()
+
+
+def test_labels_that_are_not_json_name_their_line(expected, files):
+    write("data/labels.json", '{"a": 1,\n"b": 2,,}')
+    with pytest.raises(GateError, match=r"labels\.json: line 2 is not valid JSON"):
+        expected()

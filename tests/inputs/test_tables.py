@@ -76,6 +76,8 @@ def test_what_is_ambiguous_is_asked_for(refusal, values, content, words, cure, c
         ("1,5;2;3\n4.5;5;6\n", "line 2: '4.5' is not a number; the file's decimal mark is the comma"),
         ('1,2,3\n"4,5,6\n', "line 2: a quote is never closed"),
         ("a,b,c\n", "line 1: 'a' is not a number"),
+        ("a,b,c,label\n", "it holds a header, but no row of values"),
+        ("1,2,3\n4,5,6\0\n", "line 2: '6\0' is not a number"),
         ("\n\n", "it holds no row"),
         (b"PK\x03\x04", "save it as CSV"),
     ],

@@ -32,6 +32,7 @@ def test_another_encoding_needs_the_key():
         '\u221220.5 °C,"1,000",13,frost\n60C,500.0,0\nTotal,1500,13',
         "date,temp_f,passed,failed\n2026-01-02,-4.9,987,13\n2026-01-03,140,500,0\n",
         "device,temperature,runs,good\n-,-,-,-\nall,-20.5,1000,987\nall,60,500,500\nSum,,1500,1487\n",
+        "date,temperature,runs,good\n2026-01-02,-20.5,1000,987\n2026-01-03,60,500,500\nTotal,39.5,1500,1487\n",
         "temperature,runs,good\n[K],,\n252.65,1000,987\n333.15,500,500\n",
         "temperature,runs,good\n-20.5,400,397\n85,0,0\ntemperature,runs,good\n60,500,500\n-20.5,600,590\n",
         "model,celsius,runs,good\nkws,-20.5,1000,987\nold_kws.tflite,0,9,0\nmodels\\kws.tflite,60,500,500\n",

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
     from typing import IO
 
-# Text has zero bytes only in a wide encoding. If those were always offered, short files would pass for Chinese UTF-16.
+# These are for text that starts with zero bytes. If they were always offered, short files would pass for UTF-16.
 _WIDE_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "cp1252", "gb2312"]
 _SAMPLED_LINES, _SCORED_BYTES, _STEPS = 100, 2048, 32
@@ -32,13 +32,13 @@ def find_encoding(stream: IO[bytes]) -> str:
     sample = "".join(islice((it for it in lines if not it.isascii() or "\0" in it), _SAMPLED_LINES)).encode("latin-1")
     lines.detach().seek(0)
     size = min(len(sample) or 1, _SCORED_BYTES)
-    if 0 in sample:
+    if 0 in sample[:4]:
         # The sample stops at the first byte of a line's end, so the others are added.
         candidates, steps, padded = _WIDE_ENCODINGS, 1, sample + bytes(-len(sample) % 4)
     else:
         # The library passes over valid UTF-8 if it finds the text odd, as it does "20 °C". It averages that score over
         # its steps, so blank ones keep UTF-8 under the limit, and leave the order of the other encodings as it is.
-        candidates, steps, padded = _ENCODINGS, _STEPS, sample.ljust(size * _STEPS + 2)
+        candidates, steps, padded = _ENCODINGS, _STEPS, sample.ljust(max(len(sample), size * _STEPS) // 2 * 2 + 2)
     best = from_bytes(padded, steps, size, threshold=100, cp_isolation=candidates, preemptive_behaviour=False).best()
     if best is None:
         raise UnreadableText(f"it is not text in UTF-8, UTF-16, Windows-1252 or GB2312: {_NAME_IT}")

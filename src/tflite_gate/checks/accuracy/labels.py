@@ -87,7 +87,7 @@ class LabelFile:
                 yield from (table_label(self._table, [row], self._name) for row in below_headings(self._table.rows()))
 
     def _read_json(self, encoding: str | None) -> None:
-        document = json.loads("\n".join(read_lines(self._path, encoding)))
+        document = _load_json(self._path, encoding)
         if isinstance(document, dict):
             self._by_name = {name_key(key): json_label(it, f"{self._name}, '{key}'") for key, it in document.items()}
         elif isinstance(document, list):
@@ -158,7 +158,7 @@ class Sidecars:
             if suffix == ".npy":
                 return label_of(np.load(stream), name)
             if suffix == ".json":
-                return json_label(json.loads("\n".join(read_lines(path, self._encoding))), name)
+                return json_label(_load_json(path, self._encoding), name)
             if suffix not in (".txt", ".csv", ".tsv"):
                 raise Misfit("a label must be a .png, .bmp, .npy, .json, .csv or .txt file")
             table = Table(path, self._csv, self._encoding)
@@ -201,6 +201,13 @@ def table_label(table: Table, rows: list[Row], file: str) -> Label:
     numbers = [table.numbers(row.line, row.cells) for row in rows if row.cells]
     is_table = len(numbers) > 1 and len({len(row) for row in numbers}) == 1
     return Label(origin, " ".join(cells), np.stack(numbers) if is_table else np.concatenate([np.empty(0), *numbers]))
+
+
+def _load_json(path: str, encoding: str | None) -> object:
+    try:
+        return json.loads("\n".join(read_lines(path, encoding)))
+    except json.JSONDecodeError as error:
+        raise Misfit(f"line {error.lineno} is not valid JSON: {error.msg}") from None
 
 
 def json_label(value: object, origin: str) -> Label:

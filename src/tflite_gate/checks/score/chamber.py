@@ -33,7 +33,7 @@ _VERDICTS = {
     **dict.fromkeys(("pass", "passed", "ok", "good", "true", "yes", "1"), True),
     **dict.fromkeys(("fail", "failed", "error", "crash", "timeout", "bad", "false", "no", "0"), False),
 }
-_TOTALS = ("total", "totals", "sum", "all")
+_TOTALS = ("total", "totals", "sum")
 _MOST_TITLE_ROWS = 20
 
 
@@ -99,7 +99,9 @@ class _Sheet:
         if row.cells == self._header.cells or not "".join(row.cells).strip("-="):
             return True
         temperature = "".join(row.cells[self._columns["temperature"] :][:1])
-        return _words(next(filter(None, row.cells))) in _TOTALS and not _READING.fullmatch(temperature)
+        first = _words(next(filter(None, row.cells)))
+        # A spreadsheet may sum the temperatures too. "all" can also name the devices of a real step.
+        return first in _TOTALS or (first == "all" and not _READING.fullmatch(temperature))
 
     def _cell(self, row: Row, kind: str) -> str:
         position = self._columns[kind]

@@ -209,6 +209,9 @@ def _preamble(table: Table, has_header: bool | None) -> tuple[list[str], int, in
     if not head:
         raise Misfit("it holds no row")
     numeric = [row for row in head if _is_data(row.cells)]
+    is_lone_header = len(head) == 1 and not numeric and has_header is not False
+    if is_lone_header and any(cell.casefold() in _LABEL_COLUMNS for cell in head[0].cells):
+        raise Misfit("it holds a header, but no row of values")
     if not numeric:
         start = 1 if has_header and len(head) > 1 else 0
     else:
