@@ -77,12 +77,18 @@ def judge(selection: Selection, plan: Plan) -> Report:
         # A shard lists a tier even if only another shard has models for it.
         if any(_is_wanted(check, job) for job in selection.all_jobs) or not check.needs_key:
             tiers.setdefault(check.tier, []).append(check)
-    if "simulation" not in tiers:
+    if tiers.keys() <= {"static"}:
         return _judge(selection, tiers, plan.surveys)
+    from contextlib import nullcontext
+
     from tflite_gate.runners.process import head_start
 
-    with head_start():
-        return _judge(selection, tiers, plan.surveys)
+    with head_start() if "simulation" in tiers else nullcontext():
+        need_numpy("running a model")
+        from tflite_gate.data.cache import sample_cache
+
+        with sample_cache():
+            return _judge(selection, tiers, plan.surveys)
 
 
 class _Passage:
@@ -112,8 +118,6 @@ class _Passage:
 
 def _judge(selection: Selection, tiers: dict[Tier, list[Check]], surveys: Sequence[Survey]) -> Report:
     report = Report(base=selection.base_label, shard=selection.shard, strict=selection.request.options.strict)
-    if tiers.keys() - {"static"}:
-        need_numpy("running a model")
     passages = list(map(_Passage, selection.jobs))
     for tier, tier_checks in tiers.items():
         start = perf_counter()

@@ -64,8 +64,7 @@ def test_ten_photos_are_opened_ten_times(gate, configure, opens):
         """)
     assert gate("golden", "update").code == 0
     opens.clear()
-    with sample_cache():
-        assert gate("simulate", "--jobs", "2").code == 0
+    assert gate("simulate", "--jobs", "2").code == 0
     assert opens == {f"{number}.png": 1 for number in range(10)}
 
 

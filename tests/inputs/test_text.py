@@ -55,7 +55,7 @@ OTHERS = [
         *((text, "cp1252") for text in WESTERN),
         *((text, "gb2312") for text in CHINESE),
         *((text, it) for text in WESTERN + CHINESE + OTHERS for it in ("utf-8", "utf-8-sig", "utf-16")),
-        *((text, it) for text in (*WESTERN[:6], OTHERS[0]) for it in ("utf-16-le", "utf-16-be", "utf-32")),
+        *((text, it) for text in (*WESTERN[:6], OTHERS[0]) for it in ("utf-16-le", "utf-16-be")),
     ],
     ids=lambda value: ascii(value[-12:]),
 )

@@ -119,7 +119,8 @@ def test_schema_and_loader_agree_on_values(settings, is_valid):
 def test_reports_of_every_tier_are_valid(pipeline, gate):
     files = [SAMPLE, *pipeline.glob("*.json")]
     reports = [json.loads(path.read_bytes()) for path in files]
-    assert (with_no_model := gate("check")).code == 2
+    with_no_model = gate("check")
+    assert with_no_model.code == 2
     reports += [gate("report", "merge", *files).json, with_no_model.json, json.loads(render(filled("word"), "json"))]
     assert [problem for report in reports for problem in problems(REPORT, report)] == []
     reports[0]["models"][0]["devices"][0]["latency_ms"]["p95"] = "slow"

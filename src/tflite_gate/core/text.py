@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from io import BytesIO, TextIOWrapper
-from itertools import islice
 
 from tflite_gate.core.errors import GateError
 
@@ -12,10 +11,9 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
     from typing import IO
 
-# These are for text that starts with zero bytes. If they were always offered, short files would pass for UTF-16.
-_WIDE_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
-_ENCODINGS = ["ascii", "utf_8", "utf_16", "cp1252", "gb2312"]
-_SAMPLED_LINES, _SCORED_BYTES, _STEPS = 100, 2048, 32
+# Only UTF-16 has zero bytes. If it were offered for other text, a short file could pass for it.
+_NARROW, _WIDE = ["utf_8", "utf_16", "cp1252", "gb2312"], ["utf_16", "utf_16_le", "utf_16_be"]
+_SAMPLE_BYTES = 1 << 20
 _NAME_IT = "save it as UTF-8, or name its encoding in the config, as in `encoding: shift_jis`"
 
 
@@ -27,19 +25,14 @@ def find_encoding(stream: IO[bytes]) -> str:
     """Returns the documented encoding that fits a file best, and rewinds the file. Raises UnreadableText."""
     from charset_normalizer import from_bytes
 
-    # Lines of plain ASCII say nothing about the encoding, and a file may be too large to hold.
-    lines = TextIOWrapper(stream, "latin-1", newline="")
-    sample = "".join(islice((it for it in lines if not it.isascii() or "\0" in it), _SAMPLED_LINES)).encode("latin-1")
-    lines.detach().seek(0)
-    size = min(len(sample) or 1, _SCORED_BYTES)
-    if 0 in sample[:4]:
-        # The sample stops at the first byte of a line's end, so the others are added.
-        candidates, steps, padded = _WIDE_ENCODINGS, 1, sample + bytes(-len(sample) % 4)
-    else:
-        # The library passes over valid UTF-8 if it finds the text odd, as it does "20 °C". It averages that score over
-        # its steps, so blank ones keep UTF-8 under the limit, and leave the order of the other encodings as it is.
-        candidates, steps, padded = _ENCODINGS, _STEPS, sample.ljust(max(len(sample), size * _STEPS) // 2 * 2 + 2)
-    best = from_bytes(padded, steps, size, threshold=100, cp_isolation=candidates, preemptive_behaviour=False).best()
+    sample = b"".join(stream.readlines(_SAMPLE_BYTES))
+    sample += b"\0" * (0 in sample[:4] and len(sample) % 2)  # a line of UTF-16 may end in the middle of a character
+    stream.seek(0)
+    fits = from_bytes(
+        sample, threshold=100, cp_isolation=_WIDE if 0 in sample[:4] else _NARROW, preemptive_behaviour=False
+    )
+    # The library ranks by how much a text looks like prose, which "20 °C" does not. Valid UTF-8 is no accident.
+    best = next((it for it in fits if "utf_8" in it.could_be_from_charset), fits.best())
     if best is None:
         raise UnreadableText(f"it is not text in UTF-8, UTF-16, Windows-1252 or GB2312: {_NAME_IT}")
     return best.encoding

@@ -15,7 +15,8 @@ from typing import NamedTuple
 
 from tflite_gate.core.errors import GateError
 from tflite_gate.core.paths import COPIES, covers, git_name, glob_base, glob_matches, is_glob, is_within, work_tree_path
-from tflite_gate.model.c.sniff import decode, may_hold_model
+from tflite_gate.core.text import source_text
+from tflite_gate.model.c.sniff import may_hold_model
 from tflite_gate.model.files import StoredModel, is_c_source, stored_models
 from tflite_gate.project.config import CONFIG_NAMES
 from tflite_gate.project.dependencies import with_includes
@@ -90,7 +91,7 @@ class Commit:
         content = self.read(path)
         if content is None or not is_c_source(path):
             return [] if content is None else [StoredModel(memoryview(content))]
-        if not may_hold_model(decode(content)):
+        if not may_hold_model(source_text(content)):
             return []
         with tempfile.TemporaryDirectory(prefix="tflite-gate-") as folder:
 

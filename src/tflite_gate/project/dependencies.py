@@ -6,6 +6,7 @@ import os
 import sys
 
 from tflite_gate.core.paths import escape_glob, is_within, work_tree_path
+from tflite_gate.core.text import source_text
 from tflite_gate.model.files import is_c_source
 from tflite_gate.project.config import find_root
 from tflite_gate.project.layout import MANIFEST, model_folder
@@ -122,10 +123,8 @@ def _candidates(folder: str, module: str) -> Iterator[str]:
 def _includes(path: str) -> list[str]:
     import re
 
-    from tflite_gate.model.c.sniff import decode
-
     with open(path, "rb") as file:
-        names = re.findall(r'#\s*include\s*"([^"\n]+)"', decode(file.read()))
+        names = re.findall(r'#\s*include\s*"([^"\n]+)"', source_text(file.read()))
     return [os.path.join(os.path.dirname(path), name) for name in names]
 
 

@@ -28,7 +28,7 @@ from tflite_gate.project.keys import (
     key,
     parse_or_unset,
 )
-from tflite_gate.project.settings import YUV_FORMATS, Settings, parse_minimum
+from tflite_gate.project.settings import Settings
 from tflite_gate.project.values import (
     BOOLEAN,
     PATH,
@@ -52,8 +52,6 @@ if TYPE_CHECKING:
 
     from tflite_gate.core.findings import Rules
     from tflite_gate.targets.target import Target
-
-__all__ = ["YUV_FORMATS", "ConfigFile", "Scope", "TargetSettings", "parse_minimum", "parse_project"]
 
 _OPERATORS = ListOf(Choice("operator", OPERATORS))
 _OTHER_TARGET = ANY_CHANGE.replace(listed_as="limit")

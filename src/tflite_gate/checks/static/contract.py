@@ -202,10 +202,10 @@ def _check_class_names(subject: Subject) -> Iterator[Finding]:
 def _read(path: str, classes: int) -> list[str]:
     from tflite_gate.core.files import map_file
     from tflite_gate.core.paths import display_path
-    from tflite_gate.model.c.sniff import decode
+    from tflite_gate.core.text import source_text
     from tflite_gate.model.metadata import class_list
 
     try:
-        return class_list(decode(map_file(path)).split("\n"), classes)
+        return class_list(source_text(map_file(path)).split("\n"), classes)
     except GateError as error:
         raise GateError(f"the class names {display_path(path)}: {error}") from None

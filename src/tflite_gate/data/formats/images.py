@@ -18,8 +18,7 @@ from tflite_gate.data.case import Misfit, Reading, Sample, Shape, input_metadata
 from tflite_gate.data.files import File
 from tflite_gate.data.formats import Decoded, Format, file_hash, opening, whole_file
 from tflite_gate.model.graph import INTEGER_RANGES
-from tflite_gate.project.loader import YUV_FORMATS
-from tflite_gate.project.settings import Settings, YuvSettings
+from tflite_gate.project.settings import YUV_FORMATS, Settings, YuvSettings
 
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 _FILTERS = {"area": "BOX"}

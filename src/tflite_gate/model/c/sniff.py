@@ -2,13 +2,9 @@
 
 from __future__ import annotations
 
-from tflite_gate.core.text import source_text
-
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
-
-decode = source_text
 
 HEAD_ELEMENTS = 16
 HEAD_CHARACTERS = 2048
