@@ -34,7 +34,8 @@ def test_real_shards_of_two_tiers_make_one_entry_a_model(gate, cli):
     assert [models[f"{name}.tflite"]["status"] for name in "abc"] == ["pass", "fail", "pass"]
     assert all(it["tiers"] == ["static", "simulation"] and it["targets"] and it["runs"] for it in models.values())
     assert [(it["name"], it["models"]) for it in merged.json["tiers"]] == [("static", 3), ("simulation", 3)]
-    assert gate("report", "merge", *files[:-1]).json["error"] == "shard 4 of 4 of the static job is missing"
+    partial = gate("report", "merge", *files[:-1])
+    assert (partial.code, partial.json["error"]) == (2, "shard 4 of 4 of the static job is missing")
 
 
 @pytest.mark.parametrize(
@@ -92,7 +93,8 @@ def test_a_model_is_the_same_from_any_folder(project, gate, cli, monkeypatch):
 def test_converting_loses_no_field(format_name, cli):
     full = filled("word")
     assert read_report(saved("r.json", full)) == full
-    assert cli("report", "merge", "r.json", "--format", format_name).out == render(full, format_name)
+    converted = cli("report", "merge", "r.json", "--format", format_name)
+    assert (converted.code, converted.out) == (full.exit_code, render(full, format_name))
 
 
 def test_the_sample_of_schema_1_is_still_read(gate):
