@@ -14,7 +14,7 @@ import numpy as np
 from support.builder import dense
 from support.jobs import job_holding
 from tflite_gate.checks.device.coverage import require_delegation
-from tflite_gate.checks.latency.timer import Timed, Timer
+from tflite_gate.checks.latency import Timer
 from tflite_gate.checks.static import check_model
 from tflite_gate.core.errors import GateError
 from tflite_gate.core.report import ModelReport, Report
@@ -24,10 +24,9 @@ from tflite_gate.model.flexbuffer import NotAFlexBuffer, decode_map
 from tflite_gate.model.ports import entries
 from tflite_gate.project.settings import DeviceSettings, Settings
 from tflite_gate.reports import render
-from tflite_gate.runners.native import NativeRuntime
-from tflite_gate.runners.native.installed import Events
-from tflite_gate.runners.place import Completed
-from tflite_gate.runners.runner import Call, RuntimeFailure
+from tflite_gate.runners.native import Events, NativeRunner
+from tflite_gate.runners.place import CommandOutput
+from tflite_gate.runners.runner import Call, RuntimeFailure, Timed
 
 # Between them they meet every family of rules, both kinds of kernel on TFLite Micro, and an old release.
 TARGETS = ("tflm", "cortex-m55-ethos-u", "android-gpu", "litert@2.14", "edgetpu")
@@ -75,17 +74,17 @@ def runner(content):
     """An exit code in one byte, the runner's standard output, END_OF_EVENTS, and its file of replies."""
     events, _, replies = content[1:].partition(END_OF_EVENTS)
     output = events.decode(errors="replace")
-    device = _replaying(Completed(sum(content[:1]), output, output), replies)
+    device = _replaying(CommandOutput(sum(content[:1]), output, output), replies)
     loaded = job_holding(_dense()).model
     (entry,) = entries(loaded)
     entry.outputs.append(entry.outputs[0].replace(type="string"))
     calls = [Call(name, entry, [np.zeros((1, 8), np.float32)]) for name in ("first", "second")]
     try:
-        runtime = NativeRuntime(device, "xnnpack", Settings())
-        runtime.load(loaded)
-        require_delegation(runtime)
-        list(runtime.run(calls))
-        Timer(runtime).round([Timed(runtime.loaded, calls[0])])
+        native = NativeRunner(device, Settings(), "xnnpack")
+        subject = Timed(native.load(loaded), calls[0])
+        require_delegation(native, subject.loaded)
+        list(native.run(calls))
+        native.time([subject], Timer(native, device.settings).schedule([subject]))
     except (GateError, RuntimeFailure):
         return False
     return True
@@ -93,7 +92,9 @@ def runner(content):
 
 def _replaying(completed, replies):
     """A device on which every start of the runner ends in the same way."""
-    place = SimpleNamespace(id="replay", folder="", write=lambda path, content: None, read=lambda path: replies)
+    place = SimpleNamespace(
+        id="replay", fingerprint=None, folder="", write=lambda path, content: None, read=lambda path: replies
+    )
     return SimpleNamespace(
         place=place,
         settings=DeviceSettings(runs=1),

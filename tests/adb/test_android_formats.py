@@ -2,7 +2,8 @@
 
 import pytest
 
-from tflite_gate.runners.android.status import Conditions, parse_conditions, parse_fingerprint
+from tflite_gate.runners.android.status import parse_conditions, parse_fingerprint
+from tflite_gate.runners.thermometer import Conditions
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,8 @@ import json
 import signal
 import subprocess
 import sys
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -14,7 +16,7 @@ from support.builder import dense
 from support.native import library_by_reference
 from support.needs import need_tool
 from tflite_gate.checks import latency
-from tflite_gate.runners import android, history, linux
+from tflite_gate.runners import android, devices, history, linux
 from tflite_gate.runners.android.evidence import read_slices
 from tflite_gate.runners.native.binaries import build_runner
 
@@ -74,11 +76,11 @@ def test_two_phones_have_their_own_goldens_and_a_third_borrows_neither(rack, gat
     twin, unknown = rack.add(), rack.add(android="13")
     outcome = gate("device")
     assert outcome.code == 1
-    devices = by_id(outcome)
-    assert [devices[it.serial]["status"] for it in (first, second, twin, unknown)] == ["pass", "pass", "pass", "fail"]
+    found = by_id(outcome)
+    assert [found[it.serial]["status"] for it in (first, second, twin, unknown)] == ["pass", "pass", "pass", "fail"]
     assert f"golden update m.tflite --device {unknown.serial}" in outcome.finding("golden-missing")["fix"]
-    assert devices[second.serial]["fingerprint"]["gpu"] == "Mali-G715"
-    assert 0 < devices[first.serial]["latency_ms"]["p50"] <= devices[first.serial]["latency_ms"]["p95"]
+    assert found[second.serial]["fingerprint"]["gpu"] == "Mali-G715"
+    assert 0 < found[first.serial]["latency_ms"]["p50"] <= found[first.serial]["latency_ms"]["p95"]
     assert [path for path in first.received if "cache" in path.parts] == []
     assert [run.status for run in history.History().runs(unknown.serial)] == ["fail"]
     for stand_in in rack.phones:
@@ -88,6 +90,7 @@ def test_two_phones_have_their_own_goldens_and_a_third_borrows_neither(rack, gat
 def test_of_phones_that_share_a_golden_the_first_records_it(rack, gate):
     first, twin, lost = rack.add(), rack.add(gles=MALI), rack.add(fault="unplugged")
     outcome = gate("golden", "update", *on(lost, first, twin))
+    assert outcome.code == 2
     assert {serial: it["status"] for serial, it in by_id(outcome).items()} == {
         lost.serial: "error",
         first.serial: "pass",
@@ -186,17 +189,17 @@ def test_each_fault_is_named_and_the_sound_phone_keeps_its_result(rack, gate, se
 
     outcome = gate("device", *on(*expected, sound))
     assert (outcome.code, outcome.json["status"]) == (2, "error")
-    devices = by_id(outcome)
-    assert devices[sound.serial]["status"] == "pass"
-    assert devices[sound.serial]["latency_ms"]["p95"] > 0
+    found = by_id(outcome)
+    assert found[sound.serial]["status"] == "pass"
+    assert found[sound.serial]["latency_ms"]["p95"] > 0
     for stand_in, words in expected.items():
-        assert devices[stand_in.serial]["status"] == "error"
-        assert devices[stand_in.serial]["error"].startswith(f"{stand_in.serial} {words}")
+        assert found[stand_in.serial]["status"] == "error"
+        assert found[stand_in.serial]["error"].startswith(f"{stand_in.serial} {words}")
     assert outcome.rules() == set()
     *_, full, stuck = expected
     assert_clean(full)
     assert_clean(stuck)
-    assert devices[stuck.serial]["artifacts"]
+    assert found[stuck.serial]["artifacts"]
 
 
 def test_a_file_s_name_is_only_data(stand_in, gate, model):
@@ -217,19 +220,60 @@ def test_two_processes_take_turns_on_one_phone(stand_in, gate):
     assert_clean(stand_in)
 
 
-def test_ctrl_c_restores_every_phone(rack, gate, set_up):
+@contextmanager
+def ended_by(number, *arguments):
+    """Runs `device` during the block, then sends the signal to that process alone."""
+    allow_ctrl_c = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
+    with subprocess.Popen([*COMMAND, *arguments], preexec_fn=allow_ctrl_c) as run:
+        try:
+            yield
+            run.send_signal(number)
+            wait_for(lambda: run.poll() is not None, "the run to end")
+        finally:
+            run.kill()
+    assert run.returncode == 130
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_restores_every_phone(rack, set_up, number):
     pair = rack.add(), rack.add()
     set_up(cool_seconds=3600)
     for stand_in in pair:
         stand_in.set_heat(3)
-    allow_ctrl_c = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
-    with subprocess.Popen([*COMMAND, *on(*pair)], preexec_fn=allow_ctrl_c) as run:
-        try:
-            wait_for(lambda: all(it.settings()["fixed-performance"] == "true" for it in pair), "the timing")
-            run.send_signal(signal.SIGINT)
-            wait_for(lambda: run.poll() is not None, "the wait for cooling to end")
-        finally:
-            run.kill()
-    assert run.returncode == 130
+    with ended_by(number, *on(*pair)):
+        wait_for(lambda: all(it.settings()["fixed-performance"] == "true" for it in pair), "the timing")
     for stand_in in pair:
         assert_clean(stand_in)
+
+
+def test_sigterm_stops_runners_that_would_go_on_for_an_hour(rack, set_up, project, tmp_path):
+    pair, started = (rack.add(), rack.add()), tmp_path / "started"
+    (project / "runner").write_text(f"#!/bin/sh\ntrap '' HUP\necho $$ >>{started}\nexec sleep 3600\n")
+    set_up(runner="runner", timeout=3600)
+    with ended_by(signal.SIGTERM, *on(*pair)):
+        wait_for(lambda: started.exists() and len(started.read_text().split()) == 2, "both runners")
+    for stand_in in pair:
+        assert_clean(stand_in)
+    wait_for(lambda: not any(Path("/proc", pid, "cwd").exists() for pid in started.read_text().split()), "their end")
+
+
+def test_nothing_else_runs_while_this_machine_is_in_use_as_a_device(stand_in, gate, set_up, monkeypatch):
+    need_tool("qemu-aarch64")
+    set_up(library=[], timeout=300)
+    events = []
+
+    def recorded(kind):
+        @contextmanager
+        def open_device(device, settings):
+            events.append(("start", device))  # which comes before its build, its lock and its runs on the host
+            with kind.open(device, settings) as runner:
+                yield runner
+            events.append(("end", device))
+
+        return replace(kind, open=open_device)
+
+    monkeypatch.setattr(devices, "DEVICE_KINDS", list(map(recorded, devices.DEVICE_KINDS)))
+    outcome = gate("device", "--device", "local", "--device", "qemu-arm64", *on(stand_in))
+    assert list(by_id(outcome)) == ["local", "qemu-arm64", stand_in.serial]
+    assert by_id(outcome)["local"]["latency_ms"]["p95"] > 0
+    assert (len(events), events[-2:]) == (6, [("start", "local"), ("end", "local")])

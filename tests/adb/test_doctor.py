@@ -13,7 +13,7 @@ from support.adb import MALI, free_port
 from support.builder import dense
 from support.needs import REPOSITORY
 from tflite_gate.runners.android import open_phone
-from tflite_gate.runners.doctor import host
+from tflite_gate.runners.doctor import EXTRAS
 from tflite_gate.runners.history import History
 
 
@@ -28,7 +28,7 @@ def phones(outcome):
 @pytest.fixture
 def quickly(monkeypatch):
     """Starting each runtime takes most of the time."""
-    monkeypatch.setattr("tflite_gate.runners.doctor.host.check_runtimes", lambda *_: ())
+    monkeypatch.setattr("tflite_gate.runners.doctor.check_runtimes", lambda *_: ())
 
 
 def test_a_sound_machine_and_phone(stand_in, gate, configure, project):
@@ -87,7 +87,9 @@ def test_what_the_project_needs_is_an_error(gate, configure, project):
 def test_a_bad_config_or_variable_does_not_stop_it(gate, configure, monkeypatch, quickly):
     configure("modles: []")
     monkeypatch.setenv("ANDROID_ADB_SERVER_PORT", "five")
-    host = named(gate("doctor").json["host"])
+    outcome = gate("doctor")
+    assert outcome.code == 2
+    host = named(outcome.json["host"])
     assert (host["config"]["status"], host["config"]["fix"]) == ("error", "did you mean 'models'?")
     assert "'five', which is not a port" in host["adb"]["detail"]
 
@@ -98,17 +100,19 @@ def test_on_the_base_install(tmp_path):
     for package in (tflite_gate, yaml):
         (site / package.__name__).symlink_to(Path(package.__file__).parent)
     command = [sys.executable, "-S", "-m", "tflite_gate", "doctor", "--format", "json"]
-    done = subprocess.run(command, env={**os.environ, "PYTHONPATH": str(site), "PATH": ""}, capture_output=True)
+    variables = {name: value for name, value in os.environ.items() if not name.startswith("TFLITE_GATE_")}
+    done = subprocess.run(command, env={**variables, "PYTHONPATH": str(site), "PATH": ""}, capture_output=True)
     assert (done.returncode, done.stderr) == (0, b"")
     fixes = {check["name"]: check["fix"] for check in json.loads(done.stdout)["host"]}
     assert fixes["[device]"] == fixes["adb"] == fixes["zig"] == "pip install 'tflite-gate[device]'"
+    assert fixes["cache"] == fixes["history"] == "pip install 'tflite-gate[sim]'"
     assert fixes["tflm"] == "pip install 'tflite-gate[micro]'"
     assert fixes["git"] == "install Git"
     assert "qemu-user" in fixes["qemu"]
 
 
-@pytest.mark.parametrize("extra", host.EXTRAS)
+@pytest.mark.parametrize("extra", EXTRAS)
 def test_it_knows_each_package_of_the_extras(extra):
     line = re.search(rf"^{extra} = \[(.*?)\]$", (REPOSITORY / "pyproject.toml").read_text(), re.MULTILINE | re.DOTALL)
     required = set(re.findall(r'(?:^|[\s,])"([\w-]+)', line[1]))
-    assert set(host.EXTRAS[extra]) == required - {"tflite-gate", "ai-edge-litert"}
+    assert set(EXTRAS[extra]) == required - {"tflite-gate", "ai-edge-litert"}

@@ -8,9 +8,8 @@ import pytest
 from support.adb import Rack, free_port, wait_for
 from tflite_gate.core.errors import GateError
 from tflite_gate.runners.android import open_phone
-from tflite_gate.runners.android.link import Attached, list_phones
-from tflite_gate.runners.android.server import Address, find_address
-from tflite_gate.runners.place import DeadlinePassed, DeviceLost
+from tflite_gate.runners.android.link import Address, Attached, find_address, list_phones
+from tflite_gate.runners.devices import DeadlinePassed, DeviceLost
 
 MESSAGES = {
     "unplugged": r"is unplugged: the ADB server at 127.0.0.1:\d+ sees .*; run `adb connect",

@@ -9,8 +9,8 @@ from dataclasses import asdict, replace
 import pytest
 
 from tflite_gate.runners import history as module
+from tflite_gate.runners.devices import Fingerprint
 from tflite_gate.runners.history import History, HistoryError, Run
-from tflite_gate.runners.place import Fingerprint
 
 PIXEL = Fingerprint("Tensor G3", "android", "arm64-v8a", "14", driver="r44")
 

@@ -13,8 +13,8 @@ from support.adb import HOST_ABI, wait_for
 from tflite_gate.core.errors import GateError
 from tflite_gate.runners.android import open_phone, storage
 from tflite_gate.runners.android.evidence import read_slices
-from tflite_gate.runners.android.status import Conditions
-from tflite_gate.runners.place import DeviceLost, Fingerprint
+from tflite_gate.runners.devices import DeviceLost, Fingerprint
+from tflite_gate.runners.thermometer import Conditions
 
 UNTOUCHED = {"fixed-performance": "false", "security.perf_harden": "1"}
 STEADY = {"fixed-performance": "true", "security.perf_harden": "0"}

@@ -31,13 +31,13 @@ def test_a_difference_from_the_cpu_gives_the_command_that_locates_it(gate, monke
     monkeypatch.setenv("MUL_DELEGATE_FAULT", "wrong")
     command = gate("device").finding("delegate-differs")["fix"].split("`")[1]
     finding = gate(*shlex.split(command)[1:]).finding("diverges")
-    assert finding["message"].startswith("cpu on local and gpu fp32 on local first part at operator 0")
+    assert finding["message"].startswith("cpu on local and gpu fp32 on local first diverge at operator 0")
 
 
 def test_two_versions_both_run_on_the_device(gate):
     chain("NEG", "ABS", factor=2).save(Path("new.tflite"))
     message = gate("locate", MODEL, "new.tflite", "--device", "local").finding("diverges")["message"]
-    assert message.startswith("model.tflite with gpu fp32 on local and new.tflite with gpu fp32 on local first part")
+    assert message.startswith("model.tflite with gpu fp32 on local and new.tflite with gpu fp32 on local first diverge")
 
 
 def test_a_delegate_that_took_nothing_is_not_said_to_agree(gate, set_device):

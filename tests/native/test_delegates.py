@@ -5,8 +5,8 @@ import pytest
 
 from support.native import chain
 from tflite_gate.core.errors import GateError
+from tflite_gate.runners.devices import Fingerprint, environment_name
 from tflite_gate.runners.linux import Local
-from tflite_gate.runners.place import Fingerprint, environment_name
 
 MODEL = Path("model.tflite")
 

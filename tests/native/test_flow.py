@@ -10,6 +10,7 @@ import tflite_gate
 from support.builder import dense
 from support.native import chain
 from support.needs import need_tool
+from support.outcomes import error_of
 
 MODEL = Path("model.tflite")
 
@@ -84,7 +85,7 @@ def test_a_device_that_cannot_be_reached_leaves_the_others_results(gate, set_dev
 
 def test_an_empty_serial_is_named(gate):
     dense().save(MODEL)
-    assert "the device '' has no serial" in gate("device", "--device", "").model["error"]
+    assert "the device '' has no serial" in error_of(gate("device", "--device", ""))
 
 
 def test_run_takes_only_configured_models_that_passed_so_far(gate, cli, configure):

@@ -10,7 +10,6 @@ import pytest
 
 from support.native import ABI, stack
 from support.repository import commit_all, git
-from tflite_gate.checks.latency.timer import Round
 from tflite_gate.checks.latency.verdict import (
     LatencyBaseline,
     against_baseline,
@@ -21,6 +20,7 @@ from tflite_gate.checks.latency.verdict import (
 from tflite_gate.project.settings import DeviceSettings
 from tflite_gate.runners.linux import Local
 from tflite_gate.runners.native.binaries import build_runner
+from tflite_gate.runners.runner import Round
 
 MODEL = Path("model.tflite")
 _PACED_RUNNER = """#!/bin/sh

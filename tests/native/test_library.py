@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from support.native import ABI, chain, mul_delegate, runtime_library
+from support.outcomes import error_of
 from tflite_gate.runners.native import binaries
 from tflite_gate.runners.native.binaries import build_runner
 
@@ -37,9 +38,9 @@ def server(project, monkeypatch):
 def test_an_aar_is_downloaded_once_and_only_with_the_right_hash(gate, set_library, server):
     runtime, digest = str(runtime_library()), sha256(Path("gpu.aar").read_bytes()).hexdigest()
     set_library(runtime, {"url": f"{server}/gpu.aar", "sha256": "0" * 64})
-    assert f"has the SHA-256 {digest}" in gate("device").model["error"]
+    assert f"has the SHA-256 {digest}" in error_of(gate("device"))
     set_library(runtime, {"url": f"{server}/absent.aar?token=secret", "sha256": digest})
-    assert gate("device").model["error"] == f"cannot download {server}/absent.aar: 404 File not found"
+    assert error_of(gate("device")) == f"cannot download {server}/absent.aar: 404 File not found"
 
     set_library(runtime, {"url": f"{server}/gpu.aar", "sha256": digest}, {"path": "absent.so", "only": "android"})
     assert gate("device").model["devices"][0]["partitions"] == 1
@@ -73,5 +74,5 @@ def test_a_wheel_with_another_hash_is_not_used_or_cached(gate, set_library, monk
     monkeypatch.setenv("PIP_NO_INDEX", "1")
     monkeypatch.setenv("PIP_FIND_LINKS", str(Path.cwd()))
     set_library()
-    assert "so it was not used" in gate("device").model["error"]
+    assert "so it was not used" in error_of(gate("device"))
     assert not list((tmp_path / "cache").iterdir())

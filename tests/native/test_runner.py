@@ -13,14 +13,15 @@ import pytest
 from support.builder import ModelBuilder, dense, options
 from support.native import compiled, runtime_library, stack
 from support.needs import need_tool
+from support.outcomes import error_of
 from tflite_gate.data import all_cases
 from tflite_gate.model.ports import entries
 from tflite_gate.model.reader import parse
-from tflite_gate.project.settings import Binary, Settings, device_settings
-from tflite_gate.runners.host import Host, HostRuntime
-from tflite_gate.runners.native import NativeRuntime, wire
+from tflite_gate.project.settings import Binary, Settings
+from tflite_gate.runners.devices import open_device
+from tflite_gate.runners.host import Host, HostRunner
+from tflite_gate.runners.native import wire
 from tflite_gate.runners.native.binaries import FLAGS, SOURCES, build_runner
-from tflite_gate.runners.native.installed import open_device
 from tflite_gate.runners.runner import Call, RuntimeFailure, evaluate
 
 
@@ -35,8 +36,8 @@ def native(sanitized):
     @contextmanager
     def open_with(delegate="cpu", **device):
         settings = Settings(device={"runner": (Binary(str(sanitized)),), **device})
-        with open_device("local", device_settings(settings)) as installed:
-            yield NativeRuntime(installed, delegate, settings)
+        with open_device("local", settings) as runner:
+            yield runner.with_delegate(delegate)
 
     return open_with
 
@@ -92,7 +93,7 @@ def test_strings_pass_both_ways_and_a_rejection_spoils_no_later_call(native):
 def test_outputs_are_those_of_litert_in_python_and_state_is_reset(native, corpus, name):
     model = parse(memoryview(next(corpus.rglob(f"{name}.tflite")).read_bytes()))
     cases = list(all_cases(model, entries(model), Settings()))
-    with native() as runtime, HostRuntime(Host(kernels="builtin"), Settings()) as host:
+    with native() as runtime, HostRunner(Host(kernels="builtin"), Settings()) as host:
         runtime.load(model)
         host.load(model)
         for ours, theirs in zip(*(evaluate(it, cases, entries(model)) for it in (runtime, host)), strict=True):
@@ -203,4 +204,4 @@ def test_cmake_builds_a_runner_that_the_config_can_name(gate, set_device):
     assert gate("device", "model.tflite").model["devices"][0]["run"]["cases"] == 7
 
     Path("build/tflite-gate-runner").write_text("#!/bin/sh\nexit 126")
-    assert "the runner does not work on local" in gate("device", "model.tflite").model["error"]
+    assert "the runner does not work on local" in error_of(gate("device", "model.tflite"))

@@ -9,7 +9,7 @@ from PIL import Image
 
 from support.needs import REPOSITORY
 from tflite_gate.runners.android import open_phone
-from tflite_gate.runners.place import DeadlinePassed, DeviceLost
+from tflite_gate.runners.devices import DeadlinePassed, DeviceLost
 
 DEVICE = os.environ.get("TFLITE_GATE_PHONE", "")
 GPU_LIBRARIES = os.environ.get("TFLITE_GATE_PHONE_LIBRARIES", "")

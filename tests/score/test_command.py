@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from support.builder import dense
+from support.outcomes import error_of
 from tflite_gate.fallback import choose_model, read_score
 
 NO_SPEED = {"accuracy": 1, "speed": 0, "robustness": 1}
@@ -129,7 +130,7 @@ def test_a_c_array_is_scored_but_not_written_to(gate, chamber):
     Path("array.cc").write_text(f"alignas(16) const unsigned char array[] = {{{elements}}};\n")
     command = ("score", "array.cc", "--chamber", chamber(900))
     assert parts(gate(*command))["robustness"] == 90
-    assert "a C array cannot take a score" in gate(*command, "--embed").model["error"]
+    assert "a C array cannot take a score" in error_of(gate(*command, "--embed"))
 
 
 def test_one_chamber_file_does_not_vouch_for_several_models(cli, chamber):

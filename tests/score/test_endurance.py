@@ -9,8 +9,8 @@ from support.adb import ADB_VARIABLES, NO_SCANNING, open_rack, wait_for
 from support.builder import dense
 from support.data import running_sum
 from support.native import chain, compiled, library_by_reference, mul_delegate, runtime_library
-from tflite_gate.checks.latency.timer import WARM_UP_RUNS
-from tflite_gate.runners import thermometer
+from tflite_gate.checks.latency import WARM_UP_RUNS
+from tflite_gate.runners import linux, thermometer
 
 
 @pytest.fixture
@@ -53,7 +53,7 @@ def test_a_sound_model_gets_every_part(gate, on_local, tmp_path, monkeypatch):
     for zone, reading in enumerate(["41500", "52250\n", "-273000", "busy"]):
         (tmp_path / f"thermal_zone{zone}").mkdir()
         (tmp_path / f"thermal_zone{zone}/temp").write_text(reading)
-    monkeypatch.setattr(thermometer, "THERMAL_ZONES", tmp_path)
+    monkeypatch.setattr(linux, "THERMAL_ZONES", tmp_path)
     np.savez("test.npz", x=np.eye(4, dtype="float32"), labels=range(4))
     on_local({"dataset": "test.npz", "score": True, "snr": [40]})
     chain("RELU").save(Path("m.tflite"))
@@ -116,8 +116,7 @@ def test_a_sequence_starts_afresh_each_time_round(gate, on_local):
 def test_the_temperature_is_read_while_the_device_works(monkeypatch):
     readings = iter([30, 70])
     monkeypatch.setattr(thermometer, "POLL_SECONDS", 0.001)
-    monkeypatch.setattr(thermometer, "_sensors", lambda _: lambda: [next(readings, 40), 20])
-    with thermometer.temperatures(None) as celsius:
+    with thermometer.temperatures(lambda: [next(readings, 40), 20]) as celsius:
         wait_for(lambda: len(celsius) > 2, "readings")
     assert (celsius[:3], celsius[-1]) == ([30, 70, 40], 40)
 

@@ -3,6 +3,7 @@ import pytest
 
 from support.builder import ModelBuilder, options
 from support.needs import need_module
+from support.outcomes import error_of
 
 
 def chain(constants=(1, 2, 3), names=("first", "model/second/BiasAdd;Relu", "third"), marker=False):
@@ -70,7 +71,7 @@ def test_other_checkpoints_need_an_update(project, configure, gate):
 def test_a_name_must_match_one_tensor(name, message, project, configure, gate):
     chain().save(project / "m.tflite")
     configure(f"defaults: {{checkpoints: {name}}}")
-    assert message in gate("golden", "update").model["error"]
+    assert message in error_of(gate("golden", "update"))
 
 
 def test_against_arrays_saved_from_training(project, configure, gate):
@@ -86,6 +87,6 @@ def test_against_arrays_saved_from_training(project, configure, gate):
     finding = gate("simulate").finding("checkpoint-training")
     assert "differs in 1 of 2 cases, most in 'samples.npy[1]': element [0, 0] is 6, training 7" in finding["message"]
     np.save("second.npy", samples.T)
-    assert "has shape [3, 2], but" in gate("simulate").model["error"]
+    assert "has shape [3, 2], but" in error_of(gate("simulate"))
     np.save("second.npy", samples[:1] + 3)
-    assert "holds 1 sample, and `inputs` 2" in gate("simulate").model["error"]
+    assert "holds 1 sample, and `inputs` 2" in error_of(gate("simulate"))

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from support.builder import ModelBuilder, dense, options
+from support.outcomes import error_of
 
 
 def dead(bias):
@@ -77,15 +78,15 @@ def test_nan_on_the_dataset_alone_fails(simulate, configure):
 
 
 def test_a_reference_that_is_not_there_is_an_error_even_when_unused(simulate):
-    assert "the reference gone.tflite" in simulate(dense("int8"), "--reference", "gone.tflite").model["error"]
+    assert "the reference gone.tflite" in error_of(simulate(dense("int8"), "--reference", "gone.tflite"))
 
 
 def test_an_open_dimension_needs_a_shape_for_raw_files_and_the_shape_must_fit(simulate, configure):
     model = dense()
     model.main.raw.tensors[0].shapeSignature = [1, -1]
     np.load("samples.npy").tofile("samples.bin")
-    assert "set `input_shapes`" in simulate(model, "--inputs", "samples.bin").model["error"]
+    assert "set `input_shapes`" in error_of(simulate(model, "--inputs", "samples.bin"))
     configure("defaults: {input_shapes: {x: [3, 8]}}")
-    assert "only -1 is open" in simulate(model, "--inputs", "samples.bin").model["error"]
+    assert "only -1 is open" in error_of(simulate(model, "--inputs", "samples.bin"))
     configure("defaults: {input_shapes: {x: [1, 8]}}")
     assert simulate(model, "--inputs", "samples.bin").rules() == {"golden-missing"}

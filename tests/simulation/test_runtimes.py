@@ -9,10 +9,11 @@ import pytest
 
 from support.builder import ModelBuilder, dense, options
 from support.needs import lacking, legacy_python, need_module
+from support.outcomes import error_of
 from tflite_gate.model.ports import entries
 from tflite_gate.model.reader import parse
 from tflite_gate.project.settings import Settings
-from tflite_gate.runners.host import Host, HostRuntime
+from tflite_gate.runners.host import Host, HostRunner
 from tflite_gate.runners.runner import Call
 
 
@@ -69,7 +70,7 @@ def test_kernels_have_goldens_of_their_own(project, gate):
     for kernels in ("builtin", "reference"):
         outcome = gate("simulate", "--kernels", kernels)
         assert (outcome.rules(), environments(outcome)[0].split("-")[1]) == ({"golden-missing"}, kernels)
-    assert "tflm has no xnnpack kernels" in gate("simulate", "--runtime", "tflm", "--kernels", "xnnpack").model["error"]
+    assert "tflm has no xnnpack kernels" in error_of(gate("simulate", "--runtime", "tflm", "--kernels", "xnnpack"))
 
 
 def test_says_when_the_installed_version_is_not_the_targets(project, configure, gate):
@@ -151,7 +152,7 @@ def test_replies_keep_to_their_calls_whatever_the_size_and_after_a_run_is_given_
     model = parse(builder.build())
     (entry,) = entries(model)
     calls = [Call(str(n), entry, [np.full(elements, n, np.float32)]) for n in range(20)]
-    with HostRuntime(Host(), Settings()) as runtime:
+    with HostRunner(Host(), Settings()) as runtime:
         runtime.load(model)
         next(runtime.run(calls[::-1]))
         assert [-reply.outputs[0][-1] for reply in runtime.run(calls)] == list(range(20))

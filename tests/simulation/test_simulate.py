@@ -8,7 +8,7 @@ from support.needs import corpus_rows, need_module
 from tflite_gate.data import all_cases
 from tflite_gate.model.reader import parse
 from tflite_gate.project.settings import Settings
-from tflite_gate.runners.host import Host, HostRuntime
+from tflite_gate.runners.host import Host, HostRunner
 from tflite_gate.runners.runner import evaluate
 from tflite_gate.targets.runtimes import PACKAGES
 
@@ -193,10 +193,10 @@ def test_string_inputs_and_outputs(swap):
 @pytest.mark.parametrize("name", ["micro-wake-word-models/okay_nabu", "tflite-micro/trained_lstm_int8"])
 def test_the_order_of_cases_changes_no_output(name, runtime, corpus):
     need_module(PACKAGES[runtime].module)
-    model, host = parse((corpus / f"public/{name}.tflite").read_bytes()), Host(runtime, "reference")
-    entries = host.entries(model)
-    cases = list(all_cases(model, entries, Settings(random_cases=60)))
-    with HostRuntime(host, Settings()) as running:
+    model, host = parse((corpus / f"public/{name}.tflite").read_bytes()), Host(PACKAGES[runtime], "reference")
+    with HostRunner(host, Settings()) as running:
+        entries = running.entries(model)
+        cases = list(all_cases(model, entries, Settings(random_cases=60)))
         running.load(model)
 
         def outputs(order):

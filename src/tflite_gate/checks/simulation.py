@@ -13,6 +13,7 @@ from tflite_gate.checks.outputs.reviews import InputFit, Repeats
 from tflite_gate.checks.static.weights import WEIGHTS_NON_FINITE, float_weights, scan
 from tflite_gate.core.findings import Completed, Result
 from tflite_gate.project.job import Job
+from tflite_gate.runners.host import Host
 
 
 def simulate(job: Job) -> Iterator[Result]:
@@ -25,16 +26,16 @@ def update_goldens(job: Job) -> Iterator[Result]:
     yield from size_findings(job)
 
 
-def _verify(session: Session) -> None:
-    hold_to_golden(session, Repeats(), InputFit(session.entries))
-    check_accuracy(session)
-    check_float16(session)
-    analyse_layers(session)
+def _verify(trial: Session, host: Host) -> Iterator[Result]:
+    yield from hold_to_golden(trial, Repeats(), InputFit(trial.entries))
+    check_accuracy(trial)
+    yield from check_float16(trial, host)
+    yield from analyse_layers(trial, host)
 
 
-def _update(session: Session) -> None:
-    if record_golden(session, session.job.options.force, Repeats(), InputFit(session.entries)):
-        analyse_layers(session)
+def _update(trial: Session, host: Host) -> Iterator[Result]:
+    if (yield from record_golden(trial, Repeats(), InputFit(trial.entries))):
+        yield from analyse_layers(trial, host)
 
 
 def _scan_all_weights(job: Job) -> Iterator[Result]:

@@ -1,13 +1,12 @@
-"""One model on one runtime, with its golden: what the simulation and device tiers have in common."""
+"""One model on one runner, with its golden. The simulation and device tiers share this."""
 
 from __future__ import annotations
 
 import os
 import shlex
-from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from hashlib import sha256
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 from tflite_gate.checks.outputs import NO_REAL_INPUTS
 from tflite_gate.core.errors import GateError, suggestion
@@ -17,6 +16,7 @@ from tflite_gate.core.paths import display_path
 from tflite_gate.core.progress import tracked
 from tflite_gate.core.units import count, format_shape
 from tflite_gate.data import all_cases
+from tflite_gate.data.case import Case
 from tflite_gate.goldens.comparison import what_changed
 from tflite_gate.goldens.manifest import Manifest
 from tflite_gate.model.files import read_model
@@ -28,105 +28,148 @@ from tflite_gate.project.layout import golden_folder
 from tflite_gate.project.settings import Settings
 from tflite_gate.rewrite.checkpoints import is_marker
 from tflite_gate.runners.failures import refusal
-from tflite_gate.runners.runner import CaseResult, LoadingRuntime, RuntimeFailure, evaluate
+from tflite_gate.runners.runner import CaseResult, Loaded, Runner, RuntimeFailure, evaluate
 
 
-class Trial(ABC):
-    """`model` is the one that runs. `environment` names the golden's folder."""
+class Trial:
+    """One model on one runner. Its checks yield their results, and `carry_out` collects them in `reported`.
 
-    def __init__(self, job: Job, model: Model, runtime: LoadingRuntime, environment: str) -> None:
-        self.job = job
+    `model` is the one that runs, and `folder` holds its golden. `flags` choose this runner on the command line.
+    Findings are marked with the `target` that a host stands for, or with the name of the `device`.
+    """
+
+    def __init__(
+        self,
+        job: Job,
+        model: Model,
+        runner: Runner,
+        flags: Iterable[str],
+        target: str | None = None,
+        device: str | None = None,
+    ) -> None:
+        self.job, self.settings, self.model, self.runner = job, job.settings, model, runner
+        self.entries = runner.entries(model)
+        self.folder = golden_folder(job.project, job.path, job.member, runner.environment)
+        self.run = RunReport(runner.environment, runner.version, display_path(self.folder))
         self.reported: list[Result] = []
-        self.settings = job.settings
-        self.model = model
-        self.runtime = runtime
-        self.entries = self.entries_of(model)
-        self.folder = golden_folder(job.project, job.path, job.member, environment)
-        self.run = RunReport(environment, runtime.version, display_path(self.folder))
+        # For each entry, this is the most realistic case that has run.
+        self.typical_cases: dict[str | None, Case] = {}
+        self._flags, self._target, self._device = list(flags), target, device
+
+    def carry_out(self, checks: Iterable[Result]) -> None:
+        """Collects the checks' results. If the runtime fails on the model, that is the last of them."""
+        if len(self.entries) < len(entries(self.job.model)):
+            self.skip("signatures", f"{self.runner.runtime.label} runs the main graph alone")
+        try:
+            self.report(checks)
+        except RuntimeFailure as failure:
+            self.report([failure.finding])
+        finally:
+            if isinstance(checks, Generator):
+                checks.close()  # an interrupt may find a check paused, with a phone's settings still to restore
 
     def report(self, results: Iterable[Result]) -> None:
-        self.reported += [self._marked(it) if isinstance(it, Finding) else it for it in results]
+        for result in results:
+            self.reported.append(self._marked(result))
 
     def skip(self, check: str, reason: str) -> None:
-        self.reported.append(Skipped(check, reason))
+        self.report([Skipped(check, reason)])
 
-    @abstractmethod
-    def _marked(self, finding: Finding) -> Finding:
-        """Returns the finding with where it arose."""
+    @property
+    def findings(self) -> list[Finding]:
+        return [result for result in self.reported if isinstance(result, Finding)]
 
-    @abstractmethod
-    def _facts(self) -> dict[str, str]:
-        """What a golden records of the environment."""
+    def revise(self, change: Callable[[Finding], Finding]) -> None:
+        """Amends the findings so far, for a check that explains or overrules earlier ones."""
+        self.reported[:] = [change(it) if isinstance(it, Finding) else it for it in self.reported]
 
-    @abstractmethod
-    def _flags(self, configured: Settings) -> list[str]:
-        """The flags that choose this environment."""
+    def _marked(self, result: Result) -> Result:
+        if isinstance(result, Finding):
+            marked = result.replace(target=result.target or self._target, environment=self.run.environment)
+            return marked.replace(tier="device", device=self._device) if self._device else marked
+        if isinstance(result, Skipped) and self._device:
+            return result.replace(reason=f"on {self._device}, {result.reason}")
+        return result
 
     @property
     def model_file(self) -> str | None:
         """A file with the bytes of `model`, if there is one."""
         return self.job.stored.path if self.model is self.job.model else None
 
-    def entries_of(self, model: Model) -> list[Entry]:
-        return entries(model)
-
-    def load(self) -> None:
-        self.runtime.load(self.model, self.model_file)
+    def load(self, threads: int | None = None) -> Loaded:
+        loaded = self.runner.load(self.model, self.model_file, threads=threads, arena=self.run.arena_given_bytes)
+        self.run.arena_measured_bytes = loaded.arena_bytes
+        return loaded
 
     def results(self, made_for: Sequence[Entry]) -> Iterator[CaseResult]:
         """Runs every case, and fails the model if it rejects a sample or gives no outputs at all."""
         run, model = self.run, self.job.model
         rejected: dict[bool, list[tuple[str, str]]] = {True: [], False: []}
         cases = all_cases(model, made_for, self.settings)
-        for result in tracked(evaluate(self.runtime, cases, self.entries, made_for), self.job.name):
+        for result in tracked(evaluate(self.runner, cases, self.entries, made_for), self.job.name):
             run.cases += 1
             run.real_cases += result.case.is_real
             if result.rejection is not None:
                 run.rejected_cases += 1
                 rejected[result.case.is_real].append((result.case.name, result.rejection))
+            else:
+                key = result.case.entry.key
+                self.typical_cases[key] = max(self.typical_cases.get(key, result.case), result.case, key=realism)
             yield result
-        run.peak_memory_bytes = self.runtime.peak_memory()
+        run.peak_memory_bytes = self.runner.peak_memory()
         if rejected[True] or run.rejected_cases == run.cases:
             case, words = (rejected[True] or rejected[False])[0]
             what = count(len(rejected[True]), "real sample") if rejected[True] else f"all {run.cases:,} cases"
             raise RuntimeFailure(
-                refusal(f"{self.runtime} rejects {what}, first '{case}'", words, model, self.settings, case)
+                refusal(f"{self.runner} rejects {what}, first '{case}'", words, model, self.settings, case)
             )
 
     def new_manifest(self) -> Manifest:
         digest = sha256(self.job.stored.data).hexdigest()
-        return Manifest(digest, self._facts(), self.entries, sample=self.settings.golden_sample)
+        return Manifest(digest, self.runner.facts(), self.entries, sample=self.settings.golden_sample)
 
     def changed_since(self, golden: Manifest) -> list[str]:
-        return what_changed(golden, self.new_manifest())
+        """Says what differs from the golden's run: the model, the software or the device."""
+        now = self.new_manifest()
+        dated = self.runner.fingerprint_changes(self._device, golden.environment) if self._device else None
+        if dated is None:
+            return what_changed(golden, now)
+        return what_changed(golden, now.replace(environment=self.runner.software())) + dated
 
     def update_command(self) -> str:
-        """The command that records this run, with the flags that made it differ from the config's."""
-        project, path, settings = self.job.project, self.job.path, self.settings
-        configured = project.settings(path)
-        words = ["tflite-gate", "golden", "update", self.job.name]
+        """Returns the command that records this run as the golden."""
+        return self._command("golden", "update", self.job.name)
+
+    def locate_command(self, *options: str) -> str:
+        """Returns the command that compares this run with the host, or with the side that `options` name."""
+        return self._command("locate", self.job.name, *options)
+
+    def _command(self, *start: str) -> str:
+        project, path, words = self.job.project, self.job.path, ["tflite-gate", *start]
         nearest = find_config(os.path.dirname(path)) or find_config(self.job.tree.locate(os.curdir))
         if project.config and project.config != nearest:
             words += ["--config", display_path(project.config)]
-        words += self._flags(configured)
-        if settings.inputs != configured.inputs:
-            words += [word for source in settings.inputs for word in ("--inputs", display_path(source))]
+        words += self._flags
+        if self.settings.inputs != project.settings(path).inputs:
+            words += [word for source in self.settings.inputs for word in ("--inputs", display_path(source))]
         return shlex.join(words)
 
 
-SomeTrial = TypeVar("SomeTrial", bound=Trial, contravariant=True)
-
-
-class Review(Protocol[SomeTrial]):
-    """A tier's own check, which sees each result while the model is still loaded."""
+class Review(Protocol):
+    """A check that sees each result of the golden's cases, and concludes while the model is still loaded."""
 
     def add(self, result: CaseResult) -> None: ...
 
-    def findings(self, trial: SomeTrial, made_for: Sequence[Entry], /) -> Iterable[Finding]: ...
+    def findings(self, trial: Trial, made_for: Sequence[Entry], /) -> Iterable[Result]: ...
+
+
+def realism(case: Case) -> tuple[bool, bool]:
+    """Ranks cases for timing. Constant inputs can take short cuts, as when a detector finds no box to suppress."""
+    return case.is_real, case.name.startswith("random")
 
 
 def without_checkpoint_operators(model: Model) -> Model:
-    """The model itself, unless it has CHECKPOINT operators, which no runtime has a kernel for."""
+    """Returns the model without its CHECKPOINT operators, for which no runtime has a kernel."""
     if not any(is_marker(operator) for _, operator in model.operators()):
         return model
     from tflite_gate.rewrite.checkpoints import without_markers
@@ -142,7 +185,7 @@ def note_generated_inputs(job: Job, runs: Iterable[RunReport]) -> Iterator[Findi
 
 
 def check_port_names(settings: Settings, entries: Sequence[Entry]) -> None:
-    """A setting for an input or output that the model lacks would be ignored without a word."""
+    """Refuses a setting for an input or output that the model lacks, which would otherwise have no effect."""
     inputs = [name for entry in entries for port in entry.inputs for name in (port.name, port.tensor_name)]
     outputs = [name for entry in entries for port in entry.outputs for name in (port.name, port.tensor_name)]
     for key, known in (("input_range", inputs), ("input_shapes", inputs), ("outputs", outputs)):

@@ -20,8 +20,7 @@ from tflite_gate.project.settings import Settings
 from tflite_gate.project.tree import WORK_TREE
 from tflite_gate.reports.delivery import EXIT_ERROR
 from tflite_gate.reports.terminal import printable, styled, wants_colour
-from tflite_gate.runners.doctor import Examination, examine
-from tflite_gate.runners.doctor.host import Diagnosis, failure, lack, ok
+from tflite_gate.runners.doctor import Diagnosis, Examination, examine, failure, lack, ok
 
 _STYLES = {"ok": "pass", "warning": "warning", "error": "error"}
 

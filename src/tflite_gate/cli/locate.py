@@ -35,18 +35,16 @@ def run(arguments: Namespace) -> int:
 
 def _locate(arguments: Namespace) -> Report:
     try:
-        from tflite_gate.checks.layers.locate import Sides, locate, locate_on_device
+        from tflite_gate.checks.layers.locate import SideOptions, locate
     except ImportError:
         raise needs_extra("locate", "sim") from None
     if len(arguments.device) > 1:
         raise GateError("locate takes one --device; compare each with the host in turn")
     if arguments.delegate and not arguments.device:
         raise GateError("--delegate needs --device; on the host, use --kernels")
-    sides = Sides(arguments.other, arguments.runtime, arguments.kernels)
-    if arguments.device:
-        check = Check("device", lambda job: locate_on_device(job, sides, arguments.device[0], arguments.delegate))
-    else:
-        check = Check("simulation", lambda job: locate(job, sides))
+    device = next(iter(arguments.device), None)
+    sides = SideOptions(arguments.other, arguments.runtime, arguments.kernels, device, arguments.delegate)
+    check = Check("device" if arguments.device else "simulation", lambda job: locate(job, sides))
     request = Request([arguments.model], arguments.config, {"inputs": arguments.inputs}, Options(arguments.strict))
     report = gate.run(request.replace(workers=1), gate.Plan((check,), ()))
     if not report.models:

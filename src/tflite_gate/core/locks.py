@@ -8,11 +8,11 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from threading import Event
 
-from tflite_gate.core.errors import GateError
+from tflite_gate.core.errors import GateError, needs_extra
+from tflite_gate.core.parallel import pause
 from tflite_gate.core.progress import say
 
 _WAIT_SECONDS = 900.0
@@ -24,28 +24,35 @@ class DeviceBusy(GateError):
 
 
 @contextmanager
-def device_lock(key: str, seconds: float | None = None, interrupted: Event | None = None) -> Iterator[None]:
+def device_lock(key: str, seconds: float | None = None) -> Iterator[None]:
+    """Holds the lock of that name for the block. It also keeps out this process's other threads."""
+    try:
+        # FileLock itself refuses a file in /tmp that another user owns, so we open the file and filelock locks it.
+        from filelock import lock_descriptor, unlock_descriptor
+    except ImportError:
+        raise needs_extra("locking a device", "sim") from None
     path = _folder() / f"tflite-gate-{hashlib.sha256(os.fsencode(key)).hexdigest()[:24]}.lock"
-    try:
-        descriptor = _open_for_everyone(path)
-    except OSError as error:
-        raise GateError(
-            f"cannot open {path}, the lock of {key}: {error.strerror}; "
-            "set TFLITE_GATE_LOCKS to a folder that all users of the device can write"
-        ) from None
-    try:
-        wait_for_turn(lambda: _try_lock(descriptor), key, lambda: _holder(descriptor), seconds, interrupted)
+    with ExitStack() as held:
+        try:
+            descriptor = _open_for_everyone(path)
+            # The file stays: a waiter may have it open, and would lock a file that newcomers cannot see.
+            held.callback(os.close, descriptor)
+            wait_for_turn(
+                lambda: lock_descriptor(descriptor, blocking=False), key, lambda: _holder(descriptor), seconds
+            )
+        except OSError as error:
+            raise GateError(
+                f"cannot open {path}, the lock of {key}: {error.strerror}; "
+                "set TFLITE_GATE_LOCKS to a folder that all users of the device can write"
+            ) from None
+        held.callback(unlock_descriptor, descriptor)
         with suppress(OSError):
             os.write(descriptor, f"{os.getpid():<12}".encode())
         yield
-    finally:
-        # The file stays: a waiter may have it open, and would lock a file that newcomers cannot see.
-        os.close(descriptor)
 
 
-def wait_for_turn(
-    take: Callable[[], bool], name: str, holder: Callable[[], str], seconds: float | None, interrupted: Event | None
-) -> None:
+def wait_for_turn(take: Callable[[], bool], name: str, holder: Callable[[], str], seconds: float | None) -> None:
+    """Calls `take` until it succeeds. Raises DeviceBusy once the seconds, or else the user's limit, have passed."""
     seconds = _patience() if seconds is None else seconds
     end, is_announced = time.monotonic() + seconds, False
     while not take():
@@ -57,15 +64,7 @@ def wait_for_turn(
         if not is_announced:
             say(f"waiting up to {seconds:g} s for {name}, which {holder()} is using")
             is_announced = True
-        pause(_POLL_SECONDS, interrupted)
-
-
-def pause(seconds: float, interrupted: Event | None) -> None:
-    """Ctrl-C reaches only the main thread, which passes it on to the others through the event."""
-    if interrupted is None:
-        time.sleep(seconds)
-    elif interrupted.wait(seconds):
-        raise KeyboardInterrupt
+        pause(_POLL_SECONDS)
 
 
 def _patience() -> float:
@@ -96,21 +95,6 @@ def _open_for_everyone(path: Path) -> int:
     with suppress(OSError):
         path.chmod(0o666)
     return descriptor
-
-
-def _try_lock(descriptor: int) -> bool:
-    try:
-        if sys.platform == "win32":
-            import msvcrt
-
-            msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
-        else:
-            import fcntl
-
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except (BlockingIOError, PermissionError):
-        return False
-    return True
 
 
 def _holder(descriptor: int) -> str:

@@ -13,6 +13,9 @@ from typing import TypeVar
 T = TypeVar("T")
 R = TypeVar("R")
 
+# A thread that waits for a command or a device looks for an interrupt this often.
+POLL_SECONDS = 0.5
+
 # Ctrl-C reaches only the main thread, which passes it on to the others through this event.
 _interrupted: ContextVar[Event | None] = ContextVar("interrupted", default=None)
 

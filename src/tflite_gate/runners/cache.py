@@ -3,32 +3,40 @@
 from __future__ import annotations
 
 import os
-import sys
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
 from hashlib import sha256
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from tflite_gate.core.errors import GateError
+from tflite_gate.core.errors import GateError, needs_extra
 from tflite_gate.core.files import map_file
 from tflite_gate.core.locks import device_lock
 from tflite_gate.core.progress import say
+
+if TYPE_CHECKING:
+    from platformdirs import PlatformDirsABC
 
 
 def cache_folder() -> Path:
     if chosen := os.environ.get("TFLITE_GATE_CACHE"):
         return Path(chosen).absolute()
-    variable, fallback = {
-        "win32": ("LOCALAPPDATA", "~/AppData/Local"),
-        "darwin": ("XDG_CACHE_HOME", "~/Library/Caches"),
-    }.get(sys.platform, ("XDG_CACHE_HOME", "~/.cache"))
-    return Path(os.environ.get(variable) or os.path.expanduser(fallback), "tflite-gate")
+    return user_folders().user_cache_path
+
+
+def user_folders() -> PlatformDirsABC:
+    try:
+        import platformdirs
+    except ImportError:
+        raise needs_extra("finding the user's folders", "sim") from None
+    # On Windows, the defaults would add a folder for the author and one named Cache.
+    return platformdirs.PlatformDirs("tflite-gate", appauthor=False, opinion=False)
 
 
 def cached(name: str, make: Callable[[Path], None]) -> Path:
-    """The folder of that name. If it is new or damaged, `make` fills it, and it appears only once it is whole."""
+    """Returns the cache's folder of that name. `make` fills a new or damaged one, which appears only once whole."""
     folder = cache_folder() / name
     if _is_whole(folder):
         return folder
@@ -56,7 +64,7 @@ def file_digest(path: Path) -> str:
 
 @lru_cache(maxsize=64)
 def _digest(path: str, _version: tuple[int, ...]) -> str:
-    """The library is over 100 MB, and is asked for once for each model and device."""
+    """Digests are cached, because the library is over 100 MB and each model and device needs its digest."""
     return sha256(map_file(path)).hexdigest()
 
 

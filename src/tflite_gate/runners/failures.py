@@ -55,7 +55,7 @@ RUNTIME_VERSION = Rule(
 
 
 def runtime_words(error: str, log: str) -> str:
-    """The exception's text on one line, after whatever more the runtime printed."""
+    """Returns what the runtime printed and the exception's text, on one line."""
     lines = (line.removeprefix("ERROR: ").strip() for line in log.splitlines() if not line.startswith(_CHATTER))
     text = " ".join(" ".join([*(line for line in lines if line not in error), error]).split())
     text = _RUN_TOGETHER.sub(". ", text)

@@ -1,4 +1,4 @@
-"""What this machine remembers of its devices: each fingerprint that they had, and each run.
+"""The history of this machine's devices: each fingerprint that they had, and each run.
 
 Goldens decide verdicts. The history only adds what they cannot know, such as when a driver changed.
 """
@@ -8,7 +8,6 @@ from __future__ import annotations
 import json
 import os
 import sqlite3
-import sys
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from dataclasses import asdict, astuple, dataclass, field
@@ -17,7 +16,8 @@ from itertools import pairwise
 from pathlib import Path
 
 from tflite_gate.core.errors import GateError
-from tflite_gate.runners.place import Fingerprint
+from tflite_gate.runners.cache import user_folders
+from tflite_gate.runners.devices import Fingerprint
 
 FORMAT = 1
 _APPLICATION_ID = int.from_bytes(b"TFLG", "big")
@@ -70,11 +70,7 @@ class Change:
 def default_path() -> Path:
     if chosen := os.environ.get("TFLITE_GATE_HISTORY"):
         return Path(chosen)
-    variable, fallback = {
-        "win32": ("LOCALAPPDATA", "~/AppData/Local"),
-        "darwin": ("XDG_DATA_HOME", "~/Library/Application Support"),
-    }.get(sys.platform, ("XDG_DATA_HOME", "~/.local/share"))
-    return Path(os.environ.get(variable) or os.path.expanduser(fallback), "tflite-gate", "history.sqlite")
+    return user_folders().user_data_path / "history.sqlite"
 
 
 class History:
@@ -84,7 +80,7 @@ class History:
         self.path = path or default_path()
 
     def record(self, device: str, fingerprint: Fingerprint, run: Run | None = None) -> None:
-        """Note that the device has this fingerprint now, and the run that it made, if any."""
+        """Notes that the device has this fingerprint now, and the run that it made, if any."""
         text, now = json.dumps(asdict(fingerprint), sort_keys=True), _now()
         with self._transaction() as database:
             row, latest = database.execute(
@@ -100,7 +96,7 @@ class History:
                 database.execute("INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)", values)
 
     def runs(self, device: str, most: int = 100) -> list[Run]:
-        """Newest first."""
+        """Returns the device's runs, newest first."""
         with self._transaction() as database:
             rows = database.execute(
                 "SELECT model, delegate, status, model_sha256, p50_ms, p95_ms, p99_ms, at FROM runs"
@@ -110,7 +106,7 @@ class History:
             return [Run(*row) for row in rows]
 
     def changes(self, device: str) -> list[Change]:
-        """Oldest first. A field that could not be read for a while has not changed."""
+        """Returns the changes, oldest first. A field that could not be read for a while has not changed."""
         with self._transaction() as database:
             rows = database.execute(
                 "SELECT fingerprint, first_seen, last_seen FROM fingerprints WHERE device = ? ORDER BY id",
@@ -126,7 +122,7 @@ class History:
         return sorted(changes, key=lambda change: change.first_seen_new)
 
     def changed_since(self, device: str, golden: Mapping[str, object], current: Fingerprint) -> list[str]:
-        """A sentence for each field of the fingerprint that is not as the golden recorded it. Record first."""
+        """Returns a sentence for each field that differs from the golden's. The caller records `current` first."""
         changes, sentences = self.changes(device), []
         for name, new in asdict(current).items():
             old = golden.get(name)

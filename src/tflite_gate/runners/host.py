@@ -7,7 +7,7 @@ import platform
 import re
 import sys
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,63 +19,50 @@ from tflite_gate.core.paths import work_tree_path
 from tflite_gate.core.records import plain
 from tflite_gate.data.arrays import Array
 from tflite_gate.model.graph import Model
-from tflite_gate.model.ports import Entry, entries, is_stateful
+from tflite_gate.model.ports import is_stateful
 from tflite_gate.project.settings import Settings
+from tflite_gate.runners.devices import Fingerprint, abi_of, machine
 from tflite_gate.runners.failures import RUNTIME_CRASH, RUNTIME_VERSION, refusal, runtime_words
 from tflite_gate.runners.process import ChildLost, start_child
-from tflite_gate.runners.runner import Call, Reply, RuntimeFailure
-from tflite_gate.targets.runtimes import PACKAGES
+from tflite_gate.runners.runner import Call, Loaded, Reply, Runner, RuntimeFailure, has_fixed_shapes
+from tflite_gate.targets.runtimes import LEGACY_PACKAGE, LITERT, LITERT_PACKAGE, PACKAGES, Package
 from tflite_gate.targets.target import Target
 
 _START_SECONDS = 120
 _MOST_QUEUED = 16
 _HEADER_BYTES = 4096
-_MACHINES = {"amd64": "x86_64", "arm64": "aarch64"}
 # Room for any model's plan. Pages that are never touched cost nothing.
 _LEAST_FREE_ARENA = 16 << 20
 
 
 @dataclass(frozen=True)
 class Host:
-    """A choice of runtime and kernels, and the Python that has them."""
+    """A runtime's package, its kernels, and the Python that has the package."""
 
-    runtime: str = "litert"
+    package: Package = LITERT_PACKAGE
     kernels: str = "xnnpack"
     python: str = sys.executable
 
     @property
     def environment(self) -> str:
-        """What a golden is valid for. Only XNNPACK computes the same on x86 and on ARM."""
-        return f"{self.runtime}-{self.kernels}" + ("" if self.kernels == "xnnpack" else f"-{machine()}")
-
-    def entries(self, model: Model) -> list[Entry]:
-        """TFLite Micro has no signatures, and runs the main graph alone."""
-        if self.runtime != "tflm":
-            return entries(model)
-        main = [entry for entry in entries(model) if entry.subgraph == 0]
-        return main[:1] or entries(model.replace(signatures=[]))
+        """The name of the goldens that hold for it. Only XNNPACK computes the same on x86 and on ARM."""
+        return f"{self.package}-{self.kernels}" + ("" if self.kernels == "xnnpack" else f"-{machine()}")
 
 
-def machine() -> str:
-    name = platform.machine().lower()
-    return _MACHINES.get(name, name)
-
-
-class HostRuntime:
-    """A context manager around one child process, which holds one model at a time."""
+class HostRunner(Runner):
+    """Runs models in one child process, which lives as long as the `with` block."""
 
     def __init__(self, host: Host, settings: Settings) -> None:
-        self.host = host
-        self._settings = settings
-        self._package = PACKAGES[host.runtime]
-        self.version = ""
+        self.id, self.runtime = host.package.name, host.package.runtime
+        self.fingerprint = Fingerprint(machine(), platform.system().lower(), abi_of(machine()))
         self.unapplied_limits: dict[str, str] = {}
-        self.measured_arena: int | None = None
+        self._host = host
+        self._settings = settings
         self._waiting: deque[Call] = deque()
         self._log_span: tuple[int, int | None] = (0, 0)
 
-    def __enter__(self) -> HostRuntime:
-        self._child = start_child(self.host.python)
+    def __enter__(self) -> HostRunner:
+        self._child = start_child(self._host.python)
         try:
             self._start()
         except BaseException:
@@ -86,21 +73,20 @@ class HostRuntime:
     def __exit__(self, *exception: object) -> None:
         self._child.close()
 
-    def load(self, model: Model, path: str | None = None, *, threads: int = 1, arena: int | None = None) -> None:
-        """`path` is a file with the same bytes, which saves sending them."""
+    def load(
+        self, model: Model, path: str | None = None, *, threads: int | None = None, arena: int | None = None
+    ) -> Loaded:
         self._drop_unread()
-        ports = [port for entry in entries(model) for port in entry.inputs]
-        has_open_shapes = self._settings.input_shapes or any(-1 in port.shape_signature[1:] for port in ports)
         request = {
             "do": "load",
             "path": path,
-            "kernels": self.host.kernels,
-            "threads": threads,
+            "kernels": self._host.kernels,
+            "threads": threads or 1,
             "arena": arena or _LEAST_FREE_ARENA + 4 * sum(tensor.nbytes for _, tensor in model.tensors()),
             "stateful": is_stateful(model),
-            "fixed_shapes": not has_open_shapes,
+            "fixed_shapes": has_fixed_shapes(model, self._settings),
             "libraries": plain(self._settings.operator_libraries),
-            "delegates": plain(self._settings.delegate_libraries) if self.host.runtime != "tflm" else [],
+            "delegates": plain(self._settings.delegate_libraries) if self.runtime.has_delegates else [],
         }
         self._send(request, [] if path else [np.frombuffer(model.data, np.uint8)])
         fields, _ = self._receive(None)
@@ -109,8 +95,8 @@ class HostRuntime:
         if "error" in fields:
             words = runtime_words(fields["error"], self._printed())
             raise RuntimeFailure(refusal(f"{self} refuses the model", words, model, self._settings))
-        if total := re.search(r"Arena allocation total (\d+)", self._printed()):
-            self.measured_arena = int(total[1])
+        total = re.search(r"Arena allocation total (\d+)", self._printed())
+        return Loaded(model, arena_bytes=int(total[1]) if total else None)
 
     def run(self, calls: Iterable[Call]) -> Iterator[Reply]:
         # Calls queue up in the pipe, so that the child never waits while the caller makes the next.
@@ -132,19 +118,25 @@ class HostRuntime:
             yield self._reply(waiting.popleft())
 
     def peak_memory(self) -> int | None:
-        """The most that the child's resident memory has grown by; None where the system does not say."""
         self._send({"do": "peak_memory"}, [])
         peak: int | None = self._receive(None)[0].get("bytes")
         return peak
 
     def __str__(self) -> str:
-        return f"{self.host.runtime} {self.version}"
+        return f"{self.id} {self.version}"
+
+    @property
+    def environment(self) -> str:
+        return self._host.environment
+
+    def facts(self) -> dict[str, str]:
+        return {"runtime": self.id, "kernels": self._host.kernels, **self.software(), "processor": machine()}
 
     def _start(self) -> None:
         request = {
             "do": "start",
-            "engine": self._package.engine,
-            "package": self._package.module,
+            "engine": self._host.package.engine,
+            "package": self._host.package.module,
             "memory_limit": self._settings.memory_limit,
             "pressure": self._settings.memory_pressure,
         }
@@ -155,14 +147,14 @@ class HostRuntime:
             fields = {"error": self._child.log().strip().rpartition("\n")[2] or str(lost)}
         if "error" in fields:
             raise GateError(
-                f"the {self.host.runtime} runtime is not installed or does not work in {self.host.python} "
-                f"({fields['error']}); to get it: {self._package.how_to_get}"
+                f"the {self.id} runtime is not installed or does not work in {self._host.python} "
+                f"({fields['error']}); to get it: {self._host.package.how_to_get}"
             )
         self._log_span = (0, fields["log_end"])
         self.version, self.unapplied_limits = fields["version"], fields["unapplied"]
 
     def _drop_unread(self) -> None:
-        """A run that its caller gave up leaves replies behind."""
+        """Discards the replies of a run that its caller gave up."""
         while self._waiting:
             self._receive(self._waiting.popleft())
 
@@ -183,7 +175,7 @@ class HostRuntime:
         return fields, arrays
 
     def _printed(self) -> str:
-        """What the child printed on the way to its last reply, or to its end."""
+        """Returns what the child printed before its last reply, or before it ended."""
         return self._child.log(*self._log_span)
 
     def _crash(self, lost: ChildLost, call: Call | None) -> RuntimeFailure:
@@ -215,36 +207,35 @@ def _request(call: Call) -> dict[str, Any]:
 
 
 def choose_hosts(settings: Settings, targets: Sequence[Target]) -> list[Host]:
-    """The runtimes that were asked for, else each distinct one among the targets."""
-    runtimes = list(dict.fromkeys(settings.runtime or (target.package.name for target in targets)))
-    if settings.kernels and not any(settings.kernels in PACKAGES[runtime].kernels for runtime in runtimes):
-        raise GateError(
-            f"{runtimes[0]} has no {settings.kernels} kernels, only {', '.join(PACKAGES[runtimes[0]].kernels)}"
-        )
-    return [host_for(runtime, settings, runtimes) for runtime in runtimes]
+    """Returns the runtimes that the settings name, or else each distinct one among the targets."""
+    named = [PACKAGES[name] for name in settings.runtime or ()]
+    packages = list(dict.fromkeys(named or (target.package for target in targets)))
+    if settings.kernels and not any(settings.kernels in package.kernels for package in packages):
+        raise GateError(f"{packages[0]} has no {settings.kernels} kernels, only {', '.join(packages[0].kernels)}")
+    return [host_for(package, settings, packages) for package in packages]
 
 
-def host_for(runtime: str, settings: Settings, among: Sequence[str]) -> Host:
-    offered = PACKAGES[runtime].kernels
+def host_for(package: Package, settings: Settings, among: Collection[Package]) -> Host:
+    """`among` are all the packages of the run, which decide whom a single `runtime_python` is for."""
     pythons = settings.runtime_python
     if legacy := os.environ.get("TFLITE_GATE_IMAGE_LEGACY_PYTHON"):
         # The gate's image brings its own runtimes, and a config's Pythons are those of the machine outside.
-        pythons = {"tflite-runtime": legacy}
+        pythons = {LEGACY_PACKAGE.name: legacy}
     if isinstance(pythons, str):
         # Among several runtimes, tflite-runtime is the one that needs an environment of its own.
-        pythons = dict.fromkeys(["tflite-runtime"] if "tflite-runtime" in among else among, pythons)
-    kernels = settings.kernels if settings.kernels and settings.kernels in offered else offered[0]
-    return Host(runtime, kernels, work_tree_path(pythons.get(runtime, sys.executable)))
+        pythons = {it.name: pythons for it in ([LEGACY_PACKAGE] if LEGACY_PACKAGE in among else among)}
+    kernels = settings.kernels if settings.kernels and settings.kernels in package.kernels else package.kernels[0]
+    return Host(package, kernels, work_tree_path(pythons.get(package.name, sys.executable)))
 
 
 def version_findings(host: Host, version: str, targets: Sequence[Target]) -> Iterator[Finding]:
     for target in targets:
-        if target.release is None or target.package.name != host.runtime:
+        if target.release is None or target.package is not host.package:
             continue
         wanted = target.release.name.rpartition("@")[2]
-        is_same_product = (target.release.product == "LiteRT") == (host.runtime == "litert")
+        is_same_product = (target.release.product == LITERT.label) == (host.package is LITERT_PACKAGE)
         if not (is_same_product and f"{version}.".startswith(f"{wanted}.")):
             yield RUNTIME_VERSION.finding(
-                f"target {target.name} is {target.release.label}, but {host.runtime} {version} ran",
+                f"target {target.name} is {target.release.label}, but {host.package} {version} ran",
                 "Install the release that you ship in its own environment, and name its Python in `runtime_python:`.",
             ).replace(target=target.name)

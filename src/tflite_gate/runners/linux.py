@@ -11,13 +11,14 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from threading import Event
 
 from tflite_gate.core.errors import GateError
 from tflite_gate.core.locks import device_lock
-from tflite_gate.runners.host import machine
-from tflite_gate.runners.place import LOCAL, QEMU, Completed, DeadlinePassed, DeviceLost, Fingerprint, abi_of
+from tflite_gate.runners.devices import LOCAL, QEMU, DeadlinePassed, DeviceLost, Fingerprint, abi_of, machine
+from tflite_gate.runners.place import CommandOutput
+from tflite_gate.runners.process import run_command
 
+THERMAL_ZONES = Path("/sys/class/thermal")
 CPU = "cortex-a76"
 # The library picks its kernels by what /proc/cpuinfo says, and QEMU would show it the host's.
 _CORE = """processor\t: {}
@@ -32,11 +33,11 @@ CPU revision\t: 1
 
 
 @contextmanager
-def open_local(name: str, interrupted: Event | None = None) -> Iterator[Local]:
+def open_local(name: str) -> Iterator[Local]:
     """`name` is local or qemu-arm64. They share a lock, since either would disturb the other's timing."""
     if platform.system() != "Linux":
         raise GateError(f"--device {name} needs Linux; use `tflite-gate simulate` here, or a phone")
-    with device_lock(LOCAL, interrupted=interrupted), tempfile.TemporaryDirectory(prefix="tflite-gate-") as folder:
+    with device_lock(LOCAL), tempfile.TemporaryDirectory(prefix="tflite-gate-") as folder:
         if name == LOCAL:
             yield Local(name, _fingerprint(), folder)
         else:
@@ -65,23 +66,17 @@ class Local:
         with _as_loss(f"read {path}"):
             return Path(path).read_bytes()
 
-    def run(self, command: Sequence[str], seconds: float) -> Completed:
+    def run(self, command: Sequence[str], seconds: float) -> CommandOutput:
         name = os.path.basename(command[0])
         try:
             with _as_loss(f"start {name}"):
-                done = subprocess.run(
-                    [*self._emulator, *command],
-                    cwd=self.folder,
-                    stdin=subprocess.DEVNULL,
-                    capture_output=True,
-                    timeout=seconds,
-                    encoding="utf-8",
-                    errors="replace",
-                )
+                done = run_command([*self._emulator, *command], seconds, self.folder)
         except subprocess.TimeoutExpired:
             message = f"{self.id} did not finish {name} within {seconds:g} s, and was stopped"
             raise DeadlinePassed(f"{message}; if it is only slow, raise `timeout` under `device:`") from None
-        return Completed(done.returncode if done.returncode >= 0 else 128 - done.returncode, done.stdout, done.stderr)
+        return CommandOutput(
+            done.returncode if done.returncode >= 0 else 128 - done.returncode, done.stdout, done.stderr
+        )
 
 
 @contextmanager
@@ -102,13 +97,19 @@ def _fingerprint() -> Fingerprint:
     return Fingerprint(" ".join(chip.split()), "linux", abi_of(machine()))
 
 
+def read_thermal_zones() -> Iterator[float]:
+    for zone in THERMAL_ZONES.glob("thermal_zone*/temp"):
+        with suppress(OSError, ValueError):
+            yield round(int(zone.read_text()) / 1000, 1)
+
+
 def _emulator(folder: str) -> list[str]:
     with _as_loss(f"write {folder}"):
         return prepare(Path(folder, "root"))
 
 
 def find() -> tuple[str, Path]:
-    """The emulator, and the root of an arm64 C library."""
+    """Returns the emulator, and the root of an arm64 C library."""
     program = shutil.which("qemu-aarch64") or shutil.which("qemu-aarch64-static")
     roots = (os.environ.get("QEMU_LD_PREFIX"), "/usr/aarch64-linux-gnu", "/")
     system = next((Path(root) for root in roots if root and Path(root, "lib/ld-linux-aarch64.so.1").exists()), None)

@@ -1,7 +1,8 @@
-"""The child process, held to a deadline."""
+"""Child processes, which end at their deadline or when the run is interrupted."""
 
 from __future__ import annotations
 
+import math
 import os
 import signal
 import subprocess
@@ -15,7 +16,7 @@ from contextvars import ContextVar
 from typing import IO, TYPE_CHECKING, Any
 
 from tflite_gate.core.errors import GateError
-from tflite_gate.core.parallel import interruption, pause
+from tflite_gate.core.parallel import POLL_SECONDS, interruption, pause
 from tflite_gate.runners.child import wire
 
 if TYPE_CHECKING:
@@ -37,7 +38,7 @@ class ChildLost(Exception):
 
 
 class Child:
-    """`backlog_bytes` of requests can wait for it without blocking the sender."""
+    """A process that hosts a runtime. `backlog_bytes` of requests can wait for it without blocking the sender."""
 
     def __init__(self, python: str) -> None:
         self.python = python
@@ -64,7 +65,7 @@ class Child:
         self._deadline: float | None = None
         self._timed_out = False
         self._closed = threading.Event()
-        self._interrupted = interruption()
+        self.interrupted = interruption()
         threading.Thread(target=self._watch, daemon=True).start()
 
     def send(self, fields: dict[str, Any], arrays: Sequence[Array], seconds: float) -> None:
@@ -90,7 +91,7 @@ class Child:
             self._deadline = None
 
     def log(self, start: int = 0, end: int | None = None) -> str:
-        """The last of what the child printed between two positions, which each of its replies gives."""
+        """Returns the end of what the child printed between two positions, which each of its replies gives."""
         end = os.fstat(self._log.fileno()).st_size if end is None else end
         start = max(start, end - _LOG_TAIL_BYTES)
         if sys.platform != "win32":
@@ -110,7 +111,7 @@ class Child:
     def _watch(self) -> None:
         while not self._closed.wait(_WATCH_SECONDS):
             deadline = self._deadline
-            if self._interrupted.is_set():
+            if self.interrupted.is_set():
                 self._process.kill()
             elif deadline is not None and time.monotonic() > deadline:
                 self._timed_out = True
@@ -120,7 +121,9 @@ class Child:
 def start_child(python: str) -> Child:
     with suppress(LookupError):  # there is no spare, or another thread has taken it
         if python == sys.executable:
-            return _spares.get().pop()
+            spare = _spares.get().pop()
+            spare.interrupted = interruption()  # it was started in the main thread, and now serves this one
+            return spare
     return Child(python)
 
 
@@ -135,8 +138,28 @@ def head_start() -> Iterator[None]:
         yield
     finally:
         _spares.reset(token)
-        for unused in spares:
-            unused.close()
+        with suppress(IndexError):
+            spares.pop().close()
+
+
+def run_command(
+    command: Sequence[str | os.PathLike[str]], seconds: float | None = None, cwd: str | None = None
+) -> subprocess.CompletedProcess[str]:
+    """Works like `subprocess.run`, but an interrupt also stops a command that another thread has started."""
+    end, pipe = time.monotonic() + (math.inf if seconds is None else seconds), subprocess.PIPE
+    with subprocess.Popen(
+        command, cwd=cwd, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe, encoding="utf-8", errors="replace"
+    ) as process:
+        try:
+            while (left := end - time.monotonic()) > 0:
+                pause()
+                with suppress(subprocess.TimeoutExpired):
+                    stdout, stderr = process.communicate(timeout=min(left, POLL_SECONDS))
+                    return subprocess.CompletedProcess(command, process.returncode, stdout, stderr)
+            raise subprocess.TimeoutExpired(command, seconds or 0)
+        finally:
+            process.kill()
+            process.wait()
 
 
 def _widen(pipe: IO[bytes]) -> int:

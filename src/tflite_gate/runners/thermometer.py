@@ -1,17 +1,41 @@
-"""A device's temperature while it works."""
+"""A device's heat: one reading of it, and a watch over it while the device works."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
+from dataclasses import dataclass, field
 from threading import Event, Thread
 
 from tflite_gate.core.errors import GateError
-from tflite_gate.runners.native.installed import Installed
 
-THERMAL_ZONES = Path("/sys/class/thermal")
 POLL_SECONDS = 2.0
+_STATUS_NAMES = ("none", "light", "moderate", "severe", "critical", "emergency", "shutdown")
+_HOT_BATTERY_CELSIUS = 40.0
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """`thermal_status` runs from 0 to 6. `temperatures` has the hottest sensor of each kind, in Celsius."""
+
+    thermal_status: int | None = None
+    temperatures: dict[str, float] = field(default_factory=dict)
+    battery_percent: int | None = None
+
+    @property
+    def is_hot(self) -> bool:
+        """A device is hot if it throttles. Where it does not say (before Android 10), the battery's warmth decides."""
+        if self.thermal_status is not None:
+            return self.thermal_status > 0
+        return self.temperatures.get("battery", 0) >= _HOT_BATTERY_CELSIUS
+
+    def __str__(self) -> str:
+        parts = [f"{kind} {celsius:g} C" for kind, celsius in self.temperatures.items()]
+        if self.thermal_status is not None:
+            parts.insert(0, f"throttling {_STATUS_NAMES[self.thermal_status]}")
+        if self.battery_percent is not None:
+            parts.append(f"{self.battery_percent}% charged")
+        return ", ".join(parts) or "no thermal or battery readings"
 
 
 def is_plausible(celsius: float) -> bool:
@@ -20,9 +44,9 @@ def is_plausible(celsius: float) -> bool:
 
 
 @contextmanager
-def temperatures(device: Installed) -> Iterator[list[float]]:
-    """The hottest sensor before, during and after the block. The list stays empty if there is no sensor."""
-    read, done = _sensors(device), Event()
+def temperatures(read: Callable[[], Iterable[float]]) -> Iterator[list[float]]:
+    """Lists the hottest sensor's reading before, during and after the block. With no sensor, the list is empty."""
+    done = Event()
     readings: list[float] = []
 
     def take() -> None:
@@ -43,16 +67,3 @@ def temperatures(device: Installed) -> Iterator[list[float]]:
         done.set()
     watcher.join()
     take()
-
-
-def _sensors(device: Installed) -> Callable[[], Iterable[float]]:
-    if device.phone:
-        conditions = device.phone.watcher()
-        return lambda: conditions().temperatures.values()
-    return list if device.is_emulated else _thermal_zones
-
-
-def _thermal_zones() -> Iterator[float]:
-    for zone in THERMAL_ZONES.glob("thermal_zone*/temp"):
-        with suppress(OSError, ValueError):
-            yield round(int(zone.read_text()) / 1000, 1)

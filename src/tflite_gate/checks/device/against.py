@@ -9,8 +9,8 @@ from math import inf
 import numpy as np
 
 from tflite_gate.checks.device import CHECKPOINT_DIFFERS, DELEGATE_DIFFERS
-from tflite_gate.checks.device.trial import DeviceTrial
-from tflite_gate.core.findings import Finding, Location
+from tflite_gate.checks.trial import Trial
+from tflite_gate.core.findings import Finding, Location, Result, Skipped
 from tflite_gate.core.progress import tracked
 from tflite_gate.core.units import count, format_shape
 from tflite_gate.data import all_cases
@@ -20,12 +20,11 @@ from tflite_gate.goldens.compare import compare
 from tflite_gate.goldens.rules import OUTPUT_DRIFT, OUTPUT_NON_FINITE
 from tflite_gate.model.graph import Model
 from tflite_gate.model.ports import Port, entries, label_output
-from tflite_gate.project.settings import Tolerance
+from tflite_gate.project.settings import Tolerance, device_settings
 from tflite_gate.rewrite.checkpoints import Watched, find_checkpoints
-from tflite_gate.runners.host import HostRuntime, host_for
-from tflite_gate.runners.native import NativeRuntime
-from tflite_gate.runners.runner import CaseResult, RuntimeFailure, evaluate
-from tflite_gate.targets.runtimes import PACKAGES
+from tflite_gate.runners.host import HostRunner, host_for
+from tflite_gate.runners.runner import NO_DELEGATE, CaseResult, Runner, RuntimeFailure, evaluate
+from tflite_gate.targets.runtimes import PACKAGES, package_for
 
 _SHARE, _WORST_SHARE, _STEPS = 0.02, 0.1, 3.01
 _OF_VALUES = (OUTPUT_DRIFT.id, OUTPUT_NON_FINITE.id, DELEGATE_DIFFERS.id)
@@ -40,42 +39,44 @@ class _Mismatch:
     description: str
 
 
-def compare_with_cpu(trial: DeviceTrial) -> None:
-    """Also adds the cause to the failures that a float16 GPU has had so far."""
-    if trial.result.delegate == "cpu":
+def compare_with_cpu(trial: Trial) -> Iterator[Result]:
+    """Compares the delegate with the CPU. For a float16 GPU, it also adds the cause to the failures so far."""
+    if trial.runner.delegate == NO_DELEGATE:
         return
     try:
-        cpu = _loaded(trial, "cpu")
-        mismatches = list(_mismatches(trial, _loaded(trial, trial.result.delegate), cpu))
+        cpu = _load_with(trial, NO_DELEGATE)
+        mismatches = list(_mismatches(trial, _load_with(trial, trial.runner.delegate), cpu))
     except RuntimeFailure as failure:
-        trial.skip(DELEGATE_DIFFERS.id, f"there is nothing to compare with: {failure}")
+        yield Skipped(DELEGATE_DIFFERS.id, f"there is nothing to compare with: {failure}")
         return
     if mismatches:
-        trial.report([_cpu_finding(trial, mismatches)])
-    findings = {n: it for n, it in enumerate(trial.reported) if isinstance(it, Finding)}
-    failures = [n for n, finding in findings.items() if finding.rule in _OF_VALUES and finding.location.case]
-    if not trial.runtime.is_fp16 or not failures:
+        yield _cpu_finding(trial, mismatches)
+    if not trial.runner.is_fp16 or not any(map(_is_about_values, trial.findings)):
         return
     try:
-        in_fp32 = {mismatch.case for mismatch in _mismatches(trial, _loaded(trial, "gpu", fp32=True), cpu)}
+        in_fp32 = {mismatch.case for mismatch in _mismatches(trial, _load_with(trial, "gpu", fp32=True), cpu)}
     except RuntimeFailure as failure:
-        trial.skip("fp32 retry", str(failure))
+        yield Skipped("fp32 retry", str(failure))
         return
-    for n in failures:
-        trial.reported[n] = _with_cause(findings[n], {mismatch.case for mismatch in mismatches}, in_fp32)
+    in_fp16 = {mismatch.case for mismatch in mismatches}
+    trial.revise(lambda finding: _with_cause(finding, in_fp16, in_fp32) if _is_about_values(finding) else finding)
 
 
-def _loaded(trial: DeviceTrial, delegate: str, fp32: bool = False) -> NativeRuntime:
-    runtime = NativeRuntime(trial.device, delegate, trial.settings, fp32=fp32)
-    runtime.load(trial.model, trial.model_file)
-    return runtime
+def _is_about_values(finding: Finding) -> bool:
+    return finding.rule in _OF_VALUES and bool(finding.location.case)
 
 
-def _mismatches(trial: DeviceTrial, runtime: NativeRuntime, cpu: NativeRuntime) -> Iterator[_Mismatch]:
-    def results(on: NativeRuntime) -> Iterator[CaseResult]:
+def _load_with(trial: Trial, delegate: str, fp32: bool = False) -> Runner:
+    runner = trial.runner.with_delegate(delegate, fp32=fp32)
+    runner.load(trial.model, trial.model_file)
+    return runner
+
+
+def _mismatches(trial: Trial, runner: Runner, cpu: Runner) -> Iterator[_Mismatch]:
+    def results(on: Runner) -> Iterator[CaseResult]:
         return evaluate(on, all_cases(trial.job.model, trial.entries, trial.settings), trial.entries)
 
-    for result, expected in tracked(zip(results(runtime), results(cpu), strict=True), "against the CPU"):
+    for result, expected in tracked(zip(results(runner), results(cpu), strict=True), "against the CPU"):
         case = result.case
         if result.rejection is not None and expected.rejection is None:
             yield _Mismatch(case.name, case.is_real, None, np.inf, f"it is rejected ({result.rejection})")
@@ -84,11 +85,11 @@ def _mismatches(trial: DeviceTrial, runtime: NativeRuntime, cpu: NativeRuntime) 
                 yield mismatch
 
 
-def _mismatch(trial: DeviceTrial, case: Case, port: Port, values: Array, on_cpu: Array) -> _Mismatch | None:
+def _mismatch(trial: Trial, case: Case, port: Port, values: Array, on_cpu: Array) -> _Mismatch | None:
     if values.shape != on_cpu.shape:
         error, problem = np.inf, f"has shape {format_shape(values.shape)}, CPU {format_shape(on_cpu.shape)}"
     else:
-        tolerance = (trial.device.settings.cpu_tolerance or Tolerance()).over(_wide_tolerance(port, on_cpu))
+        tolerance = (device_settings(trial.settings).cpu_tolerance or Tolerance()).over(_wide_tolerance(port, on_cpu))
         difference = compare(values.ravel(), on_cpu.ravel(), tolerance, port.step)
         if difference is None or not difference.fails:
             return None
@@ -108,14 +109,14 @@ def _wide_tolerance(port: Port, on_cpu: Array) -> Tolerance:
     return Tolerance(atol=max(_SHARE * peak, least), max_abs_error=max(_WORST_SHARE * peak, least))
 
 
-def _cpu_finding(trial: DeviceTrial, mismatches: list[_Mismatch]) -> Finding:
+def _cpu_finding(trial: Trial, mismatches: list[_Mismatch]) -> Finding:
     worst = max(mismatches, key=lambda mismatch: (mismatch.is_real, mismatch.error))
     cases = {mismatch.case: mismatch.is_real for mismatch in mismatches}
-    only_rounds = trial.result.delegate == "xnnpack" and trial.device.settings.cpu_tolerance is None
+    only_rounds = trial.runner.delegate == "xnnpack" and device_settings(trial.settings).cpu_tolerance is None
     return DELEGATE_DIFFERS.finding(
-        f"{trial.runtime.label} differs from the built-in CPU kernels in {count(len(cases), 'case')} "
+        f"{trial.runner.label} differs from the built-in CPU kernels in {count(len(cases), 'case')} "
         f"({sum(cases.values()):,} real), most in '{worst.case}': {worst.description}",
-        f"`{trial.locate_command('--delegate', 'cpu')}` finds the operator at which they part; "
+        f"`{trial.locate_command('--delegate', 'cpu')}` finds the operator at which they diverge; "
         "to accept the difference, set `cpu_tolerance`.",
         Location(case=worst.case, output=worst.output),
         severity="note" if only_rounds else "error" if worst.is_real else "warning",
@@ -143,29 +144,29 @@ class _Gap:
     error: float
 
 
-def compare_with_host(trial: DeviceTrial) -> None:
+def compare_with_host(trial: Trial) -> Iterator[Result]:
     watched = find_checkpoints(trial.job.model, trial.settings)
     if not watched:
         return
     from tflite_gate.rewrite.checkpoints import with_checkpoints_as_outputs
 
     model = with_checkpoints_as_outputs(trial.model, watched)
-    host = host_for("litert", trial.settings, among=list(PACKAGES))
-    with HostRuntime(host, trial.settings) as runtime:
+    host = host_for(package_for(trial.runner.runtime), trial.settings, among=PACKAGES.values())
+    with HostRunner(host, trial.settings) as on_host:
         try:
-            runtime.load(model)
+            on_host.load(model)
         except RuntimeFailure as failure:  # the model may need kernels that only the app's library has
-            trial.skip(CHECKPOINT_DIFFERS.id, f"there is nothing to compare with: {failure}")
+            yield Skipped(CHECKPOINT_DIFFERS.id, f"there is nothing to compare with: {failure}")
             return
-        trial.runtime.load(model)
-        gaps = list(_gaps(trial, runtime, model, watched))
+        trial.runner.load(model)
+        gaps = list(_gaps(trial, on_host, model, watched))
     if gaps:
-        trial.report([_host_finding(trial, host.environment, watched, gaps)])
+        yield _host_finding(trial, host.environment, watched, gaps)
 
 
-def _gaps(trial: DeviceTrial, host: HostRuntime, model: Model, watched: Sequence[Watched]) -> Iterator[_Gap]:
+def _gaps(trial: Trial, host: Runner, model: Model, watched: Sequence[Watched]) -> Iterator[_Gap]:
     probes = entries(model)
-    results = (evaluate(it, all_cases(trial.job.model, probes, trial.settings), probes) for it in (trial.runtime, host))
+    results = (evaluate(it, all_cases(trial.job.model, probes, trial.settings), probes) for it in (trial.runner, host))
     for ours, theirs in tracked(zip(*results, strict=True), "against the host"):
         # A case that either side rejects has no values.
         for position, (values, on_host) in enumerate(zip(ours.outputs, theirs.outputs, strict=False)):
@@ -181,14 +182,14 @@ def _error(values: Array, on_host: Array, tolerance: Tolerance, step: float | No
     return difference.error if difference and difference.fails else None
 
 
-def _host_finding(trial: DeviceTrial, host: str, watched: Sequence[Watched], gaps: Sequence[_Gap]) -> Finding:
+def _host_finding(trial: Trial, host: str, watched: Sequence[Watched], gaps: Sequence[_Gap]) -> Finding:
     gap = min(gaps, key=lambda gap: (gap.position, -gap.error))
     first, differing = watched[gap.position], [watched[n].name for n in sorted({gap.position for gap in gaps})]
     since = f"they agree up to {watched[gap.position - 1]}" if gap.position else "no checkpoint lies before it"
     return CHECKPOINT_DIFFERS.finding(
-        f"{trial.runtime.label} differs from the host's {host} at {len(differing):,} of "
+        f"{trial.runner.label} differs from the host's {host} at {len(differing):,} of "
         f"{count(len(watched), 'checkpoint')}; first at {first}, by up to {gap.error:.3g} in '{gap.case}'; {since}",
-        f"`{trial.locate_command()}` finds the operator at which they part.",
+        f"`{trial.locate_command()}` finds the operator at which they diverge.",
         Location(0, first.operator.index, first.tensor.index, case=gap.case),
         details={"differing": differing},
     )

@@ -7,19 +7,18 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tflite_gate.checks.device import DELEGATE_FALLBACK
-from tflite_gate.checks.device.trial import DeviceTrial
+from tflite_gate.checks.trial import Trial
 from tflite_gate.core.decoding import list_of, read_record
 from tflite_gate.core.errors import GateError, suggestion
 from tflite_gate.core.findings import Finding, Location
-from tflite_gate.core.measurements import Fallback
+from tflite_gate.core.measurements import DeviceReport, Fallback
 from tflite_gate.core.units import count
 from tflite_gate.model.ports import entries
 from tflite_gate.model.schema import OPERATORS
 from tflite_gate.project.job import Job
 from tflite_gate.project.settings import device_settings
 from tflite_gate.runners.failures import DELEGATE_FAILED
-from tflite_gate.runners.native import Loaded, NativeRuntime
-from tflite_gate.runners.runner import RuntimeFailure
+from tflite_gate.runners.runner import NO_DELEGATE, Loaded, Runner, RuntimeFailure
 from tflite_gate.targets.operators import customs_of
 
 _NOTHING_TAKEN_FIX = {
@@ -30,7 +29,7 @@ _NOTHING_TAKEN_FIX = {
 
 
 def check_cpu_operators(job: Job) -> None:
-    """A misspelt name would excuse nothing. The list may serve several models, so this one need not have them all."""
+    """Refuses a misspelt name in `cpu_operators`. The list may serve several models, so this one may lack some."""
     known = {*OPERATORS, *(code.name for code in job.model.operator_codes)}
     known.update(*map(customs_of, job.targets))
     for name in device_settings(job.settings).cpu_operators:
@@ -40,28 +39,31 @@ def check_cpu_operators(job: Job) -> None:
             )
 
 
-def measure_coverage(trial: DeviceTrial) -> None:
-    """Of the model that was just loaded. Raises RuntimeFailure if the delegate took nothing."""
-    result = trial.result
-    if result.delegate == "cpu":
-        return
-    fallbacks, result.partitions = _what_runs(trial.runtime.loaded)
-    result.fallbacks, result.fallback_ops = fallbacks, [fallback.op for fallback in fallbacks]
-    require_delegation(trial.runtime)
+def load_on_device(trial: Trial, report: DeviceReport) -> None:
+    """Loads the model, and notes the times and the fallbacks. Raises RuntimeFailure if the delegate took nothing."""
+    loaded = trial.load()
+    report.load_ms, report.prepare_ms = loaded.load_ms, loaded.prepare_ms
+    if trial.runner.delegate != NO_DELEGATE:
+        report.fallbacks, report.partitions = _what_runs(loaded)
+        report.fallback_ops = [fallback.op for fallback in report.fallbacks]
+    require_delegation(trial.runner, loaded)
 
 
-def require_delegation(runtime: NativeRuntime) -> None:
-    fallbacks, partitions = _what_runs(runtime.loaded)
-    if runtime.delegate != "cpu" and not partitions:
-        message = f"{runtime} took none of the model's {count(len(fallbacks), 'operator')}"
-        raise RuntimeFailure(DELEGATE_FAILED.finding(message, _NOTHING_TAKEN_FIX[runtime.delegate]))
+def require_delegation(runner: Runner, loaded: Loaded) -> None:
+    """A delegate that took nothing would give the CPU's outputs and times under its own name."""
+    fallbacks, partitions = _what_runs(loaded)
+    if runner.delegate != NO_DELEGATE and not partitions:
+        message = f"{runner} took none of the model's {count(len(fallbacks), 'operator')}"
+        raise RuntimeFailure(DELEGATE_FAILED.finding(message, _NOTHING_TAKEN_FIX[runner.delegate]))
 
 
-def coverage_findings(trial: DeviceTrial, recorded: Sequence[Fallback] | None) -> Iterator[Finding]:
+def coverage_findings(
+    trial: Trial, fallbacks: Sequence[Fallback], recorded: Sequence[Fallback] | None
+) -> Iterator[Finding]:
     """`recorded` are the fallbacks of the golden, if there is one."""
-    fallbacks, settings = trial.result.fallbacks, trial.device.settings
+    settings = device_settings(trial.settings)
     counted = [fallback for fallback in fallbacks if fallback.op not in settings.cpu_operators]
-    if trial.result.delegate != "xnnpack" and counted:
+    if trial.runner.delegate != "xnnpack" and counted:
         is_allowed = len(counted) <= settings.allowed_fallbacks
         limit = f"{len(counted):,} counted, {settings.allowed_fallbacks:,} allowed"
         fix = "Replace them or move them out of the model; to accept them, set `cpu_operators` or `allowed_fallbacks`."
@@ -80,7 +82,7 @@ def parse_fallbacks(document: Any) -> list[Fallback]:
 
 
 def _what_runs(loaded: Loaded) -> tuple[list[Fallback], int]:
-    """The operators that a call can reach on the CPU, and the number of the delegate's own nodes."""
+    """Returns the operators that a call can reach on the CPU, and the number of the delegate's own nodes."""
     model = loaded.model
     nodes = defaultdict(list)
     for subgraph, node in loaded.plan:
@@ -103,13 +105,13 @@ def _new(fallbacks: Sequence[Fallback], recorded: Sequence[Fallback]) -> list[Fa
     return [fallback for fallback in fallbacks if fallback.op in added and fallback not in recorded]
 
 
-def _finding(trial: DeviceTrial, fallbacks: Sequence[Fallback], remark: str, fix: str) -> Finding:
+def _finding(trial: Trial, fallbacks: Sequence[Fallback], remark: str, fix: str) -> Finding:
     places = defaultdict(list)
     for it in fallbacks:
         places[it.op].append(f"{it.operator} of subgraph {it.subgraph}" if it.subgraph else str(it.operator))
     names = ", ".join(f"{op} (operator {', '.join(indices)})" for op, indices in places.items())
     return DELEGATE_FALLBACK.finding(
-        f"{trial.runtime.label} leaves {count(len(fallbacks), 'operator')} on the CPU{remark}: {names}",
+        f"{trial.runner.label} leaves {count(len(fallbacks), 'operator')} on the CPU{remark}: {names}",
         fix,
         Location(fallbacks[0].subgraph, fallbacks[0].operator),
     )

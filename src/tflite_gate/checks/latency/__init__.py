@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, nullcontext, suppress
+from collections.abc import Callable, Generator, Iterator
+from contextlib import suppress
 from dataclasses import asdict
 from hashlib import sha256
-from pathlib import Path
+from math import ceil
 from statistics import median
+from time import monotonic
 from typing import Any
 
 import numpy as np
 
 from tflite_gate.checks.device import DEVICE_HOT
-from tflite_gate.checks.device.trial import DeviceTrial, artifacts_of, realism
-from tflite_gate.checks.latency.timer import LEAST_ROUNDS, Round, Timed, Timer
+from tflite_gate.checks.device.rack import artifacts_of
 from tflite_gate.checks.latency.verdict import (
     LEAST_BASELINE_ROUNDS,
+    LEAST_ROUNDS,
     MOST_BASELINE_ROUNDS,
     LatencyBaseline,
     Verdict,
@@ -27,10 +28,10 @@ from tflite_gate.checks.latency.verdict import (
     parse_baseline,
     ratio_interval,
 )
-from tflite_gate.checks.trial import without_checkpoint_operators
+from tflite_gate.checks.trial import Trial, realism, without_checkpoint_operators
 from tflite_gate.core.errors import GateError, suggestion
-from tflite_gate.core.findings import Finding
-from tflite_gate.core.measurements import Percentiles, Timing
+from tflite_gate.core.findings import Finding, Result, Skipped
+from tflite_gate.core.measurements import DeviceReport, Percentiles, Timing
 from tflite_gate.data.case import Case
 from tflite_gate.data.generated import generated_cases
 from tflite_gate.goldens.comparison import mismatched_interface
@@ -39,29 +40,83 @@ from tflite_gate.goldens.store import LATENCY, load_attachment, save_attachment
 from tflite_gate.model.faults import ModelError
 from tflite_gate.model.ports import entries, pair_entries
 from tflite_gate.project.job import CannotCompare, OldVersion
-from tflite_gate.runners.android.evidence import read_slices
-from tflite_gate.runners.native import NativeRuntime
-from tflite_gate.runners.runner import RuntimeFailure, call_for
+from tflite_gate.project.settings import DeviceSettings, device_settings
+from tflite_gate.runners.runner import Round, Runner, RuntimeFailure, Schedule, Timed, call_for
+from tflite_gate.runners.thermometer import Conditions
 
+WARM_UP_RUNS = 10
+
+_MOST_ROUNDS = 200
+_ROUND_MS, _MOST_EXTRA_RUNS = 100, 300
 _SLOWER_FIX = "`tflite-gate inspect` shows each operator's MACs; look for new fallbacks too."
 _BUDGET_FIX = "Quantize or shrink the model, try another delegate or more `threads`, or raise `latency_budget`."
 _SAME_SPEED = 1.05
 _MOST_REPORTED_SAMPLES = 500
 
 
-class Latency:
-    """Make it once the trial's cases have run."""
+class Timer:
+    """Times in rounds. Each starts the runner anew, because a process keeps its luck with memory and cores.
 
-    def __init__(self, trial: DeviceTrial) -> None:
-        self._trial = trial
-        self._settings = trial.device.settings
-        self._timer = Timer(trial.runtime)
+    `conditions` are the device's before the last round. `was_hot` says that it did not cool down before some round.
+    """
+
+    def __init__(self, runner: Runner, settings: DeviceSettings) -> None:
+        self.conditions: Conditions | None = None
+        self.was_hot = False
+        self._runner = runner
+        self._settings = settings
+        self._cooling_left = settings.cool_seconds
+        self._first_runs: dict[Timed, float] = {}
+
+    def rounds(
+        self, subjects: list[Timed], is_enough: Callable[[list[list[Round]]], bool], least: int = LEAST_ROUNDS
+    ) -> list[list[Round]]:
+        """Times at least `least` rounds of each subject, and more until they are enough or `latency_seconds` end."""
+        rounds: list[list[Round]] = []
+        seconds = 0.0
+        while len(rounds) < least or (seconds < self._settings.latency_seconds and len(rounds) < _MOST_ROUNDS):
+            self._wait_until_cool()
+            start = monotonic()
+            rounds.append(self._runner.time(subjects, self.schedule(subjects)))
+            seconds += monotonic() - start
+            if is_enough(rounds):
+                break
+        return rounds
+
+    def schedule(self, subjects: list[Timed]) -> Schedule:
+        run_ms = [self._first_run_ms(subject) for subject in subjects]
+        # The P95 of 30 runs rests on the slowest two, so a fast model gets more.
+        runs = max(self._settings.runs, min(int(_ROUND_MS / max(run_ms)), _MOST_EXTRA_RUNS))
+        expected_seconds = (WARM_UP_RUNS + runs) * sum(run_ms) / 1000
+        return Schedule(WARM_UP_RUNS, runs, extra_seconds=ceil(2 * expected_seconds))
+
+    def _wait_until_cool(self) -> None:
+        start = monotonic()
+        self.conditions = self._runner.wait_until_cool(max(self._cooling_left, 0))
+        self._cooling_left -= monotonic() - start
+        self.was_hot |= bool(self.conditions and self.conditions.is_hot)
+
+    def _first_run_ms(self, subject: Timed) -> float:
+        """Each subject is tried by itself, since another signature, shape or version can be far slower."""
+        if subject not in self._first_runs:
+            (first,) = self._runner.time([subject], Schedule(warm_up_runs=0, runs=1))
+            self._first_runs[subject] = min(first.ms[0], self._settings.timeout * 1000)
+        return self._first_runs[subject]
+
+
+class Latency:
+    """Times the most realistic of a trial's cases, which must have run by now, and fills in the report."""
+
+    def __init__(self, trial: Trial, report: DeviceReport) -> None:
+        self._trial, self._report = trial, report
+        self._settings = device_settings(trial.settings)
+        self._timer = Timer(trial.runner, self._settings)
         self._base_sha256: str | None = None
         self._case = _case_to_time(trial)
-        trial.load()  # the checkpoints may have had their turn
+        loaded = trial.load()  # the checkpoints may have loaded another model
         self._now = trial.new_manifest()
         ((_, self._entry),) = pair_entries([self._case.entry], trial.entries)
-        self._subject = Timed(trial.runtime.loaded, call_for(self._case, self._entry))
+        self._subject = Timed(loaded, call_for(self._case, self._entry))
         self._setup: dict[str, Any] = {
             "threads": self._settings.threads,
             "cpus": sorted(set(self._settings.cpus)),
@@ -77,10 +132,8 @@ class Latency:
                 raise DamagedGolden(f"was timed with `{key}: {before}`, not {now}")
         return baseline
 
-    def check(
-        self, baseline: LatencyBaseline | None, golden: Manifest | None, old: OldVersion | None, wants_trace: bool
-    ) -> None:
-        trial, budget = self._trial, self._settings.latency_budget
+    def check(self, baseline: LatencyBaseline | None, golden: Manifest | None) -> Iterator[Result]:
+        trial, old, budget = self._trial, self._trial.job.old, self._settings.latency_budget
 
         def verdicts(rounds: list[Round]) -> Iterator[Verdict]:
             if baseline:
@@ -88,37 +141,37 @@ class Latency:
             if budget:
                 yield against_budget(rounds, budget)
 
-        with self._steady():
+        with trial.runner.steady():
             rounds = self._rounds(lambda so_far: len(so_far) >= LEAST_ROUNDS and _are_clear(verdicts(so_far)))
             timing = self._describe(rounds)
             doubt = "the device was hot" if self._timer.was_hot else None
             paired = None
-            if old and (pairs := self._pairs(old)):
+            if old and (pairs := (yield from self._pairs(old))):
                 paired = against_base(pairs, old.label, self._settings)
                 timing.base_ratio, timing.base_pairs = paired.interval.estimate, sum(len(new.ms) for new, _ in pairs)
-                trial.report(paired.findings(_SLOWER_FIX))
+                yield from (paired.findings(_SLOWER_FIX))
             if baseline and golden:
                 verdict = against_baseline(rounds, baseline, self._settings)
                 timing.baseline_ratio = verdict.interval.estimate
                 fix = f"{_SLOWER_FIX} If the change is meant, run `{trial.update_command()}`."
-                reason = doubt or self._acquittal(paired, baseline, golden)
-                trial.report(verdict.findings(fix, self._changes(baseline, golden), reason))
+                reason = doubt or self._explained_by_device_drift(paired, baseline, golden)
+                yield from (verdict.findings(fix, self._changes(baseline, golden), reason))
             if budget:
-                trial.report(against_budget(rounds, budget).findings(_BUDGET_FIX, doubt=doubt))
-            if wants_trace:
-                self._trace(timing)
-        trial.report(self._heat_findings())
+                yield from (against_budget(rounds, budget).findings(_BUDGET_FIX, doubt=doubt))
+            if trial.job.options.perfetto:
+                yield from self._trace(timing)
+        yield from (self._heat_findings())
 
-    def record(self) -> list[str]:
-        """Returns what changed. A baseline that still holds is left alone, though no two timings are equal."""
+    def record(self) -> Generator[Result, None, list[str]]:
+        """Stores a baseline, and returns what changed. One that still holds is kept, though timings never repeat."""
         trial = self._trial
-        with self._steady():
+        with trial.runner.steady():
             rounds = self._rounds(lambda so_far: len(so_far) >= MOST_BASELINE_ROUNDS, LEAST_BASELINE_ROUNDS)
         self._describe(rounds)
         if self._timer.was_hot:
-            trial.report(finding.replace(severity="error") for finding in self._heat_findings())
+            yield from (finding.replace(severity="error") for finding in self._heat_findings())
             return []
-        p50, p95, p99 = map(_rounded, trial.result.latency_ms.as_dict().values())
+        p50, p95, p99 = map(_rounded, self._report.latency_ms.as_dict().values())
         new = LatencyBaseline(
             self._now.model_sha256, self._setup, p50, p95, p99, [_rounded(it.own_p95) for it in rounds]
         )
@@ -138,23 +191,21 @@ class Latency:
             return "the model and the environment are unchanged, so the device itself is slower or busier"
         return changes
 
-    def _acquittal(self, paired: Verdict | None, baseline: LatencyBaseline, golden: Manifest) -> str | None:
-        """A device's speed drifts. Beside the very model that the baseline timed, that is not taken for the model's."""
+    def _explained_by_device_drift(
+        self, paired: Verdict | None, baseline: LatencyBaseline, golden: Manifest
+    ) -> str | None:
+        """If the model keeps up with the very model that the baseline timed, then the device has become slower."""
         is_like_for_like = self._base_sha256 == baseline.model_sha256 and golden.environment == self._now.environment
         if paired and paired.is_clear and not paired.fails and is_like_for_like:
             return "beside the baseline's own model it is within the limit, so the device is slower or busier today"
         return None
-
-    def _steady(self) -> AbstractContextManager[None]:
-        phone = self._trial.device.phone
-        return phone.steady() if phone else nullcontext()
 
     def _rounds(self, is_enough: Callable[[list[Round]], bool], least: int = LEAST_ROUNDS) -> list[Round]:
         rounds = self._timer.rounds([self._subject], lambda so_far: is_enough([own for (own,) in so_far]), least)
         return [own for (own,) in rounds]
 
     def _describe(self, rounds: list[Round]) -> Timing:
-        result, conditions = self._trial.result, self._timer.conditions
+        result, conditions = self._report, self._timer.conditions
         samples, cycles = [ms for it in rounds for ms in it.ms], [number for it in rounds for number in it.cycles]
         result.latency_ms = Percentiles(*np.quantile(samples, (0.5, 0.95, 0.99)).tolist())
         result.timing = Timing(self._case.name, len(samples), len(rounds), int(median(cycles)) if cycles else None)
@@ -165,22 +216,22 @@ class Latency:
             result.timing.conditions, result.timing.conditions_text = asdict(conditions), str(conditions)
         return result.timing
 
-    def _pairs(self, version: OldVersion) -> list[list[Round]] | None:
+    def _pairs(self, version: OldVersion) -> Generator[Result, None, list[list[Round]] | None]:
         revision = version.label
         try:
             old = self._subject_at(version)
             if old is None:
-                self._trial.skip("--base", f"there is nothing to compare with: {revision} does not have this model")
+                yield Skipped("--base", f"there is nothing to compare with: {revision} does not have this model")
                 return None
             return self._timer.rounds(
                 [self._subject, old],
                 lambda so_far: len(so_far) > 1 and against_base(so_far, revision, self._settings).is_clear,
             )
         except CannotCompare as reason:
-            self._trial.skip("--base", f"cannot compare with {revision}: {reason}")
+            yield Skipped("--base", f"cannot compare with {revision}: {reason}")
             return None
         except (ModelError, RuntimeFailure) as failure:
-            self._trial.skip("--base", f"the model of {revision} cannot be timed: {failure.finding.message}")
+            yield Skipped("--base", f"the model of {revision} cannot be timed: {failure.finding.message}")
             return None
 
     def _subject_at(self, version: OldVersion) -> Timed | None:
@@ -193,36 +244,32 @@ class Latency:
         self._base_sha256 = sha256(model.data).hexdigest()
         if mismatched_interface([case.entry], [entry]):
             case = max(generated_cases(entry, trial.settings), key=realism)
-        runtime = NativeRuntime(trial.device, trial.result.delegate, trial.settings)
-        runtime.load(without_checkpoint_operators(model))
-        return Timed(runtime.loaded, call_for(case, entry))
+        return Timed(trial.runner.load(without_checkpoint_operators(model)), call_for(case, entry))
 
-    def _trace(self, timing: Timing) -> None:
-        """A round of its own, since tracing costs time."""
-        trial = self._trial
-        if not trial.device.phone:
-            trial.skip("--perfetto", "there is no Perfetto")
+    def _trace(self, timing: Timing) -> Iterator[Result]:
+        """Tracing costs time, so it gets a round of its own."""
+        folder, schedule = artifacts_of(self._trial.job, self._report), self._timer.schedule([self._subject])
+        profile = self._trial.runner.profile(self._subject, schedule, folder)
+        if profile is None:
+            yield Skipped("--perfetto", "there is no Perfetto")
             return
-        path = Path(artifacts_of(trial.job, trial.result), "trace.pftrace")
-        with trial.device.phone.trace(path):
-            self._timer.round([self._subject])
-        trial.result.artifacts.append(str(path))
-        slices = read_slices(path, "invoke")
+        self._report.artifacts.append(str(profile.path))
+        slices = profile.invoke_ms
         timing.trace_slices, timing.trace_p50_ms = len(slices), median(slices) if slices else None
         if not slices:
-            trial.skip("--perfetto", "the trace holds no slice of the runner's")
+            yield Skipped("--perfetto", "the trace holds no slice of the runner's")
 
     def _heat_findings(self) -> Iterator[Finding]:
         if self._timer.was_hot:
             yield DEVICE_HOT.finding(
-                f"{self._trial.result.id} did not cool down within {self._settings.cool_seconds:g} s "
+                f"{self._report.id} did not cool down within {self._settings.cool_seconds:g} s "
                 f"({self._timer.conditions}), so its timings do not count",
                 "Give the phone air, turn its screen off, or raise `cool_seconds`.",
             )
 
 
-def _case_to_time(trial: DeviceTrial) -> Case:
-    cases, wanted = trial.typical_cases, trial.device.settings.latency_signature
+def _case_to_time(trial: Trial) -> Case:
+    cases, wanted = trial.typical_cases, device_settings(trial.settings).latency_signature
     if wanted and wanted not in cases:
         hint = suggestion(wanted, [key for key in cases if key]) if any(cases) else "the model has no signatures"
         raise GateError(f"`latency_signature` names '{wanted}', of which no case ran; {hint}")

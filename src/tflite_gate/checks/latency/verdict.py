@@ -11,14 +11,15 @@ from typing import Any, Literal
 import numpy as np
 
 from tflite_gate.checks.device import LATENCY_BUDGET, LATENCY_INCONCLUSIVE, LATENCY_REGRESSION
-from tflite_gate.checks.latency.timer import LEAST_ROUNDS, Round
 from tflite_gate.core.decoding import Misfit, list_of, read_object, read_record, scalar, split_format
 from tflite_gate.core.errors import GateError
 from tflite_gate.core.findings import Finding
 from tflite_gate.core.records import Record, plain
 from tflite_gate.project.settings import DeviceSettings
+from tflite_gate.runners.runner import Round
 
 _TAIL = 0.005
+LEAST_ROUNDS = 4  # fewer cannot bound a 99% interval
 
 FORMAT = 1
 _FORMAT_KEY = "tflite_gate_latency"
@@ -119,14 +120,14 @@ def quantile_interval(values: Sequence[float], share: float) -> Interval:
 
 
 def ratio_interval(new: Sequence[float], old: Sequence[float]) -> Interval:
-    """The factor between two independent groups: Hodges and Lehmann's estimate, bounded by the Mann-Whitney test."""
+    """Returns the Hodges-Lehmann estimate of the factor between two groups, bounded by the Mann-Whitney test."""
     ratios = sorted(after / before for after in new for before in old)
     ordered, outside = [0.0, *ratios, inf], _unlikely(_rank_sum_chances(len(new), len(old)))
     return Interval(ordered[outside], float(np.median(ratios)), ordered[-1 - outside])
 
 
 def _unlikely(chances: Sequence[float]) -> int:
-    """How many of the first outcomes fit within one tail."""
+    """Returns how many of the first outcomes fit within one tail."""
     return int(np.searchsorted(np.cumsum(chances), _TAIL, side="right"))
 
 
@@ -159,7 +160,7 @@ def dump_baseline(baseline: LatencyBaseline) -> dict[str, Any]:
 
 
 def parse_baseline(document: Any, folder: str) -> LatencyBaseline:
-    """One that a later version wrote is an error, and not damage that an update may overwrite."""
+    """A baseline from a later version is an error, and not damage that an update may overwrite."""
     version, fields = split_format(document, _FORMAT_KEY)
     if version > FORMAT:
         raise GateError(
@@ -169,7 +170,7 @@ def parse_baseline(document: Any, folder: str) -> LatencyBaseline:
 
 
 def _rounds(document: Any) -> list[float]:
-    """Against too few, no model could ever fail."""
+    """Refuses a baseline with too few rounds, against which no model could fail."""
     times = list_of(_milliseconds)(document)
     if not LEAST_ROUNDS <= len(times) <= MOST_BASELINE_ROUNDS:
         raise Misfit(f"must hold {LEAST_ROUNDS} to {MOST_BASELINE_ROUNDS} times")

@@ -4,26 +4,26 @@ from __future__ import annotations
 
 import os
 from base64 import b64encode
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from itertools import islice
 
 import numpy as np
 
-from tflite_gate.checks.hosts import Session, runnable
+from tflite_gate.checks.hosts import runnable
 from tflite_gate.checks.layers import LAYERS_NOT_COMPARED, REFERENCE_MISMATCH
-from tflite_gate.checks.layers.align import Alignment, align
 from tflite_gate.checks.layers.heat_map import save_heat_map
-from tflite_gate.checks.layers.measure import Meter, blame
+from tflite_gate.checks.layers.measure import ErrorMeter, blame
 from tflite_gate.checks.layers.probe import Probe, is_real
 from tflite_gate.checks.layers.reference import (
     GIVE_REFERENCE,
-    Refusal,
+    Incomparable,
     check_precision,
     check_structure,
     check_weights,
     float_twin,
 )
-from tflite_gate.checks.trial import load_reference
+from tflite_gate.checks.trial import Trial, load_reference
+from tflite_gate.core.findings import Result, Skipped
 from tflite_gate.core.measurements import LayerAnalysis, LayerReport
 from tflite_gate.core.paths import display_path
 from tflite_gate.core.progress import tracked
@@ -36,12 +36,14 @@ from tflite_gate.data.generated import generated_cases, value_range
 from tflite_gate.data.samples import sample_cases
 from tflite_gate.model.flow import Flow, is_conversion
 from tflite_gate.model.graph import INTEGER_RANGES, Model, Operator, Subgraph
+from tflite_gate.model.matching import Alignment, align
 from tflite_gate.model.ports import Entry, Port, entries, may_keep_state, setting_for
 from tflite_gate.project.job import Job
 from tflite_gate.project.layout import artifact_path
 from tflite_gate.project.settings import Settings
-from tflite_gate.runners.host import Host, HostRuntime
-from tflite_gate.runners.runner import RuntimeFailure
+from tflite_gate.runners.host import Host, HostRunner
+from tflite_gate.runners.runner import Runner, RuntimeFailure
+from tflite_gate.targets.runtimes import LITERT
 
 MOST_CASES = 1000
 
@@ -50,16 +52,22 @@ _AMPLITUDES = (1 / 32, 1 / 16, 1 / 8, 1 / 4)
 _GRAINS = (2, 4, 8, 16)
 
 
-def analyse_layers(session: Session) -> None:
-    """Once a model, on the first runtime that gets this far."""
-    report = session.job.so_far
+def analyse_layers(trial: Trial, host: Host) -> Iterator[Result]:
+    """Analyses a model once, on the first runtime that gets this far."""
+    report = trial.job.so_far
     was_refused = any(finding.rule in (LAYERS_NOT_COMPARED.id, REFERENCE_MISMATCH.id) for finding in report.findings)
-    if not session.settings.layers or report.layer_analysis or was_refused:
+    if not trial.settings.layers or report.layer_analysis or was_refused:
         return
-    if not session.settings.reference and _is_a_reference(session.job):
-        session.skip("layers", "this is the float reference of another model")
+    if not trial.settings.reference and _is_a_reference(trial.job):
+        yield Skipped("layers", "this is the float reference of another model")
         return
-    analyse(session)
+    analysis = Analysis(trial, host)
+    try:
+        yield from analysis.measure()
+    except Incomparable as incomparable:
+        yield incomparable.finding
+    else:
+        yield from analysis.conclude()
 
 
 def _is_a_reference(job: Job) -> bool:
@@ -67,79 +75,69 @@ def _is_a_reference(job: Job) -> bool:
     return any(settings.reference == path for settings in job.project.entry_settings())
 
 
-def analyse(session: Session) -> None:
-    analysis = Analysis(session)
-    try:
-        analysis.measure()
-    except Refusal as refusal:
-        session.report([refusal.finding])
-    else:
-        analysis.conclude()
-
-
 class Analysis:
-    def __init__(self, session: Session) -> None:
-        self._session = session
-        self._model = session.model
-        self._reference = display_path(session.settings.reference) if session.settings.reference else None
+    def __init__(self, trial: Trial, host: Host) -> None:
+        self._trial, self._host = trial, host
+        self._model = trial.model
+        self._reference = display_path(trial.settings.reference) if trial.settings.reference else None
         # Signatures may share a graph, which is measured once.
-        self._entries = {entry.subgraph: entry for entry in reversed(session.entries)}
-        self._meters: list[Meter] = []
+        self._entries = {entry.subgraph: entry for entry in reversed(trial.entries)}
+        self._meters: list[ErrorMeter] = []
         self._case_names: dict[int, list[str]] = {}
         self._real_cases = 0
         self._failures: list[str] = []
 
-    def measure(self) -> None:
-        session = self._session
-        reference, alignments = self._float_model()
+    def measure(self) -> Iterator[Result]:
+        trial, host = self._trial, self._host
+        reference, alignments = yield from self._float_model()
         # Holding every tensor takes more memory than the model does, so the limits are lifted.
-        settings = session.settings.replace(memory_limit=None, memory_pressure=None)
-        libraries = () if session.host.runtime == "tflm" else settings.operator_libraries
-        float_host = (
-            Host() if session.host.runtime == "tflm" else Host(session.host.runtime, python=session.host.python)
-        )
+        settings = trial.settings.replace(memory_limit=None, memory_pressure=None)
+        # The float model always runs on LiteRT, which cannot use the operator libraries of another runtime.
+        is_litert = host.package.runtime is LITERT
+        float_host = Host(host.package, python=host.python) if is_litert else Host()
+        libraries = settings.operator_libraries if is_litert else ()
         float_settings = settings.replace(operator_libraries=libraries, delegate_libraries=())
-        with HostRuntime(session.host, settings) as runtime, HostRuntime(float_host, float_settings) as floats:
+        with HostRunner(host, settings) as runner, HostRunner(float_host, float_settings) as floats:
             try:
                 for alignment in alignments:
-                    self._measure_entry(Probe(self._model, reference, alignment), alignment, runtime, floats)
+                    yield from self._measure_entry(Probe(self._model, reference, alignment), alignment, runner, floats)
             except RuntimeFailure as failure:
                 raise self._nothing_compared(failure.finding.message) from None
         if not any(meter.report().sqnr_db is not None for meter in self._meters):
             raise self._nothing_compared(next(iter(self._failures), "no operator gave real values other than zero"))
 
-    def conclude(self) -> None:
-        session, rows = self._session, [meter.report() for meter in self._meters]
-        session.report(blame([meter.layer for meter in self._meters], rows, on_noise=not self._real_cases))
-        compute_layers, matched_layers = self._coverage(rows)
+    def conclude(self) -> Iterator[Result]:
+        trial, rows = self._trial, [meter.report() for meter in self._meters]
+        yield from (blame([meter.layer for meter in self._meters], rows, on_noise=not self._real_cases))
+        compute_layers, matched_layers = yield from self._coverage(rows)
         cases = sum(map(len, self._case_names.values()))
         analysis = LayerAnalysis(
-            session.host.environment, self._reference, compute_layers, matched_layers, cases, self._real_cases
+            self._host.environment, self._reference, compute_layers, matched_layers, cases, self._real_cases
         )
-        session.report([*rows, analysis])
-        path = artifact_path(session.job, "layers.png")
-        shown = ModelReport(session.job.name, layers=rows, layer_analysis=analysis)
+        yield from (*rows, analysis)
+        path = artifact_path(trial.job, "layers.png")
+        shown = ModelReport(trial.job.name, layers=rows, layer_analysis=analysis)
         analysis.heat_map_png = b64encode(save_heat_map(path, shown, self._meters, self._case_names)).decode()
         analysis.heat_map = display_path(path)
 
-    def _float_model(self) -> tuple[Model, list[Alignment]]:
-        path = self._session.settings.reference
-        reference = runnable(load_reference(path), self._session.settings) if path else float_twin(self._model)
+    def _float_model(self) -> Generator[Result, None, tuple[Model, list[Alignment]]]:
+        path = self._trial.settings.reference
+        reference = runnable(load_reference(path), self._trial.settings) if path else float_twin(self._model)
         alignments = [it for it in align(self._model, reference) if it.left_entry in self._entries.values()]
         if self._reference:
             check_structure(self._reference, alignments)
-            self._session.report(check_weights(self._reference, alignments))
-            self._session.report(check_precision(self._reference, self._model, reference))
+            yield from (check_weights(self._reference, alignments))
+            yield from (check_precision(self._reference, self._model, reference))
             if any(tensor.sparsity for model in (self._model, reference) for _, tensor in model.tensors()):
-                self._session.skip("layers", "sparse weights were not compared with the reference's")
+                yield Skipped("layers", "sparse weights were not compared with the reference's")
         return reference, alignments
 
-    def _measure_entry(self, probe: Probe, alignment: Alignment, runtime: HostRuntime, floats: HostRuntime) -> None:
-        entry, session = alignment.left_entry, self._session
-        meters, rejections = [Meter(layer) for layer in probe.layers], []
+    def _measure_entry(self, probe: Probe, alignment: Alignment, runner: Runner, floats: Runner) -> Iterator[Result]:
+        entry, trial = alignment.left_entry, self._trial
+        meters, rejections = [ErrorMeter(layer) for layer in probe.layers], []
         names = self._case_names[entry.subgraph] = []
-        cases = self._bounded(layer_cases(self._model, entry, session.entries, session.settings))
-        for seen in tracked(probe.observe(cases, runtime, floats), f"layers of {session.job.name}"):
+        cases = layer_cases(self._model, entry, trial.entries, trial.settings)
+        for seen in tracked(probe.observe(islice(cases, MOST_CASES), runner, floats), f"layers of {trial.job.name}"):
             if seen.rejection is not None:
                 rejections.append(f"'{seen.case.name}': {seen.rejection}")
                 continue
@@ -147,18 +145,14 @@ class Analysis:
             self._real_cases += seen.case.is_real
             for meter in meters:
                 meter.add(seen)
+        if next(cases, None):
+            yield Skipped("layers", f"the samples after the first {MOST_CASES:,}")
         if rejections:
             self._failures.append(f"{count(len(rejections), 'case')} did not run, first {rejections[0]}")
-            self._session.skip("layers", self._failures[-1])
+            yield Skipped("layers", self._failures[-1])
         self._meters += meters if names else []
 
-    def _bounded(self, cases: Iterable[Case]) -> Iterable[Case]:
-        remaining = iter(cases)
-        yield from islice(remaining, MOST_CASES)
-        if next(remaining, None):
-            self._session.skip("layers", f"the samples after the first {MOST_CASES:,}")
-
-    def _coverage(self, rows: Sequence[LayerReport]) -> tuple[int, int]:
+    def _coverage(self, rows: Sequence[LayerReport]) -> Generator[Result, None, tuple[int, int]]:
         """Lists every operator that lacks a figure, and counts the compute layers and those that were compared."""
         measured = {
             (meter.layer.subgraph, operator.index): row
@@ -189,15 +183,17 @@ class Analysis:
                     continue
                 gaps.setdefault(gap, []).append(_name(subgraph, operator))
         for gap, names in gaps.items():
-            self._session.skip("layers", f"{gap}: {some(names, 3)}")
+            yield Skipped("layers", f"{gap}: {some(names, 3)}")
         return compute_layers, matched_layers
 
-    def _nothing_compared(self, reason: str) -> Refusal:
+    def _nothing_compared(self, reason: str) -> Incomparable:
         against = f"the reference {self._reference}" if self._reference else "its float twin"
         fix = (
             "Check that the reference runs, and give real samples with --inputs." if self._reference else GIVE_REFERENCE
         )
-        return Refusal(LAYERS_NOT_COMPARED.finding(f"no layer of the model was compared with {against}: {reason}", fix))
+        return Incomparable(
+            LAYERS_NOT_COMPARED.finding(f"no layer of the model was compared with {against}: {reason}", fix)
+        )
 
 
 def _name(subgraph: int, operator: Operator) -> str:
@@ -215,7 +211,7 @@ def layer_cases(model: Model, entry: Entry, entries: Sequence[Entry], settings: 
 
 
 def _noise_cases(model: Model, entry: Entry, settings: Settings) -> Iterator[Case]:
-    """A stateful model takes them as one sequence, or most of a streaming model would see only zeros."""
+    """Yields smooth noise. A model with state takes it as one sequence, or its later layers would see zeros."""
     recipes = [(amplitude, grain) for amplitude in _AMPLITUDES for grain in _GRAINS]
     ranges = [_range(model.subgraphs[entry.subgraph], port, settings) for port in entry.inputs]
     generated = generated_cases(entry, settings.replace(random_cases=len(recipes)))
@@ -234,7 +230,7 @@ def _noise_cases(model: Model, entry: Entry, settings: Settings) -> Iterator[Cas
 
 
 def _range(graph: Subgraph, port: Port, settings: Settings) -> tuple[float, float]:
-    """A float input that is quantized at once was calibrated for a range, which beats the default one."""
+    """Returns the range for the noise. An input that is quantized at once gets its calibrated range."""
     configured = settings.input_range
     is_set = setting_for(port, configured) if isinstance(configured, dict) else configured != Settings.input_range
     if port.type == "float32" and not is_set:
@@ -248,7 +244,7 @@ def _range(graph: Subgraph, port: Port, settings: Settings) -> tuple[float, floa
 
 
 def smooth_noise(seed: str, shape: tuple[int, ...], grain: int) -> Array:
-    """Gaussian values at every `grain`th position, joined by straight lines. Batch and channels stay independent."""
+    """Interpolates between Gaussian values at every `grain`th position. Batch and channels stay independent."""
     axes = range(1, len(shape) - 1) if len(shape) > 2 else range(len(shape))[-1:]
     coarse = tuple(size // grain + 2 if axis in axes else size for axis, size in enumerate(shape))
     noise = seeded.gaussian(seed, coarse)

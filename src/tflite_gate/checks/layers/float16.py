@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
 
-from tflite_gate.checks.hosts import Session
 from tflite_gate.checks.layers import FLOAT16_OVERFLOW
+from tflite_gate.checks.trial import Trial
 from tflite_gate.core.errors import GateError
-from tflite_gate.core.findings import Finding, Location
+from tflite_gate.core.findings import Finding, Location, Result, Skipped
 from tflite_gate.core.units import count, format_size
 from tflite_gate.data.arrays import Array
 from tflite_gate.data.case import Case
@@ -20,8 +21,8 @@ from tflite_gate.data.samples import sample_cases
 from tflite_gate.model.flow import Flow
 from tflite_gate.model.graph import Operator, Subgraph
 from tflite_gate.model.ports import Entry
-from tflite_gate.runners.host import HostRuntime, choose_hosts
-from tflite_gate.runners.runner import RuntimeFailure, evaluate
+from tflite_gate.runners.host import Host, HostRunner, choose_hosts
+from tflite_gate.runners.runner import Runner, RuntimeFailure, evaluate
 from tflite_gate.targets.target import Target
 
 LARGEST_FLOAT16 = 65504.0
@@ -43,23 +44,22 @@ class _Overflow(NamedTuple):
     is_total: bool = False
 
 
-def check_float16(session: Session) -> None:
-    job = session.job
+def check_float16(trial: Trial, host: Host) -> Iterator[Result]:
+    job = trial.job
     targets = [target for target in job.targets if _may_reach_gpu(target)]
-    watched = [(entry, _float_layers(session.model.subgraphs[entry.subgraph])) for entry in session.entries]
+    watched = [(entry, _float_layers(trial.model.subgraphs[entry.subgraph])) for entry in trial.entries]
     if not targets or not any(layers for _, layers in watched):
         return
-    hosts = [host for host in choose_hosts(session.settings, job.targets) if host.runtime != "tflm"]
+    hosts = [it for it in choose_hosts(trial.settings, job.targets) if it.package.runtime.has_delegates]
     if not hosts:
-        session.skip("float16", "it needs a run on LiteRT")
-    elif session.host == hosts[0]:
+        yield Skipped("float16", "it needs a run on LiteRT")
+    elif host == hosts[0]:
         target = next((target for target in targets if target.accelerator), targets[0])
         try:
-            findings = _findings(session, [pair for pair in watched if pair[1]])
+            for result in _findings(trial, host, [pair for pair in watched if pair[1]]):
+                yield result.replace(target=target.name) if isinstance(result, Finding) else result
         except (GateError, RuntimeFailure) as error:
-            session.skip("float16", str(error))
-        else:
-            session.report(finding.replace(target=target.name) for finding in findings)
+            yield Skipped("float16", str(error))
 
 
 def _may_reach_gpu(target: Target) -> bool:
@@ -72,33 +72,30 @@ def _float_layers(graph: Subgraph) -> list[Operator]:
     return [it for it in Flow(graph).layers if any(graph.tensors[index].type == "float32" for index in it.outputs)]
 
 
-def _findings(session: Session, watched: list[tuple[Entry, list[Operator]]]) -> list[Finding]:
-    def on(runtime: HostRuntime) -> list[Finding]:
-        return [finding for entry, layers in watched for finding in _check_entry(session, runtime, entry, layers)]
-
-    if not session.settings.memory_limit:
-        return on(session.runtime)
+def _findings(trial: Trial, host: Host, watched: list[tuple[Entry, list[Operator]]]) -> Iterator[Result]:
     # Holding every tensor takes more memory than the model does.
-    with HostRuntime(session.host, session.settings.replace(memory_limit=None, memory_pressure=None)) as unlimited:
-        return on(unlimited)
+    unlimited = HostRunner(host, trial.settings.replace(memory_limit=None, memory_pressure=None))
+    with unlimited if trial.settings.memory_limit else nullcontext(trial.runner) as runner:
+        for entry, layers in watched:
+            yield from _check_entry(trial, runner, entry, layers)
 
 
-def _check_entry(session: Session, runtime: HostRuntime, entry: Entry, layers: list[Operator]) -> Iterator[Finding]:
+def _check_entry(trial: Trial, runner: Runner, entry: Entry, layers: list[Operator]) -> Iterator[Result]:
     from tflite_gate.rewrite.writer import with_outputs
 
-    model = session.model
+    model = trial.model
     graph = model.subgraphs[entry.subgraph]
     tensors = [index for layer in layers for index in layer.outputs if graph.tensors[index].type == "float32"]
     size = sum(graph.tensors[index].nbytes for index in tensors)
     if size > _MOST_BYTES_A_CASE:
         raise GateError(f"the float tensors take {format_size(size)} together, over the limit of 1 GiB")
     if any(layer.subgraphs for layer in layers):
-        session.skip("float16", "the values inside loops, branches and composite operators")
+        yield Skipped("float16", "the values inside loops, branches and composite operators")
     shown = with_outputs(model, tensors, entry.subgraph)
-    runtime.load(shown)
-    probe = next(it for it in session.host.entries(shown) if it.key == entry.key)
-    settings = session.settings
-    samples = (it for it in sample_cases(settings.inputs, model, session.entries, settings) if it.entry == entry)
+    runner.load(shown)
+    probe = next(it for it in runner.entries(shown) if it.key == entry.key)
+    settings = trial.settings
+    samples = (it for it in sample_cases(settings.inputs, model, trial.entries, settings) if it.entry == entry)
     # Of the generated cases, the constant ones at the ends of the range drive sums furthest.
     cases = chain(samples, (it for it in generated_cases(entry, settings) if it.name != "zeros"))
     cases_at_most = min(max(_BUDGET_BYTES // max(size, 1), 2), _MOST_CASES)
@@ -106,7 +103,7 @@ def _check_entry(session: Session, runtime: HostRuntime, entry: Entry, layers: l
 
     first: list[_Overflow] = []
     rejections, ran = [], 0
-    for result in evaluate(runtime, moved, [probe]):
+    for result in evaluate(runner, moved, [probe]):
         if result.rejection is not None:
             rejections.append(result.rejection)
             continue
@@ -134,7 +131,7 @@ def _overflows(graph: Subgraph, layers: list[Operator], values: dict[int, Array]
 
 
 def _finite_peak(values: Array) -> float:
-    """What is infinite in float32 already is no fault of float16's."""
+    """Returns the largest finite magnitude, since float16 is not to blame for an infinity in float32."""
     peak = max(values.max(initial=0), -values.min(initial=0))
     return float(peak if np.isfinite(peak) else np.abs(values[np.isfinite(values)]).max(initial=0))
 

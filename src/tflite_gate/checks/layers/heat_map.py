@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import os
+import re
 import warnings
 from collections.abc import Mapping, Sequence
 from io import BytesIO
 from math import ceil
 from statistics import median
+from threading import Lock
 
 import matplotlib.style
 import numpy as np
@@ -17,8 +19,9 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from tflite_gate.checks.layers.measure import Error, Meter, decibels
+from tflite_gate.checks.layers.measure import Error, ErrorMeter, decibels
 from tflite_gate.core.errors import GateError
+from tflite_gate.core.files import write_output
 from tflite_gate.core.measurements import LayerReport
 from tflite_gate.core.paths import display_path
 from tflite_gate.core.report import ModelReport
@@ -27,6 +30,8 @@ from tflite_gate.data.arrays import Array
 
 # Names come from the model, so a dollar sign must not start a formula. The user's own style does not apply.
 _STYLE = {"text.parse_math": False, "font.size": 8, "axes.linewidth": 0.5}
+# matplotlib's style and font cache are global, and models are analysed in threads.
+_DRAWING = Lock()
 _OUTLIER_COLOUR, _UNKNOWN_COLOUR = "#b00020", "#b8bcc2"
 _WORST_LAYERS = 3
 _MOST_CASE_LABELS = 20
@@ -36,24 +41,25 @@ _HEADER, _CASE_LABELS, _STRIP, _STRIP_PITCH, _FOOTER = 0.95, 1.55, 0.26, 0.52, 0
 _ROW, _LABEL, _LEAST_MAP, _MOST_MAP = 0.19, 0.135, 1.8, 21.0
 
 
-def save_heat_map(path: str, report: ModelReport, meters: Sequence[Meter], cases: Mapping[int, Sequence[str]]) -> bytes:
+def save_heat_map(
+    path: str, report: ModelReport, meters: Sequence[ErrorMeter], cases: Mapping[int, Sequence[str]]
+) -> bytes:
     """Returns the PNG. `meters` are in the order of the report's layers; `cases` has each subgraph's case names."""
     picture = BytesIO()
-    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
+    # Unlike `catch_warnings`, a filter for this module alone cannot undo the filters of other threads.
+    warnings.filterwarnings("ignore", "Glyph .* missing", module=re.escape(__name__))
+    with _DRAWING, matplotlib.style.context(["default", _STYLE]):
         figure = _HeatMap(report, meters, cases).figure
         figure.savefig(picture, format="png", dpi=100, metadata={"Software": None}, pil_kwargs={"compress_level": 3})
     try:
-        os.makedirs(os.path.dirname(path), exist_ok=True)
-        with open(path, "wb") as file:
-            file.write(picture.getvalue())
+        write_output(path, picture.getvalue())
     except OSError as error:
         raise GateError(f"cannot write the heat map {display_path(path)}: {error.strerror}") from None
     return picture.getvalue()
 
 
 class _HeatMap:
-    def __init__(self, report: ModelReport, meters: Sequence[Meter], cases: Mapping[int, Sequence[str]]) -> None:
+    def __init__(self, report: ModelReport, meters: Sequence[ErrorMeter], cases: Mapping[int, Sequence[str]]) -> None:
         self._rows, self._cases = report.layers, cases
         ranked = [(row, meter) for row, meter in zip(self._rows, meters, strict=True) if row.rank]
         worst = sorted(ranked, key=lambda pair: pair[0].rank or 0)[:_WORST_LAYERS]
@@ -109,7 +115,7 @@ class _HeatMap:
         return axes
 
     def _label_layers(self, axes: Axes) -> None:
-        """As many labels as fit, the outliers first."""
+        """Labels as many layers as fit, starting with the outliers."""
         rows = self._rows
         room = ceil(_LABEL * len(rows) / self._map_height)
         shown: list[int] = []
@@ -121,7 +127,7 @@ class _HeatMap:
             if rows[n].is_outlier:
                 label.set(color=_OUTLIER_COLOUR, weight="bold")
 
-    def _channels(self, position: int, row: LayerReport, meter: Meter) -> None:
+    def _channels(self, position: int, row: LayerReport, meter: ErrorMeter) -> None:
         top = _HEADER + self._map_height + _CASE_LABELS + position * _STRIP_PITCH
         axes = self._axes(_LEFT, top, 2 * _PANEL + _GAP, _STRIP)
         energies = zip(meter.channel_signal, meter.channel_noise, strict=True)

@@ -1,119 +1,299 @@
-"""The two sides that `locate` compares, on the host or on a device."""
+"""`locate`: the first operator at which two runners, or two versions of a model, diverge."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from itertools import islice
+from math import inf, log10
+
+import numpy as np
 
 from tflite_gate.checks.device.coverage import require_delegation
 from tflite_gate.checks.hosts import runnable
-from tflite_gate.checks.layers.divergence import Side, compare_sides
+from tflite_gate.checks.outputs import DIVERGES
 from tflite_gate.checks.trial import without_checkpoint_operators
 from tflite_gate.core.errors import GateError
-from tflite_gate.core.findings import Result
+from tflite_gate.core.findings import Finding, Location, Result, Skipped
+from tflite_gate.core.measurements import LayerReport
+from tflite_gate.core.progress import tracked
+from tflite_gate.core.units import count
+from tflite_gate.data.arrays import Array
+from tflite_gate.data.case import Case
+from tflite_gate.data.generated import generated_cases
+from tflite_gate.data.samples import sample_cases
+from tflite_gate.goldens.compare import compare
+from tflite_gate.goldens.comparison import mismatched_interface
 from tflite_gate.model.files import read_model
-from tflite_gate.model.graph import Model
+from tflite_gate.model.graph import Model, Operator, Subgraph, describe
+from tflite_gate.model.matching import align
+from tflite_gate.model.ports import Entry, Port, entries
 from tflite_gate.project.job import Job
-from tflite_gate.project.settings import Settings, device_settings
-from tflite_gate.runners.host import Host, HostRuntime, choose_hosts, host_for
-from tflite_gate.runners.native import NativeRuntime
-from tflite_gate.runners.native.installed import open_device
-from tflite_gate.runners.runner import RuntimeFailure
-from tflite_gate.targets.runtimes import PACKAGES
+from tflite_gate.project.settings import Settings, Tolerance, device_settings
+from tflite_gate.rewrite.writer import with_only_outputs
+from tflite_gate.runners.devices import kind_of, open_device
+from tflite_gate.runners.host import Host, HostRunner, choose_hosts, host_for
+from tflite_gate.runners.runner import NO_DELEGATE, Runner, RuntimeFailure, evaluate
+from tflite_gate.targets.runtimes import LITERT_PACKAGE, PACKAGES, package_for
+
+_MOST_SAMPLES = 32
+_OPAQUE_TYPES = ("resource", "variant", "string")
 
 
 @dataclass(frozen=True)
-class Sides:
-    """As the user gave them: `other` is a second model, and each option was given up to twice."""
+class SideOptions:
+    """The sides as the user named them. `other` is a second model, and each option may be given up to twice."""
 
     other: str | None
     runtimes: Sequence[str]
     kernels: Sequence[str]
+    device: str | None
+    delegates: Sequence[str]
 
-    def hosts(self, settings: Settings) -> list[Host]:
-        kernels = self.kernels if self.other or self.runtimes or self.kernels else ["reference"]
-        runtimes = [runtime or "litert" for runtime in self._both("--runtime", self.runtimes)]
-        hosts = []
-        for runtime, wanted in zip(runtimes, self._both("--kernels", kernels), strict=True):
-            if wanted and wanted not in PACKAGES[runtime].kernels:
-                raise GateError(f"{runtime} has no {wanted} kernels")
-            hosts.append(host_for(runtime, settings.replace(kernels=wanted), runtimes))
-        return hosts
 
-    def _both(self, option: str, given: Sequence[str]) -> Sequence[str | None]:
-        if len(given) > 2:
-            raise GateError(f"{option} is given {len(given)} times, and there are two sides")
+@dataclass(frozen=True)
+class Side:
+    name: str
+    model: Model
+    runner: Runner
+
+
+@dataclass
+class _Tensor:
+    """One tensor's differences, over all cases. Errors are measured against the first side."""
+
+    graph: Subgraph
+    operator: Operator
+    port: Port
+    is_quantized_alike: bool
+    error: float = 0.0
+    case: str = ""
+    differing: int = 0
+    elements: int = 0
+    is_beyond_tolerance: bool = False
+    signal: float = 0.0
+    noise: float = 0.0
+
+    def add(self, case: str, first: Array, second: Array, tolerance: Tolerance) -> None:
+        if first.size != second.size:
+            self.error, self.case, self.is_beyond_tolerance = inf, case, True
+            return
+        first, second = first.ravel(), second.ravel()
+        with np.errstate(all="ignore"):
+            self.signal += float(np.square(np.abs(first), dtype=np.float64).sum())
+            self.noise += float(np.square(np.abs(first - second.astype(np.result_type(second, np.float64)))).sum())
+        self.elements += first.size
+        if difference := compare(second, first, tolerance, self.port.step):
+            self.differing += int(np.count_nonzero(first != second))
+            self.is_beyond_tolerance |= difference.fails
+            if difference.error > self.error:
+                self.error, self.case = difference.error, case
+
+    @property
+    def diverges(self) -> bool:
+        return self.is_beyond_tolerance or (self.is_quantized_alike and self.error > 0)
+
+    @property
+    def steps(self) -> float | None:
+        return round(self.error / self.port.step, 1) if self.port.step else None
+
+    def report(self) -> LayerReport:
+        return LayerReport(
+            self.operator.index,
+            self.operator.name,
+            self.graph.index,
+            self.port.tensor,
+            sqnr_db=10 * log10(self.signal / self.noise) if 0 < self.noise < inf and self.signal > 0 else None,
+            max_error_steps=self.steps,
+            is_outlier=self.is_beyond_tolerance,
+        )
+
+    def __str__(self) -> str:
+        if self.error == inf:
+            return "in its shape, or in values that are not finite"
+        size = f"{self.error:.3g}" if self.steps is None else f"{self.steps:g} step{'s' * (self.steps != 1)}"
+        return f"by up to {size}, in {self.differing:,} of {count(self.elements, 'value')}"
+
+
+def locate(job: Job, choices: SideOptions) -> Iterator[Result]:
+    def prepared(model: Model) -> Model:
+        return without_checkpoint_operators(model) if choices.device is not None else runnable(model, job.settings)
+
+    first = prepared(job.model)
+    second = prepared(read_model(choices.other, choices.other)) if choices.other else first
+    with ExitStack() as stack:
+        if choices.device is not None:
+            runners = _open_with_device(job.settings, choices, choices.device, stack)
+        else:
+            runners = [
+                stack.enter_context(HostRunner(host, job.settings)) for host in _two_hosts(job.settings, choices)
+            ]
+        sides = []
+        for path, model, runner in zip((job.name, choices.other), (first, second), runners, strict=True):
+            name, joint = (runner.environment, "on") if isinstance(runner, HostRunner) else (str(runner), "with")
+            sides.append(Side(f"{path} {joint} {name}" if choices.other else name, model, runner))
+        try:
+            yield from _compare_sides(job, *sides)
+        except RuntimeFailure as failure:
+            yield failure.finding
+
+
+def _two_hosts(settings: Settings, choices: SideOptions) -> list[Host]:
+    def both(option: str, given: Sequence[str]) -> Sequence[str | None]:
+        _at_most_two(option, given)
         if len(given) == 1:
-            return [given[0] if self.other else None, given[0]]
+            return [given[0] if choices.other else None, given[0]]
         return given or [None, None]
 
-
-def locate(job: Job, sides: Sides) -> Iterator[Result]:
-    settings = job.settings
-    first = runnable(job.model, settings)
-    second = runnable(read_model(sides.other, sides.other), settings) if sides.other else first
-    hosts = sides.hosts(settings)
-    if not sides.other and hosts[0] == hosts[1]:
+    kernels = choices.kernels if choices.other or choices.runtimes or choices.kernels else ["reference"]
+    packages = [PACKAGES[name] if name else LITERT_PACKAGE for name in both("--runtime", choices.runtimes)]
+    hosts = []
+    for package, wanted in zip(packages, both("--kernels", kernels), strict=True):
+        if wanted and wanted not in package.kernels:
+            raise GateError(f"{package} has no {wanted} kernels")
+        hosts.append(host_for(package, settings.replace(kernels=wanted), packages))
+    if not choices.other and hosts[0] == hosts[1]:
         raise GateError(f"both sides are {hosts[0].environment}; give another --runtime, --kernels or model")
-    paths = [f"{path} on " if sides.other else "" for path in (job.name, sides.other)]
-    with ExitStack() as stack:
-        opened = [
-            Side(f"{path}{host.environment}", model, stack.enter_context(HostRuntime(host, settings)))
-            for path, model, host in zip(paths, (first, second), hosts, strict=True)
-        ]
-        try:
-            yield from compare_sides(job, *opened)
-        except RuntimeFailure as failure:
-            yield failure.finding
+    return hosts
 
 
-class _Delegated(NativeRuntime):
-    """A delegate that took nothing would agree with the CPU, and that would say nothing of it."""
-
-    def load(self, model: Model, path: str | None = None) -> None:
-        super().load(model, path)
-        require_delegation(self)
-
-
-def locate_on_device(job: Job, sides: Sides, device: str, delegates: Sequence[str]) -> Iterator[Result]:
+def _open_with_device(settings: Settings, choices: SideOptions, device: str, stack: ExitStack) -> list[Runner]:
     """The first side is the host, unless there are two models or two delegates."""
-    settings, own = job.settings, device_settings(job.settings)
-    delegates = delegates or own.delegates[:1]
-    is_against_host = not sides.other and len(delegates) == 1
-    _check_options(sides, delegates, is_against_host)
-    first = without_checkpoint_operators(job.model)
-    second = without_checkpoint_operators(read_model(sides.other, sides.other)) if sides.other else first
-    labels = [f"{path} with " if sides.other else "" for path in (job.name, sides.other)]
-    with ExitStack() as stack:
-        installed = stack.enter_context(open_device(device, own))
-
-        def on_device(label: str, model: Model, delegate: str) -> Side:
-            runtime = _Delegated(installed, delegate, settings)
-            return Side(f"{label}{runtime}", model, runtime)
-
-        if is_against_host:
-            host = _host(sides, settings)
-            left = Side(host.environment, first, stack.enter_context(HostRuntime(host, settings)))
-        else:
-            left = on_device(labels[0], first, delegates[0])
-        try:
-            yield from compare_sides(job, left, on_device(labels[1], second, delegates[-1]))
-        except RuntimeFailure as failure:
-            yield failure.finding
-
-
-def _check_options(sides: Sides, delegates: Sequence[str], is_against_host: bool) -> None:
-    if len(delegates) > 2:
-        raise GateError(f"--delegate is given {len(delegates)} times, and there are two sides")
-    if not sides.other and len(set(delegates)) < len(delegates):
+    configured = device_settings(settings).delegates[:1] if kind_of(device).has_delegates else [NO_DELEGATE]
+    delegates = choices.delegates or configured
+    is_against_host = not choices.other and len(delegates) == 1
+    _at_most_two("--delegate", delegates)
+    if not choices.other and len(set(delegates)) < len(delegates):
         raise GateError(f"both sides are {delegates[0]}; give another --delegate or model")
-    for option, given in (("--runtime", sides.runtimes), ("--kernels", sides.kernels)):
+    for option, given in (("--runtime", choices.runtimes), ("--kernels", choices.kernels)):
         if len(given) > is_against_host:
             on_device = "one side is" if is_against_host else "both sides are"
             raise GateError(f"{option} names a side on the host, and {on_device} on the device")
+    runner = stack.enter_context(open_device(device, settings))
+    second = runner.with_delegate(delegates[-1])
+    if not is_against_host:
+        return [runner.with_delegate(delegates[0]), second]
+    runtimes = tuple(choices.runtimes) or (package_for(runner.runtime).name,)
+    (host,) = choose_hosts(settings.replace(runtime=runtimes, kernels=next(iter(choices.kernels), None)), ())
+    return [stack.enter_context(HostRunner(host, settings)), second]
 
 
-def _host(sides: Sides, settings: Settings) -> Host:
-    chosen = settings.replace(runtime=tuple(sides.runtimes) or ("litert",), kernels=next(iter(sides.kernels), None))
-    return choose_hosts(chosen, ())[0]
+def _at_most_two(option: str, given: Sequence[str]) -> None:
+    if len(given) > 2:
+        raise GateError(f"{option} is given {len(given)} times, and there are two sides")
+
+
+def _compare_sides(job: Job, first: Side, second: Side) -> Iterator[Result]:
+    """The cases are made for the first side. Raises RuntimeFailure if a side cannot run its model."""
+    if mismatch := mismatched_interface(entries(first.model), entries(second.model)):
+        raise GateError(f"the two models cannot take the same cases: {mismatch}")
+    settings, has_compared = job.settings, False
+    real = list(islice(sample_cases(settings.inputs, first.model, entries(first.model), settings), _MOST_SAMPLES))
+    for entry, other, pairs, unmatched in _corresponding_tensors(first.model, second.model):
+        if unmatched:
+            missing = f"{count(len(unmatched), 'operator')} of the first, from {unmatched[0]}"
+            yield Skipped(DIVERGES.id, f"the second model has no counterpart for {missing}")
+        cases = [case for case in real if case.entry.key == entry.key] or list(generated_cases(entry, settings))
+        tensors = _measure(job, (first, entry), (second, other), pairs, cases)
+        yield from (tensor.report() for tensor in tensors)
+        if tensors:
+            has_compared = True
+            yield _finding(f"{first.name} and {second.name}", tensors, cases)
+    if not has_compared:
+        raise GateError("the two models have no tensor in common, so nothing was compared")
+
+
+def _corresponding_tensors(
+    first: Model, second: Model
+) -> Iterator[tuple[Entry, Entry, dict[int, int], Sequence[Operator]]]:
+    if first is second:
+        for entry in entries(first):
+            yield entry, entry, {index: index for index in _computed(first.subgraphs[entry.subgraph])}, []
+        return
+    for it in align(first, second):
+        ours, theirs = _computed(first.subgraphs[it.left_entry.subgraph]), second.subgraphs[it.right_entry.subgraph]
+        readable = {*_computed(theirs)}
+        pairs = {index: it.tensors[index] for index in ours if it.tensors.get(index) in readable}
+        yield it.left_entry, it.right_entry, pairs, it.unmatched
+
+
+def _computed(graph: Subgraph) -> list[int]:
+    """Returns the tensors that depend on the inputs, in the order in which they are made."""
+    varying = dict.fromkeys(graph.inputs)
+    for operator in graph.operators:
+        if any(index in varying for index in operator.inputs):
+            varying |= dict.fromkeys(index for index in operator.outputs if index >= 0)
+    return [n for n in varying if n not in graph.inputs and graph.tensors[n].type not in _OPAQUE_TYPES]
+
+
+def _measure(
+    job: Job,
+    first: tuple[Side, Entry],
+    second: tuple[Side, Entry],
+    pairs: dict[int, int],
+    cases: list[Case],
+) -> list[_Tensor]:
+    if not pairs:
+        return []
+    ours, our_results = _start(*first, pairs, cases)
+    if first[0].runner is second[0].runner:  # which holds one model at a time
+        our_results = iter(list(our_results))
+    theirs, their_results = _start(*second, pairs.values(), cases)
+    graph = first[0].model.subgraphs[first[1].subgraph]
+    producers = graph.producers()
+    tensors = {}
+    for index, other in pairs.items():
+        port, twin = ours[index], theirs[other]
+        alike = port.scale is not None and (port.scale, port.zero_point) == (twin.scale, twin.zero_point)
+        tensors[index] = _Tensor(graph, producers[index], port.replace(step=port.step or twin.step), alike)
+    for case, a, b in tracked(zip(cases, our_results, their_results, strict=True), "locating"):
+        if isinstance(a, str) != isinstance(b, str):
+            side, words = (first[0], a) if isinstance(a, str) else (second[0], b)
+            raise GateError(f"only {side.name} rejects case '{case.name}', so there is nothing to compare: {words}")
+        if not isinstance(a, str) and not isinstance(b, str):
+            for index, tensor in tensors.items():
+                tensor.add(case.name, a[index], b[pairs[index]], job.settings.tolerance)
+    if not any(tensor.elements or tensor.error for tensor in tensors.values()):
+        raise GateError("both sides reject every case; give real samples with --inputs")
+    return list(tensors.values())
+
+
+def _start(
+    side: Side, entry: Entry, tensors: Iterable[int], cases: list[Case]
+) -> tuple[dict[int, Port], Iterator[dict[int, Array] | str]]:
+    """Loads the side's model with these tensors exposed. A result is their values, or the reason for a rejection."""
+    exposed = with_only_outputs(side.model, {index: f"tensor {index}" for index in tensors}, entry.subgraph)
+    (probe,) = entries(exposed)
+    require_delegation(side.runner, side.runner.load(exposed))
+    made_for = cases[0].entry.replace(outputs=probe.outputs)
+    results = evaluate(side.runner, cases, [probe], [made_for])
+    indices = [port.tensor for port in probe.outputs]
+    values = (it.rejection or dict(zip(indices, it.outputs, strict=True)) for it in results)
+    return dict(zip(indices, probe.outputs, strict=True)), values
+
+
+def _finding(sides: str, tensors: list[_Tensor], cases: list[Case]) -> Finding:
+    scope = (
+        f"{count(len(tensors), 'tensor')} in {count(len(cases), 'real case' if cases[0].is_real else 'generated case')}"
+    )
+    first = next((tensor for tensor in tensors if tensor.diverges), None)
+    if first is None:
+        fix = "If they differ elsewhere, give the inputs on which they do with --inputs."
+        return DIVERGES.finding(f"{sides} agree on {scope}", fix, severity="note")
+    beyond = next((tensor for tensor in tensors if tensor.is_beyond_tolerance), None)
+    if beyond is first:
+        rest = "that is beyond the tolerance"
+    elif beyond:
+        rest = f"the first beyond the tolerance is {describe(beyond.graph, beyond.operator)}, {beyond}"
+    else:
+        rest = "no tensor is beyond the tolerance"
+    return DIVERGES.finding(
+        f"{sides} first diverge at {describe(first.graph, first.operator)}, {first}, most in '{first.case}'; "
+        f"{rest} (compared {scope})",
+        "One step is rounding, which later layers can grow: keep a golden for each runtime. More, straight after "
+        "equal inputs, is a change in that operator's weights, quantization or kernel.",
+        Location(first.graph.index, first.operator.index, first.port.tensor, case=first.case),
+        severity=None if beyond else "warning",
+        details={"first_beyond_tolerance": beyond.operator.index if beyond else None},
+    )

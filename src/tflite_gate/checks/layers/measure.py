@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tflite_gate.checks.layers import LAYER_OUTLIER
-from tflite_gate.checks.layers.probe import Layer, Observation
+from tflite_gate.checks.layers.probe import Observation, ProbedLayer
 from tflite_gate.core.findings import Finding, Location
 from tflite_gate.core.measurements import LayerReport
 from tflite_gate.core.records import plain
@@ -44,10 +44,10 @@ class Error(NamedTuple):
     steps: float = nan
 
 
-class Meter:
+class ErrorMeter:
     """`channel_signal` and `channel_noise` are the local energies along the first result's last axis."""
 
-    def __init__(self, layer: Layer) -> None:
+    def __init__(self, layer: ProbedLayer) -> None:
         self.layer = layer
         self.accumulated: list[Error] = []
         self.local: list[Error] = []
@@ -188,7 +188,7 @@ class _Norm:
         return (self.sqnr_db - row.local_sqnr_db) / _DB_PER_BIT + abs(self.range_offset(row))
 
 
-def blame(layers: Sequence[Layer], rows: Sequence[LayerReport], on_noise: bool) -> list[Finding]:
+def blame(layers: Sequence[ProbedLayer], rows: Sequence[LayerReport], on_noise: bool) -> list[Finding]:
     """Sets each row's `rank` and `is_outlier`. A layer that loses nothing has no rank."""
     lossy = [
         (layer, row)
@@ -208,15 +208,15 @@ def blame(layers: Sequence[Layer], rows: Sequence[LayerReport], on_noise: bool) 
     return findings
 
 
-def _has_no_choice(layer: Layer, row: LayerReport) -> bool:
-    """It only rounds, to a scale that the kernel fixes or that the layer before it chose."""
+def _has_no_choice(layer: ProbedLayer, row: LayerReport) -> bool:
+    """Says whether the layer only rounds, to a scale that its kernel or the layer before it has fixed."""
     result = layer.results[0]
     inherits = row.op in _INHERITED_SCALE and any(operand.scale == result.scale for operand in layer.operands)
     only_rounds = row.local_max_error_steps is not None and row.local_max_error_steps <= _ROUNDING_STEPS
     return only_rounds and (inherits or row.op in _FIXED_SCALE)
 
 
-def _outlier(layer: Layer, row: LayerReport, norm: _Norm, on_noise: bool) -> Finding:
+def _outlier(layer: ProbedLayer, row: LayerReport, norm: _Norm, on_noise: bool) -> Finding:
     where = f"{layer.operator} of subgraph {layer.subgraph}" if layer.subgraph else str(layer.operator)
     usual = (
         f"the median layer has {norm.sqnr_db:.1f}" if norm.is_measured else f"sound layers have about {_Norm.sqnr_db:g}"

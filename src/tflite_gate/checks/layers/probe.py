@@ -12,21 +12,20 @@ from copy import copy
 from dataclasses import dataclass
 from typing import Any
 
-from tflite_gate.checks.layers.align import Alignment, Match
 from tflite_gate.data.arrays import Array, to_raw, to_real
 from tflite_gate.data.case import Case
 from tflite_gate.model.flow import Flow, is_conversion
 from tflite_gate.model.graph import Model, Operator, Tensor
+from tflite_gate.model.matching import Alignment, Match
 from tflite_gate.model.ports import Entry, entries
 from tflite_gate.rewrite.writer import add_ports, pack, unpack, with_outputs
-from tflite_gate.runners.host import HostRuntime
-from tflite_gate.runners.runner import Call, Reply
+from tflite_gate.runners.runner import Call, Reply, Runner
 
 _HANDLES = ("resource", "variant", "string")
 
 
 @dataclass(frozen=True)
-class Layer:
+class ProbedLayer:
     """`results` are the model's tensors. `accumulated` and `local` are their counterparts in the float graph.
 
     `local` is empty for a layer that cannot be cut loose, and for a conversion, whose input is its local truth.
@@ -79,9 +78,9 @@ class Probe:
         self._float_model = pack(self._editable)
         del self._editable
 
-    def observe(self, cases: Iterable[Case], runtime: HostRuntime, floats: HostRuntime) -> Iterator[Observation]:
-        """The two runtimes and the caller all work at once, each on another case."""
-        runtime.load(self._model)
+    def observe(self, cases: Iterable[Case], runner: Runner, floats: Runner) -> Iterator[Observation]:
+        """The two runners and the caller all work at once, each on another case."""
+        runner.load(self._model)
         floats.load(self._float_model)
         ours = _same_entry(self._model, self._alignment.left_entry)
         theirs = _same_entry(self._float_model, self._alignment.right_entry)
@@ -97,7 +96,7 @@ class Probe:
                 yield started[-1][1]
 
         def float_calls() -> Iterator[Call]:
-            for reply in runtime.run(calls()):
+            for reply in runner.run(calls()):
                 case, call = started.popleft()
                 if reply.rejection is not None:
                     rejected.append(Observation(case, {}, {}, reply.rejection))
@@ -123,7 +122,7 @@ class Probe:
             inputs.append(to_raw(values, port))
         return Call(case.name, entry, inputs, case.continues)
 
-    def _layer(self, match: Match) -> Layer | None:
+    def _layer(self, match: Match) -> ProbedLayer | None:
         left, right = self._alignment.left, self._alignment.right
         positions = [
             n
@@ -133,7 +132,7 @@ class Probe:
         if not positions:
             return None
         local = self._cut_loose(match) if self._is_separable(match) else []
-        return Layer(
+        return ProbedLayer(
             left.graph.index,
             match.left,
             [left.graph.tensors[index] for index in left.operands(match.left[0])],
@@ -143,14 +142,14 @@ class Probe:
             match.right[0].index,
         )
 
-    def _conversion(self, operator: Operator) -> Layer | None:
+    def _conversion(self, operator: Operator) -> ProbedLayer | None:
         graph, counterparts = self._alignment.left.graph, self._alignment.tensors
         if not is_conversion(operator) or operator.outputs[0] not in counterparts:
             return None
         source, result = graph.tensors[operator.inputs[0]], graph.tensors[operator.outputs[0]]
         if not (is_real(source) and is_real(result)):
             return None
-        return Layer(graph.index, (operator,), [source], [result], [counterparts[result.index]], [])
+        return ProbedLayer(graph.index, (operator,), [source], [result], [counterparts[result.index]], [])
 
     def _is_separable(self, match: Match) -> bool:
         """A copy would share its subgraphs or its handles with the original, and with them their state."""
@@ -188,7 +187,7 @@ def _clone_tensor(graph: Any, index: int) -> int:
 
 
 def _shape_tensors(flow: Flow) -> set[int]:
-    """Integers computed from shapes. They are the same in both runs, and as inputs they would have no valid value."""
+    """Returns the integers that are computed from shapes. Both runs agree on them, so they need no inputs."""
     shapes: set[int] = set()
     for operator in flow.layers:
         if operator.name == "SHAPE" or shapes.issuperset(flow.operands(operator)):

@@ -10,12 +10,14 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
 from tflite_gate.checks.layers import LAYERS_NOT_COMPARED, REFERENCE_MISMATCH
-from tflite_gate.checks.layers.align import UNRELATED, Alignment, is_quantized, read_weights
 from tflite_gate.core.findings import Finding, Location
 from tflite_gate.core.units import count
 from tflite_gate.model.arithmetic import quantization_mode
+from tflite_gate.model.constants import is_quantized
 from tflite_gate.model.flow import Flow, is_conversion
 from tflite_gate.model.graph import INTEGER_RANGES, Model, Operator, Subgraph, Tensor
+from tflite_gate.model.matching import UNRELATED, Alignment
+from tflite_gate.model.weights import read_weights
 from tflite_gate.rewrite.writer import indices, pack, unpack
 
 _SAME = 0.01
@@ -26,7 +28,9 @@ GIVE_REFERENCE = "Name the float model that it was made from with --reference."
 _GIVE_INDICES = ("ARG_MAX", "ARG_MIN", "SHAPE", "RANK", "WHERE")
 
 
-class Refusal(Exception):
+class Incomparable(Exception):
+    """The model cannot be measured against this float model. The finding says why."""
+
     def __init__(self, finding: Finding) -> None:
         super().__init__(finding.message)
         self.finding = finding
@@ -34,7 +38,7 @@ class Refusal(Exception):
 
 def check_precision(name: str, model: Model, reference: Model) -> list[Finding]:
     if model.data == reference.data:
-        raise Refusal(REFERENCE_MISMATCH.finding(f"the reference {name} is the model itself", _FIX))
+        raise Incomparable(REFERENCE_MISMATCH.finding(f"the reference {name} is the model itself", _FIX))
     mode = quantization_mode(reference)
     if mode in ("float32", "float16", None):
         return []
@@ -44,18 +48,18 @@ def check_precision(name: str, model: Model, reference: Model) -> list[Finding]:
 
 def check_structure(name: str, alignments: Sequence[Alignment]) -> None:
     if not alignments:
-        raise Refusal(REFERENCE_MISMATCH.finding(f"the reference {name} has none of the model's signatures", _FIX))
+        raise Incomparable(REFERENCE_MISMATCH.finding(f"the reference {name} has none of the model's signatures", _FIX))
     layers = sum(len(alignment.left.layers) for alignment in alignments)
     matched = layers - sum(len(alignment.unmatched) for alignment in alignments)
     if matched * 2 < layers:
         message = f"the reference {name} is another graph: {matched:,} of {count(layers, 'operator')} match, under half"
-        raise Refusal(REFERENCE_MISMATCH.finding(message, _FIX))
+        raise Incomparable(REFERENCE_MISMATCH.finding(message, _FIX))
     for alignment in alignments:
         fed = {alignment.tensors.get(port.tensor) for port in alignment.left_entry.inputs}
         for port in alignment.right_entry.inputs:
             if port.tensor not in fed:
                 message = f"the reference {name} has an input '{port.name}' that matches none of the model's"
-                raise Refusal(REFERENCE_MISMATCH.finding(message, _FIX))
+                raise Incomparable(REFERENCE_MISMATCH.finding(message, _FIX))
 
 
 def check_weights(name: str, alignments: Sequence[Alignment]) -> list[Finding]:
@@ -80,7 +84,7 @@ def check_weights(name: str, alignments: Sequence[Alignment]) -> list[Finding]:
             f"the reference {name} has different weights in {unrelated:,} {among}; "
             f"those of {operator} {how}, and the limit is {UNRELATED:.0%}"
         )
-        raise Refusal(REFERENCE_MISMATCH.finding(message, _FIX, where, details=details))
+        raise Incomparable(REFERENCE_MISMATCH.finding(message, _FIX, where, details=details))
     message = (
         f"the reference {name} has close but not the same weights in {len(moved):,} {among}, "
         f"so their errors include that change; those of {operator} {how}"
@@ -92,7 +96,7 @@ def check_weights(name: str, alignments: Sequence[Alignment]) -> list[Finding]:
 def float_twin(model: Model) -> Model:
     if not any(map(_quantizes_activations, model.subgraphs)):
         message = "the model quantizes no activation, so it is its own float twin and there is nothing to compare"
-        raise Refusal(
+        raise Incomparable(
             LAYERS_NOT_COMPARED.finding(message, f"{GIVE_REFERENCE} If it is the float model, drop --layers.")
         )
     editable = unpack(model)
@@ -128,7 +132,9 @@ def _narrow_tensors(graph: Subgraph) -> list[Tensor]:
 def _float_buffer(graph: Subgraph, tensor: Tensor) -> Any:
     weights = read_weights(graph, tensor)
     if weights is None:
-        raise Refusal(LAYERS_NOT_COMPARED.finding(f"the {tensor.type} {tensor} cannot be dequantized", GIVE_REFERENCE))
+        raise Incomparable(
+            LAYERS_NOT_COMPARED.finding(f"the {tensor.type} {tensor} cannot be dequantized", GIVE_REFERENCE)
+        )
     buffer = schema.BufferT()
     buffer.data = weights.values.ravel().view(np.uint8)
     return buffer

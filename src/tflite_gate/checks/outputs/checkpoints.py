@@ -6,7 +6,7 @@ They get a run of their own, so that the outputs are always those of the model a
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 
 import numpy as np
 
@@ -38,16 +38,16 @@ class _CheckpointRun:
 
         self._trial = trial
         self.model = with_checkpoints_as_outputs(trial.model, watched)
-        self.entries = trial.entries_of(self.model)
+        self.entries = trial.runner.entries(self.model)
         self.settings = trial.settings.replace(
             outputs={it.name: OutputSettings(it.settings.tolerance) for it in watched}
         )
 
     def results(self, made_for: Sequence[Entry]) -> Iterator[CaseResult]:
-        runtime = self._trial.runtime
-        runtime.load(self.model)
+        runner = self._trial.runner
+        runner.load(self.model)
         cases = all_cases(self._trial.job.model, made_for, self.settings)
-        return tracked(evaluate(runtime, cases, self.entries, made_for), "checkpoints")
+        return tracked(evaluate(runner, cases, self.entries, made_for), "checkpoints")
 
 
 def record_checkpoints(trial: Trial) -> Golden | None:
@@ -62,7 +62,7 @@ def record_checkpoints(trial: Trial) -> Golden | None:
 
 
 def save_checkpoints(trial: Trial, golden: Golden | None) -> list[str]:
-    """Returns what changed."""
+    """Stores or removes the checkpoints' golden, and returns what changed."""
     folder = _folder(trial)
     if golden:
         stored = f"stored {count(len(golden.manifest.entries[0].outputs), 'checkpoint')} in {display_path(folder)}"
@@ -73,13 +73,13 @@ def save_checkpoints(trial: Trial, golden: Golden | None) -> list[str]:
     return [f"removed {display_path(folder)}, as the model has no checkpoints now"]
 
 
-def verify_checkpoints(trial: Trial) -> str | None:
-    """Reports on the checkpoints, and returns what they add to a failure of the outputs."""
+def verify_checkpoints(trial: Trial) -> Generator[Finding, None, str | None]:
+    """Judges the checkpoints, and returns what they add to a failure of the outputs."""
     watched = find_checkpoints(trial.job.model, trial.settings)
     if not watched and not os.path.isdir(_folder(trial)):
         return None
     run = _CheckpointRun(trial, watched) if watched else None
-    golden = _usable_golden(trial, run.entries if run else [])
+    golden = yield from _usable_golden(trial, run.entries if run else [])
     if run is None:
         return None
     comparison = golden and Comparison(golden, run.entries, run.settings)
@@ -93,11 +93,11 @@ def verify_checkpoints(trial: Trial) -> str | None:
             comparison.add(result)
         for position, values in training.items() if result.case.is_real and result.outputs else ():
             values.add(result.case.name, result.outputs[position])
-    trial.report(finding for values in training.values() for finding in values.findings())
-    return _report_first_move(trial, watched, comparison) if comparison else None
+    yield from (finding for values in training.values() for finding in values.findings())
+    return (yield from _first_move(trial, watched, comparison)) if comparison else None
 
 
-def _report_first_move(trial: Trial, watched: Sequence[Watched], comparison: Comparison) -> str:
+def _first_move(trial: Trial, watched: Sequence[Watched], comparison: Comparison) -> Generator[Finding, None, str]:
     by_name: dict[str | None, Finding] = {}
     for finding in comparison.output_findings(None, f"run `{trial.update_command()}`"):
         by_name.setdefault(finding.location.output, finding)
@@ -108,20 +108,16 @@ def _report_first_move(trial: Trial, watched: Sequence[Watched], comparison: Com
     position = watched.index(first)
     since = f"the cause lies after {watched[position - 1]}" if position else "no checkpoint lies before it"
     drift = finding.message.replace(f"output '{first.name}'", str(first), 1)
-    trial.report(
-        [
-            CHECKPOINT_DRIFT.finding(
-                f"{len(moved):,} of {count(len(watched), 'checkpoint')} moved; first {drift}; {since}",
-                finding.fix,
-                Location(0, first.operator.index, first.tensor.index, case=finding.location.case),
-                details={**finding.details, "moved": [it.name for it in moved]},
-            )
-        ]
+    yield CHECKPOINT_DRIFT.finding(
+        f"{len(moved):,} of {count(len(watched), 'checkpoint')} moved; first {drift}; {since}",
+        finding.fix,
+        Location(0, first.operator.index, first.tensor.index, case=finding.location.case),
+        details={**finding.details, "moved": [it.name for it in moved]},
     )
     return f"the first to move is {first}"
 
 
-def _usable_golden(trial: Trial, entries: Sequence[Entry]) -> Golden | None:
+def _usable_golden(trial: Trial, entries: Sequence[Entry]) -> Generator[Finding, None, Golden | None]:
     try:
         golden = load_golden(_folder(trial))
         problem = _mismatch(golden.manifest.entries, entries) if golden else "does not exist"
@@ -129,7 +125,7 @@ def _usable_golden(trial: Trial, entries: Sequence[Entry]) -> Golden | None:
         golden, problem = None, str(damage)
     if problem:
         message = f"the checkpoints' golden {display_path(_folder(trial))} {problem}"
-        trial.report([GOLDEN_MISSING.finding(message, f"Run `{trial.update_command()}` and commit it.")])
+        yield GOLDEN_MISSING.finding(message, f"Run `{trial.update_command()}` and commit it.")
     return None if problem else golden
 
 
@@ -146,7 +142,7 @@ def _folder(trial: Trial) -> str:
 
 
 class TrainingValues:
-    """The file holds one array for each real sample, in their order."""
+    """The values that the training framework computed. Their file holds one array for each real sample, in order."""
 
     def __init__(self, watched: Watched, path: str, port: Port, tolerance: Tolerance) -> None:
         self._watched = watched

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import os
 import shlex
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from pathlib import Path
 
 from tflite_gate.checks.outputs.checkpoints import record_checkpoints, save_checkpoints, verify_checkpoints
 from tflite_gate.checks.outputs.reviews import Health
-from tflite_gate.checks.trial import Review, SomeTrial, Trial
+from tflite_gate.checks.trial import Review, Trial
 from tflite_gate.core.errors import GateError
-from tflite_gate.core.findings import Finding
+from tflite_gate.core.findings import Finding, Result
 from tflite_gate.core.paths import display_path
 from tflite_gate.core.progress import tracked
 from tflite_gate.core.units import format_size
@@ -29,10 +29,10 @@ from tflite_gate.runners.runner import evaluate
 LARGE_GOLDEN_BYTES = 10_000_000
 
 
-def hold_to_golden(trial: SomeTrial, *reviews: Review[SomeTrial]) -> Golden | None:
-    """Returns the golden, if there is one that the model can be compared with."""
+def hold_to_golden(trial: Trial, *reviews: Review) -> Generator[Result, None, Golden | None]:
+    """Runs the cases and judges their outputs. Returns the golden, if the model can be compared with one."""
     # With no golden the cases still run, since a crash or a dead output is worth knowing of.
-    golden = _usable_golden(trial)
+    golden = yield from _usable_golden(trial)
     made_for = golden.manifest.entries if golden else trial.entries
     comparison = golden and Comparison(golden, trial.entries, trial.settings)
     health = Health(made_for, trial.entries)
@@ -42,45 +42,46 @@ def hold_to_golden(trial: SomeTrial, *reviews: Review[SomeTrial]) -> Golden | No
             review.add(result)
         if comparison:
             comparison.add(result)
-    trial.report(health.stuck_findings())
-    trial.report(finding for review in reviews for finding in review.findings(trial, made_for))
-    checkpoint_news = verify_checkpoints(trial)
+    yield from health.stuck_findings()
+    for review in reviews:
+        yield from review.findings(trial, made_for)
+    checkpoint_news = yield from verify_checkpoints(trial)
 
     if golden and comparison:
-        _report_differences(trial, golden, comparison, health, checkpoint_news)
+        yield from _differences(trial, golden, comparison, health, checkpoint_news)
     else:
-        trial.report(health.nan_findings())
+        yield from health.nan_findings()
     return golden
 
 
-def _report_differences(
+def _differences(
     trial: Trial, golden: Golden, comparison: Comparison, health: Health, checkpoint_news: str | None
-) -> None:
+) -> Iterator[Finding]:
     trial.run.compared_outputs = comparison.compared_outputs
     trial.run.outputs = comparison.outputs()
     changed = " and ".join(trial.changed_since(golden.manifest))
     context = "; ".join(filter(None, (changed or "model and environment are those of the golden", checkpoint_news)))
     differences = list(comparison.findings(context, f"run `{trial.update_command()}`"))
-    trial.report(differences)
+    yield from differences
     if not any(finding.rule == OUTPUT_NON_FINITE.id for finding in differences):
         # A NaN that the golden holds too was accepted with --force.
-        trial.report(finding.replace(severity="warning") for finding in health.nan_findings())
+        yield from (finding.replace(severity="warning") for finding in health.nan_findings())
 
 
-def _usable_golden(trial: Trial) -> Golden | None:
+def _usable_golden(trial: Trial) -> Generator[Finding, None, Golden | None]:
     command = f"`{trial.update_command()}`"
     try:
         golden = load_golden(trial.folder)
     except DamagedGolden as damage:
         fix = f"Restore it from Git, or record it again with {command}."
-        trial.report([GOLDEN_MISSING.finding(f"the golden {trial.run.golden} {damage}", fix)])
+        yield GOLDEN_MISSING.finding(f"the golden {trial.run.golden} {damage}", fix)
         return None
     if golden is None:
         message = f"there is no golden at {trial.run.golden}"
-        trial.report([_rename(trial, message) or GOLDEN_MISSING.finding(message, f"Run {command} and commit it.")])
+        yield _rename(trial, message) or GOLDEN_MISSING.finding(message, f"Run {command} and commit it.")
     elif mismatch := mismatched_interface(golden.manifest.entries, trial.entries):
         fix = f"If the change is meant, run {command}."
-        trial.report([OUTPUT_SHAPE.finding(f"the model cannot be compared with its golden: {mismatch}", fix)])
+        yield OUTPUT_SHAPE.finding(f"the model cannot be compared with its golden: {mismatch}", fix)
         return None
     return golden
 
@@ -99,9 +100,9 @@ def _rename(trial: Trial, message: str) -> Finding | None:
     return None
 
 
-def record_golden(trial: SomeTrial, force: bool, *reviews: Review[SomeTrial]) -> bool:
-    """Returns False if the outputs were refused."""
-    run = trial.run
+def record_golden(trial: Trial, *reviews: Review) -> Generator[Result, None, bool]:
+    """Runs the cases and stores their outputs. Returns False if the outputs were refused."""
+    run, force = trial.run, trial.job.options.force
     run.golden_state = "refused"
     recorder, health = Recorder(trial.new_manifest()), Health(trial.entries, trial.entries)
     for result in trial.results(trial.entries):
@@ -115,9 +116,10 @@ def record_golden(trial: SomeTrial, force: bool, *reviews: Review[SomeTrial]) ->
 
     nans = list(health.nan_findings())
     doubts = [*health.stuck_findings(), *(it for review in reviews for it in review.findings(trial, trial.entries))]
-    trial.report(finding.replace(severity="warning") for finding in doubts + (nans if force else []))
+    for doubt in (*doubts, *(nans if force else ())):
+        yield doubt.replace(severity="warning") if isinstance(doubt, Finding) else doubt
     if nans and not force:
-        trial.report(nan.replace(severity="error", fix=f"{nan.fix} To store it anyway, add --force.") for nan in nans)
+        yield from (nan.replace(severity="error", fix=f"{nan.fix} To store it anyway, add --force.") for nan in nans)
         return False
     checkpoints = record_checkpoints(trial)
     existed = Path(trial.folder, MANIFEST).exists()
@@ -133,7 +135,7 @@ def record_golden(trial: SomeTrial, force: bool, *reviews: Review[SomeTrial]) ->
 
 
 def _changes(trial: Trial, old: Golden, new: Golden) -> list[str]:
-    """What `simulate` would have found, so the new model meets the old stimulus once more."""
+    """Reruns the old golden's inputs, and returns what `simulate` would have found."""
     if old.manifest == new.manifest:
         return []
     changed, made_for = trial.changed_since(old.manifest), old.manifest.entries
@@ -143,7 +145,7 @@ def _changes(trial: Trial, old: Golden, new: Golden) -> list[str]:
     trial.load()
     cases = all_cases(trial.job.model, made_for, trial.settings)
     try:
-        for result in tracked(evaluate(trial.runtime, cases, trial.entries, made_for), "comparing"):
+        for result in tracked(evaluate(trial.runner, cases, trial.entries, made_for), "comparing"):
             comparison.add(result)
     except GateError as error:
         return [*changed, f"the samples do not suit the old golden: {error}"]

@@ -8,10 +8,9 @@ from statistics import median
 
 import numpy as np
 
-from tflite_gate.checks.hosts import Session
 from tflite_gate.checks.outputs import INPUT_RANGE, NOT_REPEATABLE, OUTPUT_STUCK
 from tflite_gate.checks.trial import Trial
-from tflite_gate.core.findings import Finding, Location
+from tflite_gate.core.findings import Finding, Location, Result, Skipped
 from tflite_gate.core.units import count
 from tflite_gate.data.arrays import Array, known_raw, real_limits, to_raw, to_real
 from tflite_gate.data.case import Case
@@ -158,30 +157,28 @@ class Repeats:
         if self._kinds[kind] <= _CASES_OF_A_KIND:
             self._results.append(result)
 
-    def findings(self, session: Session, made_for: Sequence[Entry]) -> Iterator[Finding]:
-        threads = session.settings.threads
+    def findings(self, trial: Trial, made_for: Sequence[Entry]) -> Iterator[Result]:
+        threads = trial.settings.threads
         cases = [result.case for result in self._results]
         # An app keeps its interpreter, and only then do random operators show.
-        in_a_row = cases if may_keep_state(session.model) else [case._replace(continues=True) for case in cases]
-        if disagreement := self._disagreement(session, in_a_row, made_for, "on a second run"):
+        in_a_row = cases if may_keep_state(trial.model) else [case._replace(continues=True) for case in cases]
+        if disagreement := self._disagreement(trial, in_a_row, made_for, "on a second run"):
             yield disagreement
-        elif session.host.runtime == "tflm":
+        elif not trial.runner.runtime.has_threads:
             return
         elif threads == 1:
-            session.skip("threads", "the config sets `threads: 1`")
-        elif session.settings.memory_limit:
-            session.skip("threads", "their stacks would count against `memory_limit`")
+            yield Skipped("threads", "the config sets `threads: 1`")
+        elif trial.settings.memory_limit:
+            yield Skipped("threads", "their stacks would count against `memory_limit`")
         else:
-            session.load(threads)
-            if disagreement := self._disagreement(session, cases, made_for, f"with {threads} threads"):
+            trial.load(threads)
+            if disagreement := self._disagreement(trial, cases, made_for, f"with {threads} threads"):
                 yield disagreement
 
-    def _disagreement(
-        self, session: Session, cases: list[Case], made_for: Sequence[Entry], when: str
-    ) -> Finding | None:
-        again = list(evaluate(session.runtime, cases, session.entries, made_for))
+    def _disagreement(self, trial: Trial, cases: list[Case], made_for: Sequence[Entry], when: str) -> Finding | None:
+        again = list(evaluate(trial.runner, cases, trial.entries, made_for))
         for first, second in zip(self._results, again, strict=True):
-            if problem := _difference(first, second, session):
+            if problem := _difference(first, second, trial):
                 return NOT_REPEATABLE.finding(
                     f"case '{first.case.name}' gives another result {when}: {problem}",
                     "Take random operators such as dropout out of the exported graph, or widen the tolerance.",
@@ -190,11 +187,11 @@ class Repeats:
         return None
 
 
-def _difference(first: CaseResult, second: CaseResult, session: Session) -> str | None:
+def _difference(first: CaseResult, second: CaseResult, trial: Trial) -> str | None:
     if [values.shape for values in first.outputs] != [values.shape for values in second.outputs]:
         return second.rejection or "the outputs have other shapes"
     for port, before, after in zip(first.case.entry.outputs, first.outputs, second.outputs, strict=False):
-        difference = compare(after.ravel(), before.ravel(), tolerance_for(port, session.settings), port.step)
+        difference = compare(after.ravel(), before.ravel(), tolerance_for(port, trial.settings), port.step)
         if difference and difference.fails:
             return f"output '{port.name}' is off by {difference.error:.3g}"
     return None

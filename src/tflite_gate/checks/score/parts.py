@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from math import floor
 from statistics import fmean
 from typing import NamedTuple
 
 from tflite_gate.checks.accuracy import ACCURACY_LIMIT
 from tflite_gate.checks.accuracy.check import check_accuracy
-from tflite_gate.checks.hosts import on_each_host
+from tflite_gate.checks.hosts import Session, on_each_host
 from tflite_gate.core.findings import Finding, Result
 from tflite_gate.core.measurements import AccuracyReport, MetricReport, Score, ScorePart, Series
 from tflite_gate.core.units import count
 from tflite_gate.project.job import Job
 from tflite_gate.project.settings import MetricSettings, ScoreSettings, Settings
+from tflite_gate.runners.host import Host
 
 DEFAULT_SNR_DB = 20.0
 
@@ -22,7 +23,7 @@ _AGREEMENT = "agreement"  # with the reference, which says nothing of being righ
 
 
 class Measure(NamedTuple):
-    """0 to 100 and what it rests on, or None and the reason."""
+    """A value from 0 to 100 and what it rests on, or None and the reason why there is none."""
 
     value: float | None
     detail: str
@@ -39,7 +40,7 @@ def speed(series: Sequence[Series], budget_ms: float | None) -> Measure:
 
 
 def robustness(series: Sequence[Series], least_runs: int) -> Measure:
-    """A short series can lower it, but cannot stand for it."""
+    """Returns the worst share of good runs. A short series counts only if a long enough one exists too."""
     if not series:
         return Measure(None, "there is no device: give --device, or import results with --chamber")
     if (longest := max(it.runs for it in series)) < least_runs:
@@ -59,12 +60,12 @@ def combine(measures: Mapping[str, Measure], settings: ScoreSettings) -> Score:
 
 
 def _tenths(value: float) -> float:
-    """Rounded down, so that 84.96 does not pass for 85, nor 99.96 for 100."""
+    """Rounds down, so that 84.96 does not pass for 85, nor 99.96 for 100."""
     return floor(value * 10 + 1e-9) / 10
 
 
 def measure_accuracy(job: Job) -> Generator[Result, None, Measure]:
-    """The lowest over the model's runtimes. What the simulation tier has measured is not measured again."""
+    """Returns the lowest accuracy among the runtimes. It reuses what the simulation tier has measured."""
     if not job.settings.dataset:
         return Measure(None, "the config names no `dataset`")
     passes = job.so_far.accuracy
@@ -76,19 +77,24 @@ def measure_accuracy(job: Job) -> Generator[Result, None, Measure]:
 
 
 def _run_under_noise(job: Job) -> Generator[Result, None, list[AccuracyReport]]:
-    """Empty if a runtime fails. The metrics' limits are left to `simulate`."""
+    """Returns no report if a runtime fails. The metrics' limits are left to `simulate`."""
     settings = job.settings
     metrics = {name: options for name, options in settings.metrics.items() if name != _AGREEMENT}
     levels = settings.snr or (() if any(options.at_snr for options in metrics.values()) else (DEFAULT_SNR_DB,))
     settings = settings.replace(snr=levels, metrics=metrics, reference=None)
-    results = list(on_each_host(job.replace(settings=settings), check_accuracy))
+    results = list(on_each_host(job.replace(settings=settings), _accuracy_only))
     findings = (result for result in results if isinstance(result, Finding))
     yield from (failures := [it for it in findings if it.severity == "error" and it.rule != ACCURACY_LIMIT.id])
     return [] if failures else [result for result in results if isinstance(result, AccuracyReport)]
 
 
+def _accuracy_only(trial: Session, host: Host) -> Iterable[Result]:
+    check_accuracy(trial)
+    return ()
+
+
 def _measure(accuracy: AccuracyReport, settings: Settings) -> Measure:
-    """By the first metric that has a scale."""
+    """Scores the accuracy by the first metric that has a scale."""
     noisy = [metric for metric in accuracy.metrics if metric.snr_db is not None and metric.metric != _AGREEMENT]
     for name in dict.fromkeys(metric.metric for metric in noisy):
         levels = [metric for metric in noisy if metric.metric == name]
@@ -103,7 +109,7 @@ def _measure(accuracy: AccuracyReport, settings: Settings) -> Measure:
 
 
 def _share(metric: MetricReport, options: MetricSettings) -> float | None:
-    """1 is full marks. A metric in the output's own units is held against its limit; None if it has none."""
+    """Returns 1 for full marks. A metric in the output's own units needs a limit, and else gives None."""
     value = metric.value
     if value is None:
         return 0  # the outputs were not finite

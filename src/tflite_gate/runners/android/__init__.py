@@ -9,16 +9,19 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from shlex import quote
-from threading import Event
 
-from tflite_gate.core.locks import device_lock, pause, wait_for_turn
+from tflite_gate.core.errors import GateError
+from tflite_gate.core.locks import device_lock, wait_for_turn
+from tflite_gate.core.parallel import pause
 from tflite_gate.core.progress import say
+from tflite_gate.project.settings import Settings, device_settings
 from tflite_gate.runners.android.evidence import recording, save_evidence
-from tflite_gate.runners.android.link import Link
-from tflite_gate.runners.android.server import find_address
-from tflite_gate.runners.android.status import Conditions, read_conditions, read_fingerprint
+from tflite_gate.runners.android.link import Link, find_address
+from tflite_gate.runners.android.status import read_conditions, read_fingerprint
 from tflite_gate.runners.android.storage import Storage, UndoNotes, find_home
-from tflite_gate.runners.place import Completed, DeviceLost, Fingerprint
+from tflite_gate.runners.devices import LOCAL, QEMU, DeviceLost, Fingerprint
+from tflite_gate.runners.place import CommandOutput
+from tflite_gate.runners.thermometer import Conditions
 
 _COOLING_POLL_SECONDS = 5.0
 _LONGEST_COMMAND = 4000  # what every adbd takes in one request
@@ -33,43 +36,47 @@ mkdir -p {home} 2>/dev/null
 
 
 @contextmanager
-def open_phone(
-    serial: str, *, server: str | None = None, seconds: float = 30.0, interrupted: Event | None = None
-) -> Iterator[Phone]:
-    """Wait for the phone's lock, and clear away what a lost run left.
-
-    `seconds` is the deadline of each step. Setting `interrupted` ends a wait, for the lock or for cooling.
-    """
+def open_phone(serial: str, *, server: str | None = None, seconds: float = 30.0) -> Iterator[Phone]:
+    """Waits for the phone's lock, and clears away what a lost run left. `seconds` is the deadline of each step."""
     address = find_address(server)
     link = Link(serial, address, seconds)
-    with device_lock(serial if address.is_local else f"{serial} at {address}", interrupted=interrupted):
+    with device_lock(serial if address.is_local else f"{serial} at {address}"):
         home = find_home(link)
-        with claim(link, home, interrupted=interrupted):
+        with claim(link, home):
             storage = Storage(link, home)
             notes = UndoNotes(link, storage, home)
             notes.undo_leftovers()
             try:
                 storage.prepare()
-                yield Phone(link, storage, notes, interrupted)
+                yield Phone(link, storage, notes)
             finally:
                 # A phone that goes now takes no result with it, and the next run cleans up.
                 with suppress(DeviceLost):
                     storage.clean_up()
 
 
-def identify_phone(serial: str, *, server: str | None = None, seconds: float = 30.0) -> Fingerprint:
-    """This changes nothing, so it does not wait for the phone's lock."""
-    return read_fingerprint(Link(serial, find_address(server), seconds))
+def identify_phone(device: str, settings: Settings) -> Fingerprint:
+    """Reading a fingerprint changes nothing, so this does not wait for the phone's lock."""
+    own = device_settings(settings)
+    serial, server = split_device(device, own.adb_server)
+    return read_fingerprint(Link(serial, find_address(server), own.timeout))
+
+
+def split_device(device: str, default_server: str | None) -> tuple[str, str | None]:
+    """Splits SERIAL or SERIAL@HOST:PORT into the phone's serial and its ADB server."""
+    serial, _, server = device.partition("@")
+    if not serial.strip():
+        raise GateError(f"the device '{device}' has no serial; give one that `adb devices` lists, {LOCAL} or {QEMU}")
+    return serial, server or default_server
 
 
 class Phone:
-    """A Place, for one thread at a time."""
+    """A phone as a Place. One thread at a time may use it."""
 
-    def __init__(self, link: Link, storage: Storage, notes: UndoNotes, interrupted: Event | None) -> None:
+    def __init__(self, link: Link, storage: Storage, notes: UndoNotes) -> None:
         self._link = link
         self._storage = storage
         self._notes = notes
-        self._interrupted = interrupted
         self.id = link.serial
         self.folder = storage.folder
         self.fingerprint = read_fingerprint(link)
@@ -83,14 +90,14 @@ class Phone:
     def read(self, path: str) -> bytes:
         return self._link.pull(posixpath.join(self.folder, path))
 
-    def run(self, command: Sequence[str], seconds: float) -> Completed:
-        """In this run's folder."""
+    def run(self, command: Sequence[str], seconds: float) -> CommandOutput:
+        """Runs the command in this run's folder."""
         script = f"cd {shlex.quote(self.folder)} && exec {shlex.join(command)}"
         if len(script.encode()) > _LONGEST_COMMAND:
             self.write(".command", script.encode())
             script = f". {shlex.quote(self.folder)}/.command"
         try:
-            done = self._link.shell(script, f"finish {posixpath.basename(command[0])}", seconds)
+            done = self._link.shell(script, f"finish {posixpath.basename(command[0])}", seconds, interruptible=True)
         except BaseException:
             # Hanging up sends SIGHUP, which a stuck process may never act on.
             with suppress(DeviceLost):
@@ -104,23 +111,23 @@ class Phone:
         return read_conditions(self._link)
 
     def watcher(self) -> Callable[[], Conditions]:
-        """`conditions` for another thread, to read while a command runs."""
+        """Returns a function with which another thread can read the conditions while a command runs."""
         link = self._link.twin()
         return lambda: read_conditions(link)
 
     def wait_until_cool(self, seconds: float) -> Conditions:
-        """The last reading, which is still hot if the time ran out."""
+        """Returns the last reading, which is still hot if the time ran out."""
         end, conditions = time.monotonic() + seconds, self.conditions()
         if conditions.is_hot and seconds > 0:
             say(f"waiting up to {seconds:.0f} s for {self.id} to cool down ({conditions})")
         while conditions.is_hot and (left := end - time.monotonic()) > 0:
-            pause(min(left, seconds / 10, _COOLING_POLL_SECONDS), self._interrupted)
+            pause(min(left, seconds / 10, _COOLING_POLL_SECONDS))
             conditions = self.conditions()
         return conditions
 
     @contextmanager
     def steady(self) -> Iterator[None]:
-        """Fixed clocks and cycle counters, as far as the phone allows them."""
+        """Fixes the clocks and opens the cycle counters, as far as the phone allows it."""
         with (
             # Where this is unset, Android does not guard the counters.
             self._notes.setting_property("security.perf_harden", "0", default="0"),
@@ -131,16 +138,17 @@ class Phone:
             yield
 
     def trace(self, path: str | Path) -> AbstractContextManager[None]:
-        """Record the block with Perfetto, into a file on this machine."""
+        """Records the block with Perfetto, into a file on this machine."""
         return recording(self._link, self._notes, Path(path))
 
     def save_evidence(self, folder: str | Path) -> list[Path]:
-        """Logcat and a screenshot, as far as the phone still gives them. Returns the files written."""
+        """Saves logcat and a screenshot, if the phone still gives them. Returns the files written."""
         return save_evidence(self._link, Path(folder))
 
 
 @contextmanager
-def claim(link: Link, home: str, seconds: float | None = None, interrupted: Event | None = None) -> Iterator[None]:
+def claim(link: Link, home: str, seconds: float | None = None) -> Iterator[None]:
+    """Holds the lock on the phone itself, which keeps out runs from other machines."""
     with ExitStack() as held:
 
         def take() -> bool:
@@ -149,5 +157,5 @@ def claim(link: Link, home: str, seconds: float | None = None, interrupted: Even
             held.callback(connection.close)
             return answer != "busy"
 
-        wait_for_turn(take, link.serial, lambda: "a run from another machine or connection", seconds, interrupted)
+        wait_for_turn(take, link.serial, lambda: "a run from another machine or connection", seconds)
         yield

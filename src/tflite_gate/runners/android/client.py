@@ -9,12 +9,13 @@ from __future__ import annotations
 import socket
 import subprocess
 import time
-from functools import cached_property
+from contextlib import suppress
 
 from adbutils import AdbClient, AdbConnection, AdbError, AdbTimeout, adb_path
 
-from tflite_gate.runners.android.server import Address
-from tflite_gate.runners.place import DeviceLost
+from tflite_gate.core.parallel import POLL_SECONDS, pause
+from tflite_gate.runners.android.link import Address
+from tflite_gate.runners.devices import DeviceLost
 
 _START_SECONDS = 30
 
@@ -29,10 +30,12 @@ class Client(AdbClient):  # type: ignore[misc]
     def __init__(self, address: Address) -> None:
         super().__init__(address.host, address.port)
         self.address = address
+        self.is_interruptible = False
         self._deadline = 0.0
+        self._version = 0
 
-    def allow(self, seconds: float) -> None:
-        self._deadline = time.monotonic() + seconds
+    def allow(self, seconds: float, interruptible: bool = False) -> None:
+        self._deadline, self.is_interruptible = time.monotonic() + seconds, interruptible
 
     def seconds_left(self) -> float:
         if (left := self._deadline - time.monotonic()) <= 0:
@@ -45,12 +48,9 @@ class Client(AdbClient):  # type: ignore[misc]
         return _Connection(plain, self)
 
     def server_version(self) -> int:
-        """adbutils asks before every command."""
+        """The answer is kept, because adbutils asks before every command."""
+        self._version = self._version or int(super().server_version())
         return self._version
-
-    @cached_property
-    def _version(self) -> int:
-        return int(super().server_version())
 
     def start_server(self) -> None:
         try:
@@ -67,7 +67,7 @@ class Client(AdbClient):  # type: ignore[misc]
 
 
 class _Connection(AdbConnection):  # type: ignore[misc]
-    """It also stands in for its socket, which adbutils uses directly."""
+    """This connection also stands in for its socket, which adbutils uses directly."""
 
     def __init__(self, plain: socket.socket, client: Client) -> None:
         self._socket = plain
@@ -83,8 +83,12 @@ class _Connection(AdbConnection):  # type: ignore[misc]
         return len(data)
 
     def recv(self, size: int) -> bytes:
-        self._socket.settimeout(self._client.seconds_left())
-        return self._socket.recv(size)
+        while True:
+            if self._client.is_interruptible:
+                pause()
+            self._socket.settimeout(min(self._client.seconds_left(), POLL_SECONDS))
+            with suppress(TimeoutError):
+                return self._socket.recv(size)
 
     def close(self) -> None:
         self._socket.close()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import secrets
-import time
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator
@@ -13,10 +12,11 @@ from shlex import quote
 from typing import Any
 
 from tflite_gate.core.errors import GateError, needs_extra
-from tflite_gate.runners.android.link import Link
-from tflite_gate.runners.android.server import Refused
+from tflite_gate.core.files import write_output
+from tflite_gate.core.parallel import pause
+from tflite_gate.runners.android.link import CommandRefused, Link
 from tflite_gate.runners.android.storage import UndoNotes, finishing_with
-from tflite_gate.runners.place import DeviceLost
+from tflite_gate.runners.devices import DeviceLost
 
 _LOG_LINES = 5000
 _PNG = b"\x89PNG\r\n\x1a\n"
@@ -60,8 +60,7 @@ def save_evidence(link: Link, folder: Path) -> list[Path]:
 
 def save(path: Path, content: bytes) -> Path:
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content)
+        write_output(str(path), content)
     except OSError as error:
         raise GateError(f"cannot write {path}: {error.strerror}") from None
     return path
@@ -72,7 +71,7 @@ def recording(link: Link, notes: UndoNotes, path: Path) -> Iterator[None]:
     """The trace is kept after a failure too, which is when it is wanted most."""
     usage = link.shell('echo "${ANDROID_DATA:-/data}"; perfetto --help 2>&1', "look for Perfetto").stdout
     if "--txt" not in usage:
-        raise Refused(link.serial, "record a trace", "Perfetto needs Android 10 or newer; leave out --perfetto")
+        raise CommandRefused(link.serial, "record a trace", "Perfetto needs Android 10 or newer; leave out --perfetto")
     token = secrets.token_hex(6)
     # SELinux lets Perfetto write only here, and read its config only from a pipe.
     remote = f"{usage.splitlines()[0]}/misc/perfetto-traces/tflite-gate-{token}.pftrace"
@@ -82,7 +81,7 @@ def recording(link: Link, notes: UndoNotes, path: Path) -> Iterator[None]:
     def collect() -> None:
         link.shell(stop, "finish the trace")
         if not (trace := link.pull(remote)):
-            raise Refused(link.serial, "record a trace", "Perfetto wrote nothing; restart the phone")
+            raise CommandRefused(link.serial, "record a trace", "Perfetto wrote nothing; restart the phone")
         save(path, trace)
 
     with (
@@ -90,17 +89,17 @@ def recording(link: Link, notes: UndoNotes, path: Path) -> Iterator[None]:
         notes.undoing(f"trace-{token}", f"{stop}rm -f {quote(remote)}"),
     ):
         if not can_wait:
-            time.sleep(_START_UP_SECONDS)  # for the service, if we have just turned it on
+            pause(_START_UP_SECONDS)  # for the service, if we have just turned it on
         background = "--background-wait" if can_wait else "--background"
         link.check(f"echo {quote(_CONFIG)} | perfetto -c - --txt -o {quote(remote)} {background}", "record a trace")
         with finishing_with(collect):
             if not can_wait:
-                time.sleep(_START_UP_SECONDS)
+                pause(_START_UP_SECONDS)
             yield
 
 
 def read_slices(path: str | Path, name: str) -> list[float]:
-    """The milliseconds that each finished slice of that name took, in order of their start."""
+    """Returns the milliseconds that each finished slice of that name took, in order of their start."""
     open_slices: defaultdict[int, list[tuple[int, str]]] = defaultdict(list)
     finished = []
     # Each CPU has its own buffer, so a thread that moved has its marks out of order.
@@ -116,7 +115,7 @@ def read_slices(path: str | Path, name: str) -> list[float]:
 
 
 def _marks(path: Path) -> list[tuple[int, int, str]]:
-    """The nanosecond, thread and text of each write to the kernel's trace marker."""
+    """Returns the nanosecond, thread and text of each write to the kernel's trace marker."""
     try:
         from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
         from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace

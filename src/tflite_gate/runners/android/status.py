@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field
 
 from tflite_gate.runners.android.link import Link
-from tflite_gate.runners.place import Fingerprint, abi_of
+from tflite_gate.runners.devices import Fingerprint, abi_of
+from tflite_gate.runners.thermometer import Conditions
 
 # Android 12 added the first. The last is often just the vendor, such as qcom.
 _CHIP_PROPERTIES = ("ro.soc.model", "ro.board.platform", "ro.hardware.chipname", "ro.hardware")
@@ -20,10 +20,8 @@ echo "[adreno]: [$(cat /sys/class/kgsl/kgsl-3d0/gpu_model)]"
 dumpsys SurfaceFlinger | grep '^GLES: ' || cmd gpu vkjson | grep -E '"(deviceName|driverVersion)"'
 """
 
-_STATUS_NAMES = ("none", "light", "moderate", "severe", "critical", "emergency", "shutdown")
 # The types of android.os.Temperature that bear on inference. Some others are volts or amperes.
 _SENSOR_TYPES = {"0": "cpu", "1": "gpu", "2": "battery", "3": "skin", "9": "npu", "10": "tpu", "13": "soc"}
-_HOT_BATTERY_CELSIUS = 40.0
 
 
 def read_fingerprint(link: Link) -> Fingerprint:
@@ -54,30 +52,6 @@ def _graphics(report: str) -> tuple[str | None, str | None]:
     name = re.search(r'"deviceName"\s*:\s*"(.+)"', report)
     version = re.search(r'"driverVersion"\s*:\s*(\d+)', report)
     return name[1] if name else None, f"Vulkan {int(version[1]):#x}" if version else None
-
-
-@dataclass(frozen=True)
-class Conditions:
-    """`thermal_status` runs from 0 to 6. `temperatures` has the hottest sensor of each kind, in Celsius."""
-
-    thermal_status: int | None = None
-    temperatures: dict[str, float] = field(default_factory=dict)
-    battery_percent: int | None = None
-
-    @property
-    def is_hot(self) -> bool:
-        """Android throttles. Where it does not say (before Android 10), the battery's warmth decides."""
-        if self.thermal_status is not None:
-            return self.thermal_status > 0
-        return self.temperatures.get("battery", 0) >= _HOT_BATTERY_CELSIUS
-
-    def __str__(self) -> str:
-        parts = [f"{kind} {celsius:g} C" for kind, celsius in self.temperatures.items()]
-        if self.thermal_status is not None:
-            parts.insert(0, f"throttling {_STATUS_NAMES[self.thermal_status]}")
-        if self.battery_percent is not None:
-            parts.append(f"{self.battery_percent}% charged")
-        return ", ".join(parts) or "no thermal or battery readings"
 
 
 def read_conditions(link: Link) -> Conditions:

@@ -17,9 +17,8 @@ from shlex import quote
 from typing import IO
 
 from tflite_gate.core.errors import GateError
-from tflite_gate.runners.android.link import Link
-from tflite_gate.runners.android.server import DeviceFull, Refused
-from tflite_gate.runners.place import DeviceLost
+from tflite_gate.runners.android.link import CommandRefused, DeviceFull, Link
+from tflite_gate.runners.devices import DeviceLost
 
 CACHE_BYTES = 1 << 30
 _CACHE_ENTRIES = 200
@@ -47,7 +46,7 @@ def free_bytes(link: Link, home: str) -> int | None:
 
 
 class Storage:
-    """Use it only with the phone's lock held: it takes every other run's folder for a leftover."""
+    """The caller must hold the phone's lock, because this treats every other run's folder as a leftover."""
 
     def __init__(self, link: Link, home: str) -> None:
         self._link = link
@@ -87,19 +86,19 @@ class Storage:
         return remote
 
     def raise_if_full(self, complaint: str) -> None:
-        """After a program has failed, which need not say why."""
+        """Raises DeviceFull if a full phone explains a program's failure, since the program need not say so."""
         free = free_bytes(self._link, self._home)
         if _NO_SPACE.search(complaint) or (free is not None and free < _NEARLY_NOTHING):
             self._trim_cache(0)
             raise DeviceFull(self._link.serial, free)
 
     def making_room(self, attempt: Callable[[], object]) -> None:
-        """If the phone is full, give up what this run does not use of the cache, and try once more."""
+        """If the phone is full, this deletes the cached files that the run does not use, and tries once more."""
         for is_last in (False, True):
             try:
                 attempt()
                 return
-            except Refused as refusal:
+            except CommandRefused as refusal:
                 if not _NO_SPACE.search(refusal.reason):
                     raise
                 if is_last:
@@ -120,7 +119,7 @@ class Storage:
         self._link.check(_STOP.format(folders=f"{runs}/*") + f"rm -rf {runs}", "remove the folders of past runs")
 
     def _trim_cache(self, most_bytes: int) -> None:
-        """Those that were used longest ago go first, and this run's never."""
+        """Deletes the entries that were used longest ago, but never those of this run."""
         script = f"cd {quote(self._cache)} && ls -t && du -sk *"
         listing = self._link.shell(script, "list its cache").stdout
         sizes = {name: int(size) << 10 for size, name in re.findall(r"^(\d+)\s+(\w{64})$", listing, re.MULTILINE)}
@@ -143,7 +142,7 @@ def _sha256(source: IO[bytes]) -> str:
 
 @contextmanager
 def finishing_with(finish: Callable[[], object]) -> Iterator[None]:
-    """Like `finally`, but a phone that is lost by then does not hide the first failure."""
+    """Works like `finally`, but a phone that is lost by then does not hide the first failure."""
     try:
         yield
     except BaseException:

@@ -6,7 +6,7 @@ import importlib
 import os
 from typing import TYPE_CHECKING, Any
 
-from tflite_gate.runners.child.libraries import LibraryError, registerers
+from tflite_gate.runners.child.serve import LibraryError, registerers
 
 if TYPE_CHECKING:
     from tflite_gate.data.arrays import Array

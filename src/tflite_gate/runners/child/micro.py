@@ -6,7 +6,7 @@ import importlib
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tflite_gate.runners.child.libraries import registerers
+from tflite_gate.runners.child.serve import registerers
 
 if TYPE_CHECKING:
     from tflite_gate.data.arrays import Array

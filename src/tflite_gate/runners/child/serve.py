@@ -23,6 +23,24 @@ if TYPE_CHECKING:
 _locked: list[mmap.mmap] = []
 
 
+class LibraryError(Exception):
+    """A library of the user's cannot be used. The gate knows this exception by its name."""
+
+
+def registerers(libraries: list[dict[str, Any]], runtime: str) -> list[str]:
+    """Loads the libraries, and returns the names of their registerers. `runtime` is the runtime's own library."""
+    try:
+        for library in libraries:
+            # The runtime finds a registerer among the global symbols, and the library may need the runtime's.
+            ctypes.CDLL(runtime, ctypes.RTLD_GLOBAL)
+            loaded = ctypes.CDLL(library["path"], ctypes.RTLD_GLOBAL)
+            for name in library["registerers"]:
+                getattr(loaded, name)
+    except (OSError, AttributeError) as error:
+        raise LibraryError(f"cannot use the operator library: {error}") from None
+    return [name for library in libraries for name in library["registerers"]]
+
+
 class Interpreter(Protocol):
     """A loaded model in its initial state. Each engine module has one, and a `version(package)`."""
 
@@ -83,7 +101,7 @@ def serve(requests: IO[bytes], replies: IO[bytes]) -> None:
 
 
 def leave_no_trace() -> None:
-    """No core file in the user's repository, and no endless loop that outlives a killed gate."""
+    """Keeps core files out of the user's repository, and ends this process when the gate's ends."""
     if sys.platform == "win32":
         return
     import resource

@@ -1,6 +1,6 @@
 """Messages between the gate and its child: a line of JSON, then the bytes of its arrays.
 
-Not pickle, because the child may have another Python and another numpy.
+It does not use pickle, because the child may have another Python and another numpy.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def send(stream: IO[bytes], fields: dict[str, Any], arrays: Sequence[Array] = ()) -> None:
-    """The caller flushes."""
+    """Writes one message. The caller flushes the stream."""
     header = {**fields, "arrays": [(array.dtype.str, array.shape, array.nbytes) for array in arrays]}
     stream.write(json.dumps(header).encode() + b"\n")
     for array in arrays:

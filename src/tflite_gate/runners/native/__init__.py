@@ -1,23 +1,48 @@
-"""The native runner as one more runtime."""
+"""The runner for phones, this machine and QEMU. It drives the C program in c/, which loads a runtime library."""
 
 from __future__ import annotations
 
+import random
+import re
 import signal
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from hashlib import sha256
+from pathlib import Path
 
 from tflite_gate.core.errors import GateError
 from tflite_gate.core.findings import Location
+from tflite_gate.core.parallel import pause
 from tflite_gate.core.units import count
 from tflite_gate.model.graph import Model
 from tflite_gate.model.ports import is_stateful
-from tflite_gate.project.settings import Settings
+from tflite_gate.project.settings import DeviceSettings, Settings, device_settings
+from tflite_gate.runners import android, linux
+from tflite_gate.runners.android.evidence import read_slices
+from tflite_gate.runners.devices import QEMU, DeviceLost, environment_name
 from tflite_gate.runners.failures import DELEGATE_FAILED, RUNTIME_CRASH, refusal, runtime_words
+from tflite_gate.runners.history import History, HistoryError
 from tflite_gate.runners.native import wire
-from tflite_gate.runners.native.installed import Events, Installed, Option
-from tflite_gate.runners.place import DeviceLost
-from tflite_gate.runners.runner import Call, Reply, RuntimeFailure, has_fixed_shapes
+from tflite_gate.runners.native.binaries import find_library, find_runner
+from tflite_gate.runners.place import CommandOutput, Place
+from tflite_gate.runners.runner import (
+    NO_DELEGATE,
+    Call,
+    Lap,
+    Loaded,
+    Profile,
+    Reply,
+    Round,
+    Runner,
+    RuntimeFailure,
+    Schedule,
+    Timed,
+    has_fixed_shapes,
+)
+from tflite_gate.runners.thermometer import Conditions
+from tflite_gate.targets.runtimes import LITERT
+
+Option = tuple[str, str | int]
 
 # The runner's exit codes, and those of a runner that SIGHUP, SIGINT or SIGTERM ended.
 _CANNOT_RUN, _MODEL_REFUSED, _DELEGATE_FAILED = 2, 3, 4
@@ -25,60 +50,131 @@ _STOPPED = (129, 130, 143)
 _BATCH_BYTES = 16 << 20
 _BATCH_CALLS = 256
 _OWN_LIBRARY = "name the .aar or .so files that your app ships under `device:` as `library:`"
+_NUMBER = re.compile("-1|[0-9]{1,19}")
 
 
-@dataclass(frozen=True)
-class Loaded:
-    """`plan` is the subgraph and index of each node left to run. A delegate's are numbered after the model's own."""
-
-    model: Model
-    path: str
-    plan: list[tuple[int, int]]
-    load_ns: int
-    prepare_ns: int
+@contextmanager
+def on_this_machine(device: str, settings: Settings) -> Iterator[Runner]:
+    with linux.open_local(device) as place:
+        yield NativeRunner(Installation(place, device_settings(settings)), settings)
 
 
-class NativeRuntime:
-    """One delegate on one device. Each batch of calls starts the runner anew."""
+@contextmanager
+def on_phone(device: str, settings: Settings) -> Iterator[Runner]:
+    own = device_settings(settings)
+    serial, server = android.split_device(device, own.adb_server)
+    with android.open_phone(serial, server=server, seconds=own.timeout) as phone:
+        yield PhoneRunner(Installation(phone, own), settings)
 
-    loaded: Loaded
 
-    def __init__(self, device: Installed, delegate: str, settings: Settings, *, fp32: bool = False) -> None:
-        own = device.settings
-        self.device = device
-        self.delegate = delegate
+class Events:
+    """The lines of standard output that start with "@". c/main.c writes them."""
+
+    def __init__(self, done: CommandOutput) -> None:
+        self.exit_code = done.exit_code
+        self.log = done.stderr
+        self._lines = [line[1:].partition(" ")[::2] for line in done.stdout.splitlines() if line.startswith("@")]
+
+    def texts(self, name: str) -> list[str]:
+        return [text for event, text in self._lines if event == name]
+
+    def numbers(self, name: str, width: int) -> list[list[int]]:
+        """Each such event must hold `width` numbers. -1 stands for one that is unknown."""
+        rows = [text.split() for text in self.texts(name)]
+        for row in rows:
+            if len(row) != width or not all(map(_NUMBER.fullmatch, row)):
+                raise wire.garbled(f"'{name}' does not hold {count(width, 'number')}")
+        return [list(map(int, row)) for row in rows]
+
+
+class Installation:
+    """The program and its libraries in one place. The runners of all delegates share them."""
+
+    def __init__(self, place: Place, settings: DeviceSettings) -> None:
+        self.place = place
+        self.settings = settings
+        self.library = find_library(place.fingerprint, settings)
+        self._program = place.install(find_runner(place.fingerprint, settings), executable=True)
+        self._libraries = [("library", place.install(file)) for file in self.library.files]
+        self._sent: set[str] = set()
+
+    def send(self, content: bytes | memoryview, path: str | None = None) -> str:
+        """Returns the place's path to these bytes. `path` is a file with them, which the place may have cached."""
+        if path:
+            return self.place.install(Path(path))
+        remote = f"{self.place.folder}/{sha256(content).hexdigest()[:16]}"
+        if remote not in self._sent:
+            self.place.write(remote, bytes(content))
+            self._sent.add(remote)
+        return remote
+
+    def start(self, mode: str, options: Sequence[Option], extra_seconds: float = 0) -> Events:
+        pause()
+        words = [f"{name}={value}" for name, value in (*self._libraries, *options)]
+        return Events(self.place.run([self._program, mode, *words], self.settings.timeout + extra_seconds))
+
+
+class NativeRunner(Runner):
+    """Runs models with one delegate in one place. Each batch of calls starts the program anew."""
+
+    runtime = LITERT
+    _loaded: Loaded
+    _version = ""
+
+    def __init__(
+        self, installation: Installation, settings: Settings, delegate: str = NO_DELEGATE, fp32: bool = False
+    ) -> None:
+        own, place = installation.settings, installation.place
+        self.id, self.fingerprint, self.delegate = place.id, place.fingerprint, delegate
         self.is_fp16 = delegate == "gpu" and own.gpu_precision == "fp16" and not fp32
-        self.accelerator = own.nnapi_accelerator if delegate == "nnapi" else None
-        self.first_run_ns: int | None = None
-        self._settings = settings
+        self._is_emulated = place.id == QEMU
+        self.why_untimed = "timings would be the emulator's" if self._is_emulated else None
+        self._installation, self._place, self._settings = installation, place, settings
+        self._accelerator = own.nnapi_accelerator if delegate == "nnapi" else None
         self._peak_memory: int | None = None
         self._options: list[Option] = [
             ("delegate", delegate),
             ("fp16", int(self.is_fp16)),
             ("threads", own.threads),
             ("cpu_mask", sum(1 << cpu for cpu in set(own.cpus))),
-            *([("accelerator", self.accelerator)] if self.accelerator else []),
+            *([("accelerator", self._accelerator)] if self._accelerator else []),
         ]
-        self.version = self.start("version").texts("version")[0]
 
-    def __str__(self) -> str:
-        return f"{self.label} on {self.device.place.id}"
+    # Before Python 3.12, `cached_property` has one lock for all instances, so a stuck device would block the others.
+    @property
+    def version(self) -> str:  # type: ignore[override]
+        self._version = self._version or self._start("version").texts("version")[0]
+        return self._version
 
     @property
     def label(self) -> str:
         precision = ("fp16" if self.is_fp16 else "fp32") if self.delegate == "gpu" else None
-        return " ".join(filter(None, (self.delegate, precision, self.accelerator)))
+        return " ".join(filter(None, (self.delegate, precision, self._accelerator)))
 
-    def load(self, model: Model, path: str | None = None) -> None:
-        remote = self.device.send(model.data, path)
-        events = self.start("load", [("model", remote), *self.traits(model)], model)
+    @property
+    def environment(self) -> str:
+        return environment_name(self.fingerprint, self.label, self._installation.settings.match_driver)
+
+    def software(self) -> dict[str, str]:
+        return {"delegate": self.label, "library": self._installation.library.name, **super().software()}
+
+    def with_delegate(self, delegate: str, *, fp32: bool = False) -> Runner:
+        return type(self)(self._installation, self._settings, delegate, fp32)
+
+    def load(
+        self, model: Model, path: str | None = None, *, threads: int | None = None, arena: int | None = None
+    ) -> Loaded:
+        remote = self._installation.send(model.data, path)
+        events = self._start("load", [("model", remote), *self._traits(model)], model)
         times = events.numbers("loaded", 2)
         # The runtime shows no delegate the subgraphs that hold a model's self-test.
         shown = [graph.index for graph in model.subgraphs if not graph.name.startswith("VALIDATION:")]
         nodes = events.numbers("node", 2)
         if len(times) != 1 or not all(0 <= position < len(shown) and node >= 0 for position, node in nodes):
             raise wire.garbled("it does not describe the model")
-        self.loaded = Loaded(model, remote, [(shown[position], node) for position, node in nodes], *times[0])
+        load_ms, prepare_ms = (None if self._is_emulated else ns / 1e6 for ns in times[0])
+        self._loaded = Loaded(model, remote, [(shown[position], node) for position, node in nodes], load_ms, prepare_ms)
+        return self._loaded
 
     def run(self, calls: Iterable[Call]) -> Iterator[Reply]:
         batch: list[Call] = []
@@ -92,10 +188,41 @@ class NativeRuntime:
             size += sum(values.nbytes for values in call.inputs)
         yield from self._run_batch(batch)
 
-    def peak_memory(self) -> int | None:
-        return None if self.device.is_emulated else self._peak_memory
+    def time(self, subjects: Sequence[Timed], schedule: Schedule) -> list[Round]:
+        options = [*_scheduled(schedule), ("seed", random.getrandbits(62))]
+        for subject in subjects:
+            options += [("model", subject.loaded.handle), ("calls", self._send_calls([subject.call]))]
+        events = self._start("time", options, subjects[0].loaded.model, extra_seconds=schedule.extra_seconds)
+        samples = events.numbers("sample", 4)
+        rounds = [_round([sample[1:] for sample in samples if sample[0] == n]) for n in range(len(subjects))]
+        if any(len(it.ms) != schedule.runs for it in rounds):
+            raise wire.garbled(f"it does not time {count(schedule.runs, 'run')}")
+        return rounds
 
-    def start(
+    def endure(self, calls: Sequence[Call], schedule: Schedule) -> Iterable[Lap]:
+        """One process makes all the runs, so that a leak or a tiring delegate shows."""
+        model, path = self._loaded.model, f"{self._place.folder}/replies"
+        options: list[Option] = [("model", self._loaded.handle), *self._traits(model), ("replies", path)]
+        options += [("calls", self._send_calls(calls)), *_scheduled(schedule)]
+        runs = self._start("endure", options, model, calls, schedule.extra_seconds).numbers("ran", 3)
+        if [call for call, _, _ in runs] != [n % len(calls) for n in range(schedule.runs)]:
+            raise wire.garbled(f"{len(runs):,} results of {schedule.runs:,} runs")
+        if not all(is_new for _, is_new, _ in runs[: len(calls)]):
+            raise wire.garbled("a call has no first reply")
+        replies = wire.unpack_replies(self._place.read(path), [calls[call] for call, is_new, _ in runs if is_new])
+        # The time of a rejected call is negative.
+        return (
+            Lap(call, next(replies) if is_new else None, None if ns < 0 or self._is_emulated else max(ns, 1) / 1e6)
+            for call, is_new, ns in runs
+        )
+
+    def peak_memory(self) -> int | None:
+        return None if self._is_emulated else self._peak_memory
+
+    def thermometer(self) -> Callable[[], Iterable[float]]:
+        return list if self._is_emulated else linux.read_thermal_zones
+
+    def _start(
         self,
         mode: str,
         options: Sequence[Option] = (),
@@ -103,24 +230,27 @@ class NativeRuntime:
         calls: Sequence[Call] = (),
         extra_seconds: float = 0,
     ) -> Events:
-        """Start the runner with this delegate. A failure is put down to `model`, and to one of the `calls`."""
-        events = self.device.start(mode, [*self._options, *options], extra_seconds)
+        """Starts the program with this delegate. A failure is blamed on `model`, and on one of the `calls`."""
+        events = self._installation.start(mode, [*self._options, *options], extra_seconds)
         if events.exit_code or not (events.texts("version") and events.texts("done")):
             raise self._failure(events, model, calls)
         return events
 
-    def traits(self, model: Model) -> list[Option]:
+    def _traits(self, model: Model) -> list[Option]:
         return [("stateful", int(is_stateful(model))), ("fixed_shapes", int(has_fixed_shapes(model, self._settings)))]
 
+    def _send_calls(self, calls: Sequence[Call]) -> str:
+        return self._installation.send(b"".join(map(wire.pack_call, calls)))
+
     def _run_batch(self, calls: Sequence[Call]) -> Iterator[Reply]:
-        place, model = self.device.place, self.loaded.model
+        place, model = self._place, self._loaded.model
         sent, replies = f"{place.folder}/calls", f"{place.folder}/replies"
-        options: list[Option] = [("model", self.loaded.path), ("calls", sent), ("replies", replies)]
+        options: list[Option] = [("model", self._loaded.handle), ("calls", sent), ("replies", replies)]
         # On a slow device the runner stops well before the deadline, and the rest is sent again.
-        options += [*self.traits(model), ("stop_after_ms", 1 + int(self.device.settings.timeout * 1000 / 3))]
+        options += [*self._traits(model), ("stop_after_ms", 1 + int(self._installation.settings.timeout * 1000 / 3))]
         while calls:
             place.write(sent, b"".join(map(wire.pack_call, calls)))
-            events = self.start("run", options, model, calls)
+            events = self._start("run", options, model, calls)
             self._measure(events)
             answered = len(events.texts("call"))
             if not 0 < answered <= len(calls):
@@ -134,10 +264,10 @@ class NativeRuntime:
         for (grown,) in events.numbers("memory", 1):
             self._peak_memory = max(grown, self._peak_memory or 0)
         for (nanoseconds,) in events.numbers("answered", 1)[:1]:
-            self.first_run_ns = self.first_run_ns or max(nanoseconds, 1)
+            self.first_run_ms = self.first_run_ms or max(nanoseconds, 1) / 1e6
 
     def _failure(self, events: Events, model: Model | None, calls: Sequence[Call]) -> Exception:
-        code, name = events.exit_code, self.device.place.id
+        code, name = events.exit_code, self.id
         words = runtime_words(" ".join(events.texts("error")), events.log)
         if code in _STOPPED:
             return DeviceLost(f"something on {name} stopped the runner ({_ending(code)})")
@@ -158,6 +288,49 @@ class NativeRuntime:
         fix = "Run `tflite-gate simulate`. If that passes, the fault lies in this delegate, library or driver."
         message = f"{self} crashed ({_ending(code)}) {when}{words and ': '}{words}"
         return RuntimeFailure(RUNTIME_CRASH.finding(message, fix, Location(case=case)))
+
+
+class PhoneRunner(NativeRunner):
+    """Adds what only a phone has: its history, its heat, fixed clocks, Perfetto and logcat."""
+
+    _place: android.Phone
+
+    def fingerprint_changes(self, device: str, recorded: Mapping[str, str]) -> list[str] | None:
+        with suppress(HistoryError):
+            return History().changed_since(device, recorded, self.fingerprint)
+        return None
+
+    def profile(self, subject: Timed, schedule: Schedule, folder: Path) -> Profile:
+        path = folder / "trace.pftrace"
+        with self._place.trace(path):
+            self.time([subject], schedule)
+        return Profile(path, read_slices(path, "invoke"))
+
+    def steady(self) -> AbstractContextManager[None]:
+        return self._place.steady()
+
+    def wait_until_cool(self, seconds: float) -> Conditions:
+        return self._place.wait_until_cool(seconds)
+
+    def thermometer(self) -> Callable[[], Iterable[float]]:
+        conditions = self._place.watcher()
+        return lambda: conditions().temperatures.values()
+
+    def save_evidence(self, folder: Path) -> list[Path]:
+        return self._place.save_evidence(folder)
+
+
+def _scheduled(schedule: Schedule) -> list[Option]:
+    return [("warmup", schedule.warm_up_runs), ("runs", schedule.runs)]
+
+
+def _round(samples: list[list[int]]) -> Round:
+    # The wait is read around the clock's readings, so it may lie outside the run; then it exceeds the run.
+    return Round(
+        ms=[max(ns, 1) / 1e6 for ns, _, _ in samples],
+        own_ms=[max(ns - waited if 0 < waited < ns else ns, 1) / 1e6 for ns, _, waited in samples],
+        cycles=[cycles for _, cycles, _ in samples if cycles > 0],
+    )
 
 
 def _ending(code: int) -> str:

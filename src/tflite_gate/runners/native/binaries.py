@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 import shutil
-import subprocess
 import sys
 import tempfile
 import zipfile
@@ -22,7 +21,8 @@ from tflite_gate.core.paths import display_path
 from tflite_gate.model.faults import is_lfs_pointer
 from tflite_gate.project.settings import Binary, DeviceSettings
 from tflite_gate.runners.cache import cached, file_digest
-from tflite_gate.runners.place import Fingerprint
+from tflite_gate.runners.devices import Fingerprint
+from tflite_gate.runners.process import run_command
 
 # Google's wheel exports the TFLite C API, though it does not promise to. So the release is pinned.
 PACKAGE, RELEASE, LIBRARY = "litert-lm-api", "0.18.1", "liblitert-lm.so"
@@ -85,7 +85,7 @@ def default_library(system: str, abi: str) -> Path:
         command = [sys.executable, "-m", "pip", "download", "--quiet", "--no-input", "--disable-pip-version-check"]
         command += ["--no-deps", "--only-binary=:all:", "--python-version=3.13", f"--platform={platform}"]
         command += [f"--dest={folder}", f"{PACKAGE}=={RELEASE}"]
-        done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+        done = run_command(command)
         wheel = next(folder.glob("*.whl"), None)
         if done.returncode or wheel is None:
             reason = done.stderr.strip().rpartition("\n")[2]
@@ -152,7 +152,7 @@ def _check_digest(path: Path, expected: str, name: str) -> None:
 
 
 def _shared_objects(path: Path, digest: str, abi: str) -> list[Path]:
-    """The file itself, or those for the ABI in an .aar."""
+    """Returns the file itself, or the libraries for the ABI if it is an .aar."""
     if not zipfile.is_zipfile(path):
         return [path]
     folder = cached(f"aar-{abi}-{digest[:32]}", lambda folder: _extract(path, f"jni/{abi}", folder))
@@ -219,6 +219,6 @@ def _build_for_android(target: str, runner: Path) -> None:
 def _zig(*words: str | Path) -> None:
     if find_spec("ziglang") is None:
         raise needs_extra("building the runner", "device")
-    done = subprocess.run([sys.executable, "-m", "ziglang", *words], capture_output=True, text=True, errors="replace")
+    done = run_command([sys.executable, "-m", "ziglang", *words])
     if done.returncode:
         raise GateError(f"ziglang could not build the runner: {' '.join(done.stderr.split())[:600]}")

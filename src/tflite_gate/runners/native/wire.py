@@ -1,4 +1,4 @@
-"""The files of calls and replies. runner/wire.h describes them."""
+"""The files of calls and replies. c/wire.h describes them."""
 
 from __future__ import annotations
 
@@ -84,7 +84,7 @@ def _text(text: str | None) -> bytes:
 
 
 def _pack_strings(values: Array) -> bytes:
-    """As TFLite holds them: their count, the offset of each and of the end, then their bytes."""
+    """Packs strings as TFLite holds them: their count, the offset of each and of the end, then their bytes."""
     strings = values.ravel().tolist()
     return _numbers(len(strings), *accumulate(map(len, strings), initial=4 * (len(strings) + 2))) + b"".join(strings)
 

@@ -1,0 +1,147 @@
+"""A trial of one model on each device and with each delegate."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import asdict
+from hashlib import sha256
+from pathlib import Path
+
+from tflite_gate.checks.trial import Trial, check_port_names, note_generated_inputs, without_checkpoint_operators
+from tflite_gate.core.errors import GateError
+from tflite_gate.core.findings import Finding, Result, Skipped
+from tflite_gate.core.measurements import DeviceReport
+from tflite_gate.core.parallel import in_parallel
+from tflite_gate.core.report import ModelReport
+from tflite_gate.model.ports import entries
+from tflite_gate.project.job import Job
+from tflite_gate.project.layout import artifact_path
+from tflite_gate.project.settings import device_settings
+from tflite_gate.runners.android.link import list_phones
+from tflite_gate.runners.devices import environment_name, file_name, identify_device, kind_of, open_device
+from tflite_gate.runners.history import History, HistoryError, Run
+from tflite_gate.runners.runner import NO_DELEGATE, Runner
+
+# The checks fill in the report's measurements, and yield all else.
+DeviceChecks = Callable[[Trial, DeviceReport], Iterable[Result]]
+
+
+def on_each_device(job: Job, checks: DeviceChecks) -> Iterator[Result]:
+    """Runs the checks on the devices in parallel, and yields the results in the order of the devices.
+
+    A device is locked for one model only, since holding one while waiting for another could deadlock two runs.
+    """
+    check_port_names(job.settings, entries(job.model))
+    wanted = list(dict.fromkeys(job.options.delegates or device_settings(job.settings).delegates))
+    turns = {
+        device: [_Turn(job, device, it) for it in (wanted if kind_of(device).has_delegates else [NO_DELEGATE])]
+        for device in _chosen_devices(job)
+    }
+
+    def visit(device: str) -> None:
+        try:
+            with open_device(device, job.settings) as runner:
+                for turn in turns[device]:
+                    turn.take(runner, checks)
+        except GateError as error:
+            for turn in turns[device]:
+                if not turn.is_over:
+                    turn.end(error)
+
+    # Serving a device takes builds, emulators and runs on the host, which would disturb a timing of this machine.
+    together = [device for device in turns if not kind_of(device).runs_alone]
+    in_parallel(visit, together, len(together))
+    for device in turns:
+        if device not in together:
+            visit(device)
+
+    reports = []
+    for device, own_turns in turns.items():
+        if not kind_of(device).has_delegates and (unused := [it for it in job.options.delegates if it != NO_DELEGATE]):
+            yield Skipped("--delegate", f"{device} has no delegates, so it ran without {', '.join(unused)}")
+        for turn in own_turns:
+            reports.append(turn.report)
+            yield from (turn.report, *turn.results)
+    yield from note_generated_inputs(job, (report.run for report in reports if report.run))
+    if errors := [report.error for report in reports if report.error]:
+        raise GateError("; ".join(dict.fromkeys(errors)))
+
+
+def one_for_each_golden(job: Job) -> tuple[Job, list[Skipped]]:
+    """Keeps only the first of the devices that share a golden, since they would overwrite each other's files."""
+    devices, match_driver = _chosen_devices(job), device_settings(job.settings).match_driver
+    kinds = list(map(kind_of, devices))
+    skipped = []
+    recorders: dict[str, str] = {}
+    for device in [device for device in devices if kinds.count(kind_of(device)) > 1]:
+        with suppress(GateError):  # the device's own turn reports this
+            golden = environment_name(identify_device(device, job.settings), "", match_driver)
+            if (first := recorders.setdefault(golden, device)) != device:
+                devices.remove(device)
+                skipped.append(Skipped("golden update", f"{device} shares its golden with {first}, which records it"))
+    return job.replace(options=job.options.replace(devices=tuple(devices))), skipped
+
+
+def artifacts_of(job: Job, report: DeviceReport) -> Path:
+    """Returns the folder for one device's trace, log and screenshot."""
+    return Path(artifact_path(job, file_name(f"{report.id} {report.delegate}")))
+
+
+class _Turn:
+    """One delegate on one device. It keeps its own results, because devices run in threads."""
+
+    def __init__(self, job: Job, device: str, delegate: str) -> None:
+        self.report = DeviceReport(device, delegate)
+        self.results: list[Result] = []
+        self.is_over = False
+        self._job = job
+
+    def take(self, runner: Runner, checks: DeviceChecks) -> None:
+        job, report = self._job, self.report
+        report.fingerprint = asdict(runner.fingerprint)
+        self._add_to_history(runner, None)  # first, so that a failure can say when the device changed
+        try:
+            self._run_trial(runner.with_delegate(report.delegate), checks)
+            self.end(None)
+        except GateError as error:
+            self.end(error)
+        if report.status != "pass":
+            try:
+                report.artifacts += map(str, runner.save_evidence(artifacts_of(job, report)))
+            except GateError as error:
+                self.results.append(Skipped("evidence", str(error)))
+        digest, times = sha256(job.stored.data).hexdigest(), report.latency_ms.as_dict().values()
+        run = Run(job.project.relative(job.path), report.delegate, report.status, digest, *times)
+        self._add_to_history(runner, run)
+
+    def end(self, error: GateError | None) -> None:
+        self.report.error = str(error) if error else None
+        findings = [result for result in self.results if isinstance(result, Finding)]
+        own = ModelReport(self._job.name, error=self.report.error, findings=findings)
+        own.judge(self._job.settings.rules, self._job.options.strict)
+        self.report.status, self.is_over = own.status, True
+
+    def _run_trial(self, runner: Runner, checks: DeviceChecks) -> None:
+        job, report = self._job, self.report
+        flags = ["--device", report.id, *(("--delegate", report.delegate) if kind_of(report.id).has_delegates else ())]
+        trial = Trial(job, without_checkpoint_operators(job.model), runner, flags, device=report.id)
+        report.run = trial.run
+        try:
+            trial.carry_out(checks(trial, report))
+        finally:
+            self.results += trial.reported
+
+    def _add_to_history(self, runner: Runner, run: Run | None) -> None:
+        try:
+            History().record(self.report.id, runner.fingerprint, run)
+        except HistoryError as error:
+            self.results.append(Skipped("history", str(error)))
+
+
+def _chosen_devices(job: Job) -> list[str]:
+    settings = device_settings(job.settings)
+    named = job.options.devices or settings.devices
+    if devices := named or [phone.serial for phone in list_phones(settings.adb_server, settings.timeout)]:
+        return list(dict.fromkeys(devices))
+    raise GateError("no phone is attached; plug one in, or use --device local or --device qemu-arm64")

@@ -1,0 +1,123 @@
+"""The kinds of device that `--device` can name, and what identifies one. This needs no extra."""
+
+from __future__ import annotations
+
+import platform
+import re
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from hashlib import sha256
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from tflite_gate.core.errors import GateError
+from tflite_gate.project.settings import Settings
+
+if TYPE_CHECKING:
+    from tflite_gate.runners.runner import Runner
+
+LOCAL, QEMU = "local", "qemu-arm64"
+_MACHINES = {"amd64": "x86_64", "arm64": "aarch64"}
+_ABIS = {"aarch64": "arm64-v8a", "armv7l": "armeabi-v7a", "armv8l": "armeabi-v7a", "i686": "x86"}
+
+
+class DeviceLost(GateError):
+    """The device is unplugged, unauthorized, offline, full or hung. This says nothing about the model."""
+
+
+class DeadlinePassed(DeviceLost):
+    """A command outlived its deadline, and was stopped."""
+
+
+@dataclass(frozen=True)
+class Fingerprint:
+    """What a runner runs on. `system` is a name such as android or linux, and `abi` is as Android names it.
+
+    A field is None if the device does not report it.
+    """
+
+    chip: str
+    system: str
+    abi: str
+    android_version: str | None = None
+    model: str | None = None
+    build: str | None = None
+    gpu: str | None = None
+    driver: str | None = None
+
+
+@dataclass(frozen=True)
+class DeviceKind:
+    """The devices whose names match the glob `pattern`.
+
+    `open` takes a device's name and the model's settings. It locks the device, gives its runner, and cleans up
+    afterwards. A kind that `runs_alone` is timed on this machine's own processor, so no other device is served
+    meanwhile. `identify` reads a fingerprint more cheaply than `open` does.
+    """
+
+    pattern: str
+    open: Callable[[str, Settings], AbstractContextManager[Runner]]
+    has_delegates: bool = False
+    runs_alone: bool = False
+    identify: Callable[[str, Settings], Fingerprint] | None = None
+
+
+def _lazy(module: str, function: str) -> Callable[..., Any]:
+    return lambda *arguments: getattr(import_module(f"tflite_gate.runners.{module}"), function)(*arguments)
+
+
+PHONE = DeviceKind("*", _lazy("native", "on_phone"), has_delegates=True, identify=_lazy("android", "identify_phone"))
+
+# The first match counts, and any other name is a phone's serial.
+DEVICE_KINDS = [
+    DeviceKind(LOCAL, _lazy("native", "on_this_machine"), has_delegates=True, runs_alone=True),
+    DeviceKind(QEMU, _lazy("native", "on_this_machine"), has_delegates=True),
+    PHONE,
+]
+
+
+def kind_of(device: str) -> DeviceKind:
+    return next(kind for kind in DEVICE_KINDS if fnmatchcase(device, kind.pattern))
+
+
+def open_device(device: str, settings: Settings) -> AbstractContextManager[Runner]:
+    """Locks the device for the block, and gives a runner that uses no delegate."""
+    return kind_of(device).open(device, settings)
+
+
+def identify_device(device: str, settings: Settings) -> Fingerprint:
+    if identify := kind_of(device).identify:
+        return identify(device, settings)
+    with open_device(device, settings) as runner:
+        return runner.fingerprint
+
+
+def machine() -> str:
+    """Returns this machine's architecture as Linux names it."""
+    name = platform.machine().lower()
+    return _MACHINES.get(name, name)
+
+
+def abi_of(machine: str) -> str:
+    """Returns Android's name for what `uname -m` prints."""
+    return _ABIS.get(machine, machine)
+
+
+def environment_name(device: Fingerprint, delegate: str, match_driver: bool = False) -> str:
+    """Returns a name such as sm8550-android14-gpu-fp16. Devices share a golden if they share this name."""
+    parts = [device.chip, f"{device.system}{device.android_version or ''}"]
+    if device.system == "android" and device.abi != "arm64-v8a":
+        parts.append(device.abi)
+    parts.append(delegate)
+    if match_driver and device.system == "android":
+        if not device.driver:
+            raise GateError("`match_driver` is set, but the phone does not report its driver")
+        parts.append(f"driver {sha256(device.driver.encode()).hexdigest()[:8]}")
+    return file_name(" ".join(parts)).lower()
+
+
+def file_name(text: str) -> str:
+    """Keeps only letters, digits and hyphens, because a dot would read as the end of a C array's name."""
+    return re.sub(r"[^A-Za-z0-9_]+", "-", text.replace("+", " plus ")).strip("-")

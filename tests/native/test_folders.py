@@ -1,0 +1,35 @@
+"""The cache and the history stay where the first release keeps them."""
+
+from pathlib import Path
+
+import platformdirs
+import pytest
+from platformdirs.macos import MacOS
+from platformdirs.unix import Unix
+from platformdirs.windows import Windows
+
+from tflite_gate.runners.cache import cache_folder
+from tflite_gate.runners.history import History
+
+XDG = {"XDG_CACHE_HOME": "cached", "XDG_DATA_HOME": "kept"}
+
+
+@pytest.mark.parametrize(
+    ("system", "variables", "cache", "data"),
+    [
+        (Unix, {}, ".cache", ".local/share"),
+        (Unix, XDG, "cached", "kept"),
+        (MacOS, {}, "Library/Caches", "Library/Application Support"),
+        (MacOS, XDG, "cached", "kept"),
+        (Windows, {}, "CSIDL_LOCAL_APPDATA", "CSIDL_LOCAL_APPDATA"),
+    ],
+)
+def test_on_each_system(monkeypatch, tmp_path, system, variables, cache, data):
+    monkeypatch.setattr(platformdirs, "PlatformDirs", system)
+    monkeypatch.setattr("platformdirs.windows.get_win_folder", lambda name: str(tmp_path / name))
+    for name in (*XDG, "TFLITE_GATE_CACHE", "TFLITE_GATE_HISTORY"):
+        monkeypatch.delenv(name, raising=False)
+    for name, value in {"HOME": "", **variables}.items():
+        monkeypatch.setenv(name, str(tmp_path / value))
+    assert cache_folder() == Path(tmp_path, cache, "tflite-gate")
+    assert History().path == Path(tmp_path, data, "tflite-gate/history.sqlite")
