@@ -9,6 +9,7 @@ import pytest
 from support.builder import ModelBuilder
 from support.data import echo, wav, write
 from support.needs import REPOSITORY, need_module
+from support.outcomes import error_of
 from tflite_gate.data.generated import with_noise
 
 EXAMPLES = REPOSITORY / "examples"
@@ -97,7 +98,7 @@ def test_a_reference_that_the_runtime_refuses_is_not_the_models_fault(score):
 def test_a_reference_with_other_inputs_stops_the_run(score):
     lines = coarse(0)
     echo("float.tflite", x=[1, 3])
-    assert "cannot be compared with float.tflite" in score(*lines).model["error"]
+    assert "cannot be compared with float.tflite" in error_of(score(*lines))
 
 
 def test_a_limit_is_never_passed_for_lack_of_labels(score):

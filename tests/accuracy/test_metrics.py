@@ -5,6 +5,7 @@ import pytest
 from PIL import Image
 
 from support.data import write
+from support.outcomes import error_of
 
 
 def test_top_k_with_ties_and_nan(accuracy):
@@ -16,7 +17,7 @@ def test_top_k_with_ties_and_nan(accuracy):
 
 def test_one_score_is_yes_or_no(accuracy, score):
     write("data.csv", "x,label\n0.2,0\n0.7,1\n0.9,1\n")
-    assert "set `metrics`" in score("dataset: data.csv", x=[1, 1]).model["error"]
+    assert "set `metrics`" in error_of(score("dataset: data.csv", x=[1, 1]))
     assert accuracy("dataset: data.csv", "metrics: {top-1: {threshold: 0.8}}")["values"] == {"top-1": 2 / 3}
 
 

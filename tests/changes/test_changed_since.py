@@ -17,7 +17,8 @@ pytestmark = pytest.mark.usefixtures("repository")
 def changed(gate):
     def changed(*arguments, since="main"):
         outcome = gate("check", "--changed-since", since, *arguments)
-        assert outcome.json["error"] is None
+        # A model that cannot be checked has still been selected.
+        assert (outcome.code == 2) is any(model["error"] for model in outcome.json["models"])
         return [Path(model["path"]).stem for model in outcome.json["models"]]
 
     return changed
@@ -82,9 +83,9 @@ def test_what_a_model_rests_on_counts_when_edited_or_deleted(changed, configure,
 
 
 def test_inputs_on_the_command_line_count(gate, settle):
-    write("data/1.csv")
+    write("data/1.csv", "1,2,3,4,5,6,7,8")
     settle()
-    write("data/2.csv")
+    write("data/2.csv", "8,7,6,5,4,3,2,1")
     assert len(gate("simulate", "--changed-since", "main", "--inputs", "data").json["models"]) == 2
 
 

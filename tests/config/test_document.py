@@ -21,7 +21,7 @@ def outline(node):
     return type(node).__name__, getattr(node, "style", None), node.start_mark.line, node.start_mark.column, value
 
 
-@pytest.mark.parametrize("name", ["examples/.tflite-gate.yaml", "action.yml", "ci/examples/github-gate.yml"])
+@pytest.mark.parametrize("name", ["examples/.tflite-gate.yaml", "action.yml", "src/tflite_gate/ci/github-gate.yml"])
 def test_real_files_give_the_same_nodes(name):
     content = (REPOSITORY / name).read_bytes()
     assert outline(compose(content, name)) == outline(yaml.compose(content))

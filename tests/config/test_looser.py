@@ -145,7 +145,9 @@ def relaxations(configure, gate):
         configure(before)
         commit_all()
         configure(after)
-        report = gate("check", "--base", "HEAD").json
+        outcome = gate("check", "--base", "HEAD")
+        report = outcome.json
+        assert (outcome.code == 2) is any(model["error"] for model in report["models"])  # some name no real file
         assert report["error"] is None
         return [(it["model"] and Path(it["model"]).stem, it["message"]) for it in report["relaxations"]]
 

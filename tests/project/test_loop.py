@@ -114,3 +114,8 @@ def test_a_cancelled_run_cleans_up_and_reports(name, jobs, models, configure, tm
 def test_a_closed_standard_output_changes_no_verdict(words, models):
     done = subprocess.run(["sh", "-c", f'"$@" {words} >&-', "sh", *COMMAND], capture_output=True)
     assert (done.returncode, done.stderr) == (0, b"")
+
+
+def test_a_plain_simulation_does_not_import_matplotlib(models):
+    script = "import sys, tflite_gate; tflite_gate.simulate('0.tflite'); sys.exit('matplotlib' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0

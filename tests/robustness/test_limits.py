@@ -11,6 +11,7 @@ from support.builder import ModelBuilder, dense, described
 from support.c_sources import array
 from support.data import echo, write
 from support.goldens import ARRAYS, GOLDEN, copy_format_1
+from support.outcomes import error_of
 
 UNFOLDS = "unfolds to more than 64 times its size"
 MODELS = {
@@ -213,5 +214,5 @@ def test_recording_stops_at_a_limit(gate, monkeypatch, limit, complaint):
     """Lowered, since only recording that much can reach them."""
     monkeypatch.setattr(f"tflite_gate.goldens.golden.{limit}", 5)
     dense().save(Path("m.tflite"))
-    assert complaint in gate("golden", "update").model["error"]
+    assert complaint in error_of(gate("golden", "update"))
     assert not Path("tflite-goldens").exists()

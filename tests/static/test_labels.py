@@ -1,6 +1,7 @@
 import pytest
 
 from support.builder import dense
+from support.outcomes import error_of
 
 
 @pytest.mark.parametrize(
@@ -27,4 +28,4 @@ def test_four_names_fit_four_classes_however_they_are_saved(text, encoding, proj
 def test_a_missing_file_is_named(project, configure, gate):
     dense().save(project / "m.tflite")
     configure("models: [{path: m.tflite, class_names: gone.txt}]")
-    assert gate("check").model["error"].startswith("the class names gone.txt: cannot read")
+    assert error_of(gate("check")).startswith("the class names gone.txt: cannot read")

@@ -69,6 +69,10 @@ def _list_relaxations(selection: Selection, report: Report) -> Iterable[Result]:
     return _lazy("change.relaxations", "find_relaxations")(selection, selection.base) if selection.base else []
 
 
+def _locks_memory(job: Job) -> bool:
+    return bool(job.settings.memory_pressure)
+
+
 def _always(job: Job) -> bool:
     return True
 
@@ -99,20 +103,28 @@ STATIC = Check("static", _whole_tier("static", "static", "check_model"), _STATIC
 GROWTH = Check("static", lambda job: _compare(job, bool(job.settings.growth)), ("checks.change",))
 DIFF = Check("static", _lazy("change.check", "diff"), runs_alone=_always)
 SIMULATION = Check(
-    "simulation", _whole_tier("simulation", "simulation", "simulate"), (*_RUN_RULES, "checks.layers", "checks.accuracy")
+    "simulation",
+    _whole_tier("simulation", "simulation", "simulate"),
+    (*_RUN_RULES, "checks.layers", "checks.accuracy"),
+    runs_alone=_locks_memory,
 )
-HOST_GOLDENS = Check("simulation", _lazy("simulation", "update_goldens"))
+HOST_GOLDENS = Check("simulation", _lazy("simulation", "update_goldens"), runs_alone=_locks_memory)
 DEVICE = Check(
     "device", _whole_tier("device", "device.check", "try_on_devices"), ("checks.device",), runs_alone=_always
 )
 DEVICE_GOLDENS = Check("device", _lazy("device.check", "update_goldens"), runs_alone=_always)
-SCORE = Check("score", _lazy("score.check", "score_model"), ("checks.score",), runs_alone=lambda job: job.uses_devices)
+SCORE = Check(
+    "score",
+    _lazy("score.check", "score_model"),
+    ("checks.score",),
+    runs_alone=lambda job: job.uses_devices or _locks_memory(job),
+)
 # Only the static tier holds a model to its growth budgets. The others just say how it changed.
 CHANGE = Check("simulation", _compare)
 HOST_SCORE = SCORE.replace(
     needs_key="score",
     exemption=lambda job: _import("checks.score.check").why_it_needs_a_device(job),
-    runs_alone=lambda job: False,
+    runs_alone=_locks_memory,
 )
 
 RELAXATIONS = Survey(_list_relaxations, ("project.selection",))

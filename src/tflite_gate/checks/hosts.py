@@ -12,25 +12,12 @@ from tflite_gate.model.ports import entries
 from tflite_gate.project.job import Job
 from tflite_gate.project.settings import Settings
 from tflite_gate.runners.host import Host, HostRunner, choose_hosts, version_findings
-from tflite_gate.runners.runner import Runner
 from tflite_gate.targets import find_target
 from tflite_gate.targets.arena import plan_memory
 from tflite_gate.targets.target import Target
 
 
-class Session(Trial):
-    """A trial with the names under which checks/accuracy knows its runner."""
-
-    @property
-    def host(self) -> Runner:
-        return self.runner
-
-    @property
-    def runtime(self) -> Runner:
-        return self.runner
-
-
-def on_each_host(job: Job, checks: Callable[[Session, Host], Iterable[Result]]) -> Iterator[Result]:
+def on_each_host(job: Job, checks: Callable[[Trial, Host], Iterable[Result]]) -> Iterator[Result]:
     """Runs the checks on each runtime. One that fails the model, or is not installed, does not stop the others."""
     check_port_names(job.settings, entries(job.model))
     errors, runs = [], []
@@ -38,7 +25,7 @@ def on_each_host(job: Job, checks: Callable[[Session, Host], Iterable[Result]]) 
         trial, target = None, next((target for target in job.targets if target.package is host.package), None)
         try:
             with HostRunner(host, job.settings) as runner:
-                trial = Session(
+                trial = Trial(
                     job, runnable(job.model, job.settings), runner, _flags(job, host), target.name if target else None
                 )
                 trial.report(version_findings(host, runner.version, job.targets))
@@ -61,7 +48,7 @@ def runnable(model: Model, settings: Settings) -> Model:
     return model if settings.operator_libraries else without_checkpoint_operators(model)
 
 
-def _after_loading(trial: Session, host: Host, checks: Callable[[Session, Host], Iterable[Result]]) -> Iterator[Result]:
+def _after_loading(trial: Trial, host: Host, checks: Callable[[Trial, Host], Iterable[Result]]) -> Iterator[Result]:
     trial.load()
     yield from checks(trial, host)
 

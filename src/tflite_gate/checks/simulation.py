@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from tflite_gate.checks.accuracy.check import check_accuracy
-from tflite_gate.checks.hosts import Session, on_each_host
+from tflite_gate.checks.hosts import on_each_host
 from tflite_gate.checks.layers.analysis import analyse_layers
 from tflite_gate.checks.layers.float16 import check_float16
 from tflite_gate.checks.outputs.golden import hold_to_golden, record_golden, size_findings
 from tflite_gate.checks.outputs.reviews import InputFit, Repeats
 from tflite_gate.checks.static.weights import WEIGHTS_NON_FINITE, float_weights, scan
+from tflite_gate.checks.trial import Trial
 from tflite_gate.core.findings import Completed, Result
 from tflite_gate.project.job import Job
 from tflite_gate.runners.host import Host
@@ -26,14 +27,14 @@ def update_goldens(job: Job) -> Iterator[Result]:
     yield from size_findings(job)
 
 
-def _verify(trial: Session, host: Host) -> Iterator[Result]:
+def _verify(trial: Trial, host: Host) -> Iterator[Result]:
     yield from hold_to_golden(trial, Repeats(), InputFit(trial.entries))
     check_accuracy(trial)
     yield from check_float16(trial, host)
     yield from analyse_layers(trial, host)
 
 
-def _update(trial: Session, host: Host) -> Iterator[Result]:
+def _update(trial: Trial, host: Host) -> Iterator[Result]:
     if (yield from record_golden(trial, Repeats(), InputFit(trial.entries))):
         yield from analyse_layers(trial, host)
 

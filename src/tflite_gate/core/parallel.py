@@ -5,9 +5,11 @@ from __future__ import annotations
 import os
 import sys
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from contextvars import ContextVar, copy_context
-from threading import Event
+from threading import Event, Thread
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -34,25 +36,32 @@ def in_parallel(work: Callable[[T], R], items: Sequence[T], workers: int, grace:
     """
     if workers < 2 or len(items) < 2:
         return [work(item) for item in items]
-    from concurrent.futures import Future, ThreadPoolExecutor, wait
+    from concurrent.futures import Future, wait
 
     interrupted = _interrupted.get() or Event()
+    futures: list[Future[R]] = [Future() for _ in items]
+    waiting = deque(zip(futures, items, strict=True))
 
-    def run(item: T) -> R:
+    def serve() -> None:
         _interrupted.set(interrupted)
-        return work(item)
+        with suppress(IndexError):
+            while True:
+                future, item = waiting.popleft()
+                if future.set_running_or_notify_cancel():
+                    try:
+                        future.set_result(work(item))
+                    except BaseException as error:
+                        future.set_exception(error)
 
-    pool = ThreadPoolExecutor(workers)
-    futures: list[Future[R]] = []
     try:
-        futures += (pool.submit(copy_context().run, run, item) for item in items)
+        # Python would wait at exit for a ThreadPoolExecutor's threads, even for one that is stuck in the user's code.
+        for _ in range(min(workers, len(items))):
+            Thread(target=copy_context().run, args=[serve], daemon=True).start()
         return [future.result() for future in futures]
     except BaseException:
         interrupted.set()
         wait([future for future in futures if not future.cancel()], grace)
         raise
-    finally:
-        pool.shutdown(wait=False)
 
 
 def interruption() -> Event:

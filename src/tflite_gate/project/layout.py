@@ -58,9 +58,15 @@ def artifact_path(job: Job, ending: str) -> str:
     """Mirrors the model's place below the outermost config, so that two models never share a file."""
     name = git_name(job.path, job.top)
     if name.startswith("../") or os.path.isabs(name):
-        from hashlib import sha256
-
-        name = f"{sha256(os.fsencode(os.path.dirname(name))).hexdigest()[:8]}/{os.path.basename(name)}"
+        name = f"{_short_hash(os.path.dirname(name))}/{os.path.basename(name)}"
+    if job.config:  # another config lists the model too
+        name = f"{_short_hash(git_name(job.project.root, job.top))}/{name}"
     parts = filter(None, (name, job.member, ending))
     # A temporary copy of a commit is gone before anyone could look into it.
     return os.path.join(work_tree_path(job.settings.artifacts or DEFAULT_FOLDER), *".".join(parts).split("/"))
+
+
+def _short_hash(path: str) -> str:
+    from hashlib import sha256
+
+    return sha256(os.fsencode(path)).hexdigest()[:8]

@@ -15,9 +15,9 @@ from tflite_gate.checks.accuracy.choice import MetricChoice, choose_entry
 from tflite_gate.checks.accuracy.classes import Agreement, Choices
 from tflite_gate.checks.accuracy.dataset import Answer, Dataset, answers, pooled
 from tflite_gate.checks.accuracy.scorer import Scorer
-from tflite_gate.checks.hosts import Session, runnable
+from tflite_gate.checks.hosts import runnable
 from tflite_gate.checks.outputs.reviews import Health, InputFit
-from tflite_gate.checks.trial import load_reference
+from tflite_gate.checks.trial import Trial, load_reference
 from tflite_gate.core.errors import GateError
 from tflite_gate.core.findings import Finding, Location, Result, Skipped
 from tflite_gate.core.measurements import AccuracyReport, MetricReport, Prediction
@@ -41,15 +41,15 @@ _ROUNDING = 1e-12
 KEPT = 100
 
 
-def check_accuracy(session: Session) -> None:
-    settings = session.settings
+def check_accuracy(trial: Trial) -> None:
+    settings = trial.settings
     if not settings.dataset:
-        session.skip("accuracy", "the config names no `dataset`")
+        trial.skip("accuracy", "the config names no `dataset`")
     if settings.reference and not (settings.dataset or settings.inputs or settings.layers):
         load_reference(settings.reference)  # a mistyped path must not pass
-        session.skip("agreement", "the `reference` is of no use without `inputs`, a `dataset` or --layers")
+        trial.skip("agreement", "the `reference` is of no use without `inputs`, a `dataset` or --layers")
     if settings.dataset or settings.metrics or settings.snr or (settings.reference and settings.inputs):
-        AccuracyCheck(session).run()
+        AccuracyCheck(trial).run()
 
 
 @dataclass(frozen=True)
@@ -61,37 +61,37 @@ class _ReferencePass:
 
 
 class AccuracyCheck:
-    def __init__(self, session: Session) -> None:
-        self._session, self._settings = session, session.settings
-        self._entry = choose_entry(session.entries, self._settings)
-        self._dataset = Dataset(session.job.model, self._entry, self._settings)
-        self._choice = MetricChoice(session.job.model, self._entry, self._settings, self._dataset)
+    def __init__(self, trial: Trial) -> None:
+        self._trial, self._settings = trial, trial.settings
+        self._entry = choose_entry(trial.entries, self._settings)
+        self._dataset = Dataset(trial.job.model, self._entry, self._settings)
+        self._choice = MetricChoice(trial.job.model, self._entry, self._settings, self._dataset)
         own_levels = (level for metric in self._settings.metrics.values() for level in metric.at_snr)
         self._levels = [None, *sorted({*self._settings.snr, *own_levels}, reverse=True)]
 
     def run(self) -> None:
         with ExitStack() as cleanup:
             references = self._reference_passes(cleanup)
-            self._session.load()
+            self._trial.load()
             if not (references or self._settings.dataset):
                 return
             source = "dataset" if self._settings.dataset else "inputs"
-            accuracy = AccuracyReport(self._session.host.environment, source, 0)
+            accuracy = AccuracyReport(self._trial.runner.environment, source, 0)
             has_metrics = references or self._dataset.has_labels or self._settings.metrics
             for level in self._levels if has_metrics else [None]:
                 self._score(accuracy, level, references.get(level))
         if not accuracy.metrics:
             why = "no output looks like classes; set `metrics: agreement`" if references else "there is no `reference`"
-            self._session.skip("agreement", why)
+            self._trial.skip("agreement", why)
             if self._settings.dataset:
-                self._session.skip("accuracy", "the dataset has no labels; `labels` says where they are")
+                self._trial.skip("accuracy", "the dataset has no labels; `labels` says where they are")
         if accuracy.metrics or (accuracy.predictions and self._settings.dataset):
-            self._session.report([accuracy])
+            self._trial.report([accuracy])
 
     def _score(self, accuracy: AccuracyReport, level: float | None, reference: _ReferencePass | None) -> None:
-        session, scorers = self._session, list[Scorer]()
-        with Listing(predictions_path(session) if level is None else None) as listing:
-            for answer in self._answers(session.job.model, session.entries, level, session.job.name):
+        trial, scorers = self._trial, list[Scorer]()
+        with Listing(predictions_path(trial) if level is None else None) as listing:
+            for answer in self._answers(trial.job.model, trial.entries, level, trial.job.name):
                 if not listing.samples:
                     scorers = self._choice.scorers(answer)
                     if reference and (compared := self._choice.compared(answer)):
@@ -112,32 +112,30 @@ class AccuracyCheck:
                 scorer.is_share,
             )
             accuracy.metrics.append(metric)
-            session.report(judge(metric, scorer))
+            trial.report(judge(metric, scorer))
 
     def _reference_passes(self, cleanup: ExitStack) -> dict[float | None, _ReferencePass]:
         """Runs the reference at each noise level. The result is empty if there is none, or it cannot be run."""
-        session, path = self._session, self._settings.reference
+        trial, path = self._trial, self._settings.reference
         if path is None:
             return {}
-        model = runnable(load_reference(path), self._session.settings)
-        entries = session.host.entries(model)
-        if mismatch := mismatched_interface(entries, session.entries):
+        model = runnable(load_reference(path), self._trial.settings)
+        entries = trial.runner.entries(model)
+        if mismatch := mismatched_interface(entries, trial.entries):
             reason = f"the model cannot be compared with {display_path(path)}, where {mismatch}"
             if self._settings.dataset or self._settings.metrics:
                 raise GateError(reason)
-            self._session.skip(_AGAINST_REFERENCE, reason)
+            self._trial.skip(_AGAINST_REFERENCE, reason)
             return {}
         try:
-            session.runtime.load(model)
+            trial.runner.load(model)
             return {level: self._reference_pass(model, entries, level, cleanup) for level in self._levels}
         except RuntimeFailure as failure:
             if failure.finding.rule != RUNTIME_REFUSED.id:
                 raise GateError(f"the reference {display_path(path)} cannot be run: {failure}") from None
             fix = "Use a float32 reference that this runtime runs, or add a LiteRT target."
-            session.report(
-                [REFERENCE_REFUSED.finding(f"the reference {display_path(path)} did not run: {failure}", fix)]
-            )
-            self._session.skip(_AGAINST_REFERENCE, f"{session.host.environment} does not run it")
+            trial.report([REFERENCE_REFUSED.finding(f"the reference {display_path(path)} did not run: {failure}", fix)])
+            self._trial.skip(_AGAINST_REFERENCE, f"{trial.runner.environment} does not run it")
             return {}
 
     def _reference_pass(
@@ -154,15 +152,15 @@ class AccuracyCheck:
         return _ReferencePass({scorer.task.name: scorer.value() for scorer in scorers}, choices)
 
     def _answers(self, model: Model, entries: list[Entry], level: float | None, title: str) -> Iterator[Answer]:
-        session = self._session
+        trial = self._trial
 
         def rejected(case: str, words: str) -> RuntimeFailure:
-            what = f"{session.runtime} rejects the sample '{case}'"
+            what = f"{trial.runner} rejects the sample '{case}'"
             return RuntimeFailure(refusal(what, words, model, self._settings, case))
 
-        results = evaluate(session.runtime, self._dataset.cases(level), entries, session.entries)
-        if level is None and self._settings.dataset and model is session.job.model:
-            results = _with_health_checks(results, session)
+        results = evaluate(trial.runner, self._dataset.cases(level), entries, trial.entries)
+        if level is None and self._settings.dataset and model is trial.job.model:
+            results = _with_health_checks(results, trial)
         title += "" if level is None else f" at {level:g} dB"
         steps = answers(tracked(results, title, "sample"), rejected)
         return self._dataset.labelled(pooled(steps, self._settings))
@@ -213,17 +211,17 @@ def _limits_at(options: MetricSettings, snr_db: float | None) -> Limits:
     return Limits(options.min, options.max, options.max_drop).replace(**changes)
 
 
-def _with_health_checks(results: Iterator[CaseResult], session: Session) -> Iterator[CaseResult]:
+def _with_health_checks(results: Iterator[CaseResult], trial: Trial) -> Iterator[CaseResult]:
     """Passes the results on, and then reports NaN, stuck outputs and inputs out of range."""
-    health, fit = Health(session.entries, session.entries), InputFit(session.entries)
+    health, fit = Health(trial.entries, trial.entries), InputFit(trial.entries)
     for result in results:
         health.add(result)
         fit.add(result)
         yield result
-    earlier = [it for it in session.reported if isinstance(it, Finding)]
+    earlier = [it for it in trial.reported if isinstance(it, Finding)]
     known = {(it.rule, it.location): it for it in earlier}
-    session.report(health.nan_findings())
-    session.report(it for it in fit.findings(session, session.entries) if (it.rule, it.location) not in known)
+    trial.report(health.nan_findings())
+    trial.report(it for it in fit.findings(trial, trial.entries) if (it.rule, it.location) not in known)
     # A dataset may hold one class only, so it can confirm that an output is stuck but not show it alone.
     for stuck in health.stuck_findings():
         if (suspicion := known.get((stuck.rule, stuck.location))) and suspicion.severity != stuck.severity == "error":
@@ -231,9 +229,9 @@ def _with_health_checks(results: Iterator[CaseResult], session: Session) -> Iter
             suspicion.message += ", and on the whole dataset"
 
 
-def predictions_path(session: Session) -> str | None:
-    ending = f"{session.host.environment}.predictions.csv"
-    return artifact_path(session.job, ending) if session.settings.artifacts else None
+def predictions_path(trial: Trial) -> str | None:
+    ending = f"{trial.runner.environment}.predictions.csv"
+    return artifact_path(trial.job, ending) if trial.settings.artifacts else None
 
 
 class Listing:

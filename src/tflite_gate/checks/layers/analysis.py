@@ -11,7 +11,6 @@ import numpy as np
 
 from tflite_gate.checks.hosts import runnable
 from tflite_gate.checks.layers import LAYERS_NOT_COMPARED, REFERENCE_MISMATCH
-from tflite_gate.checks.layers.heat_map import save_heat_map
 from tflite_gate.checks.layers.measure import ErrorMeter, blame
 from tflite_gate.checks.layers.probe import Probe, is_real
 from tflite_gate.checks.layers.reference import (
@@ -115,6 +114,8 @@ class Analysis:
             self._host.environment, self._reference, compute_layers, matched_layers, cases, self._real_cases
         )
         yield from (*rows, analysis)
+        from tflite_gate.checks.layers.heat_map import save_heat_map  # matplotlib takes half a second to import
+
         path = artifact_path(trial.job, "layers.png")
         shown = ModelReport(trial.job.name, layers=rows, layer_analysis=analysis)
         analysis.heat_map_png = b64encode(save_heat_map(path, shown, self._meters, self._case_names)).decode()

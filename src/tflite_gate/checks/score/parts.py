@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from tflite_gate.checks.accuracy import ACCURACY_LIMIT
 from tflite_gate.checks.accuracy.check import check_accuracy
-from tflite_gate.checks.hosts import Session, on_each_host
+from tflite_gate.checks.hosts import on_each_host
+from tflite_gate.checks.trial import Trial
 from tflite_gate.core.findings import Finding, Result
 from tflite_gate.core.measurements import AccuracyReport, MetricReport, Score, ScorePart, Series
 from tflite_gate.core.units import count
@@ -88,7 +89,7 @@ def _run_under_noise(job: Job) -> Generator[Result, None, list[AccuracyReport]]:
     return [] if failures else [result for result in results if isinstance(result, AccuracyReport)]
 
 
-def _accuracy_only(trial: Session, host: Host) -> Iterable[Result]:
+def _accuracy_only(trial: Trial, host: Host) -> Iterable[Result]:
     check_accuracy(trial)
     return ()
 
