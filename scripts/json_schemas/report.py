@@ -6,8 +6,7 @@ from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
 from tflite_gate.core.report import Report
-from tflite_gate.reports.json import SCHEMA
-from tflite_gate.reports.reading import field_types, required_fields
+from tflite_gate.reports.json import SCHEMA, field_types, required_fields
 
 _SCALARS = {str: "string", int: "integer", float: "number", bool: "boolean", NoneType: "null"}
 _STATUS = {"enum": ["pass", "fail", "error"], "description": "The verdict; the exit codes are 0, 1 and 2."}

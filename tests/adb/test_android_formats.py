@@ -2,7 +2,7 @@
 
 import pytest
 
-from tflite_gate.runners.android.status import parse_conditions, parse_fingerprint
+from tflite_gate.runners.android import parse_conditions, parse_fingerprint
 from tflite_gate.runners.thermometer import Conditions
 
 

@@ -22,8 +22,8 @@ def waits(monkeypatch):
         if name.startswith(("GITHUB_", "GITLAB_", "CI_", "TFLITE_GATE_TOKEN")) or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
     waited = []
-    monkeypatch.setattr("tflite_gate.ci.forges.client.sleep", waited.append)
-    monkeypatch.setattr("tflite_gate.ci.forges.client.time", lambda: 1000)
+    monkeypatch.setattr("tflite_gate.ci.forges.sleep", waited.append)
+    monkeypatch.setattr("tflite_gate.ci.forges.time", lambda: 1000)
     return waited
 
 

@@ -10,7 +10,7 @@ from tflite_gate.core.findings import Skipped
 from tflite_gate.core.measurements import Shard
 from tflite_gate.core.report import Report
 from tflite_gate.reports import FORMATS, render
-from tflite_gate.reports.reading import read_report
+from tflite_gate.reports.json import read_report
 
 
 def shard(index, count=3, selection="same", tier="static"):

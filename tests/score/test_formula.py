@@ -1,6 +1,6 @@
 import pytest
 
-from tflite_gate.checks.score.parts import Measure, _measure, combine, robustness, speed
+from tflite_gate.checks.score.check import Measure, _measure, combine, robustness, speed
 from tflite_gate.core.measurements import AccuracyReport, MetricReport, Series
 from tflite_gate.project.settings import MetricSettings, ScoreSettings, Settings, UserFunction
 

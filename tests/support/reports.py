@@ -7,7 +7,7 @@ from tflite_gate.core.findings import Finding
 from tflite_gate.core.records import Record
 from tflite_gate.core.report import ModelReport, Report, TierReport
 from tflite_gate.reports import render
-from tflite_gate.reports.reading import field_types
+from tflite_gate.reports.json import field_types
 
 SAMPLE = Path(__file__).parents[1] / "reports/schema-1.json"
 

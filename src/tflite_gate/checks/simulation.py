@@ -2,19 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from tflite_gate.checks.accuracy.check import check_accuracy
-from tflite_gate.checks.hosts import on_each_host
 from tflite_gate.checks.layers.analysis import analyse_layers
 from tflite_gate.checks.layers.float16 import check_float16
 from tflite_gate.checks.outputs.golden import hold_to_golden, record_golden, size_findings
 from tflite_gate.checks.outputs.reviews import InputFit, Repeats
 from tflite_gate.checks.static.weights import WEIGHTS_NON_FINITE, float_weights, scan
-from tflite_gate.checks.trial import Trial
-from tflite_gate.core.findings import Completed, Result
+from tflite_gate.checks.trial import (
+    Trial,
+    check_port_names,
+    note_generated_inputs,
+    runnable,
+)
+from tflite_gate.core.errors import GateError
+from tflite_gate.core.findings import Completed, Result, Skipped
+from tflite_gate.model.ports import entries
 from tflite_gate.project.job import Job
-from tflite_gate.runners.host import Host
+from tflite_gate.runners.host import Host, HostRunner, choose_hosts, version_findings
+from tflite_gate.targets import find_target
+from tflite_gate.targets.arena import plan_memory
+from tflite_gate.targets.target import Target
 
 
 def simulate(job: Job) -> Iterator[Result]:
@@ -44,3 +53,52 @@ def _scan_all_weights(job: Job) -> Iterator[Result]:
     known = [finding.location for finding in job.so_far.findings if finding.rule == WEIGHTS_NON_FINITE.id]
     yield from (it.replace(tier="simulation") for it in scan(float_weights(job.model)) if it.location not in known)
     yield Completed(WEIGHTS_NON_FINITE.id)
+
+
+def on_each_host(job: Job, checks: Callable[[Trial, Host], Iterable[Result]]) -> Iterator[Result]:
+    """Runs the checks on each runtime. One that fails the model, or is not installed, does not stop the others."""
+    check_port_names(job.settings, entries(job.model))
+    errors, runs = [], []
+    for host in choose_hosts(job.settings, job.targets):
+        trial, target = None, next((target for target in job.targets if target.package is host.package), None)
+        try:
+            with HostRunner(host, job.settings) as runner:
+                trial = Trial(
+                    job, runnable(job.model, job.settings), runner, _flags(job, host), target.name if target else None
+                )
+                trial.report(version_findings(host, runner.version, job.targets))
+                trial.report(Skipped(setting, reason) for setting, reason in runner.unapplied_limits.items())
+                if runner.runtime.has_fixed_arena:
+                    _size_arena(trial, target or find_target(runner.runtime.name, {}))
+                trial.carry_out(_after_loading(trial, host, checks))
+            trial.report([trial.run])
+            runs.append(trial.run)
+        except GateError as error:
+            errors.append(str(error))
+        yield from trial.reported if trial else ()
+    if errors:
+        raise GateError("; ".join(dict.fromkeys(errors)))
+    yield from note_generated_inputs(job, runs)
+
+
+def _after_loading(trial: Trial, host: Host, checks: Callable[[Trial, Host], Iterable[Result]]) -> Iterator[Result]:
+    trial.load()
+    yield from checks(trial, host)
+
+
+def _flags(job: Job, host: Host) -> Iterator[str]:
+    """Yields the flags with which the run departs from the config."""
+    settings, configured = job.settings, job.project.settings(job.path)
+    if (settings.runtime, settings.targets) != (configured.runtime, configured.targets):
+        yield from ("--runtime", host.package.name)
+    if settings.kernels != configured.kernels:
+        yield from ("--kernels", host.kernels)
+
+
+def _size_arena(trial: Trial, target: Target) -> None:
+    memory = plan_memory(trial.job.model, target)
+    trial.run.arena_predicted_bytes = memory.arena_host_bytes
+    if trial.settings.arena:
+        # The host's pointers are wider than the target's, and that alone must not fail a model.
+        on_target = (memory.arena_bytes or 0) - (memory.estimated_scratch_bytes or 0)
+        trial.run.arena_given_bytes = trial.settings.arena + max((memory.arena_host_bytes or 0) - on_target, 0)

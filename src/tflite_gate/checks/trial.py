@@ -177,6 +177,11 @@ def without_checkpoint_operators(model: Model) -> Model:
     return without_markers(model)
 
 
+def runnable(model: Model, settings: Settings) -> Model:
+    """Returns the model without its CHECKPOINT operators, unless the config brings a library that may have them."""
+    return model if settings.operator_libraries else without_checkpoint_operators(model)
+
+
 def note_generated_inputs(job: Job, runs: Iterable[RunReport]) -> Iterator[Finding]:
     is_known = any(finding.rule == NO_REAL_INPUTS.id for finding in job.so_far.findings)
     if not job.settings.inputs and any(run.cases for run in runs) and not is_known:

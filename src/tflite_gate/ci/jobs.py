@@ -10,9 +10,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from tflite_gate import gate
+from tflite_gate.ci.comment import comment
 from tflite_gate.ci.container import run_in_container
 from tflite_gate.ci.context import COMMENT_TOKEN, FETCH_TOKEN, PUSH_TOKEN, Context, environment, git_login
-from tflite_gate.ci.forges import comment
 from tflite_gate.ci.proposal import propose
 from tflite_gate.core import progress
 from tflite_gate.core.errors import GateError
@@ -24,8 +24,8 @@ from tflite_gate.project.scope import parse_shard
 from tflite_gate.project.selection import Request, Selection
 from tflite_gate.reports import render
 from tflite_gate.reports.delivery import deliver, deliver_failure, explain_failure
+from tflite_gate.reports.json import read_report
 from tflite_gate.reports.merge import merge_files
-from tflite_gate.reports.reading import read_report
 from tflite_gate.reports.terminal import printable
 
 TIERS = ("check", "simulate", "device")

@@ -13,8 +13,7 @@ from tflite_gate.core.errors import GateError
 from tflite_gate.core.paths import display_path
 from tflite_gate.core.units import count
 from tflite_gate.model.files import is_tflite
-from tflite_gate.project.config import Project, find_root
-from tflite_gate.project.projects import Projects
+from tflite_gate.project.config import Project, Projects, find_root
 from tflite_gate.project.selection import Request, select
 from tflite_gate.project.settings import Settings
 from tflite_gate.project.tree import WORK_TREE

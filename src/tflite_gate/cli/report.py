@@ -5,8 +5,8 @@ from tflite_gate.cli.options import add_report_options
 from tflite_gate.core.errors import GateError
 from tflite_gate.core.report import Report
 from tflite_gate.reports.delivery import deliver
+from tflite_gate.reports.json import read_report
 from tflite_gate.reports.merge import merge_files
-from tflite_gate.reports.reading import read_report
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -25,7 +25,7 @@ def run(arguments: Namespace) -> int:
         return deliver(lambda: _merge(arguments), arguments.format, arguments.report)
     if len(arguments.files) > 1 or arguments.report or arguments.strict or arguments.format != "text":
         raise GateError("`report comment` takes one file and --name; `report merge` joins, converts and judges")
-    from tflite_gate.ci.forges import comment
+    from tflite_gate.ci.comment import comment
 
     comment(read_report(arguments.files[0]), arguments.name, os.environ)
     return 0

@@ -8,8 +8,7 @@ from tflite_gate.core.findings import Finding, Location, Rule
 from tflite_gate.core.measurements import OutputReport
 from tflite_gate.core.units import count, format_shape, some
 from tflite_gate.data.arrays import Array
-from tflite_gate.goldens.compare import tolerance_for
-from tflite_gate.goldens.drift import OutputDrift
+from tflite_gate.goldens.drift import OutputDrift, tolerance_for
 from tflite_gate.goldens.golden import Golden
 from tflite_gate.goldens.manifest import Manifest, StoredCase
 from tflite_gate.goldens.rules import CASE_OUTCOME, GOLDEN_CASES

@@ -1,9 +1,9 @@
-"""Collects one output's differences from its golden over all cases."""
+"""Compares one output with its expected values within a tolerance, and sums up its drift over all cases."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from math import inf
+from math import ceil, floor, inf, log10
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,12 +13,96 @@ from tflite_gate.core.measurements import Excerpt, OutputReport
 from tflite_gate.core.records import plain
 from tflite_gate.core.units import count, format_shape
 from tflite_gate.data.arrays import Array
-from tflite_gate.goldens.compare import Deviation, compare
 from tflite_gate.goldens.golden import count_non_finite, sample_indices, stored_values
 from tflite_gate.goldens.manifest import StoredOutput
 from tflite_gate.goldens.rules import OUTPUT_DRIFT, OUTPUT_NON_FINITE, OUTPUT_SHAPE
-from tflite_gate.model.ports import Port
-from tflite_gate.project.settings import Tolerance
+from tflite_gate.model.ports import Port, setting_for
+from tflite_gate.project.settings import ATOL, MAX_ABS_ERROR, MISMATCH_RATIO, RTOL, Settings, Tolerance
+
+MAX_ERROR_SHARE = 0.001
+# Dequantized neighbours are one step apart only to within rounding.
+_ONE_STEP = 1.01
+
+
+class Deviation(NamedTuple):
+    """How far values are from the expected ones. `worst` is the flat index of the largest mismatch, or else error."""
+
+    elements: int
+    mismatches: int
+    worst: int
+    error: float
+    needed_atol: float
+    mismatch_limit: float
+    error_limit: float
+
+    @property
+    def too_many(self) -> bool:
+        return self.mismatches > self.mismatch_limit * self.elements + 1e-9
+
+    @property
+    def too_large(self) -> bool:
+        return self.mismatches > 0 and self.error > self.error_limit
+
+    @property
+    def fails(self) -> bool:
+        return self.too_many or self.too_large
+
+
+def tolerance_for(port: Port, settings: Settings) -> Tolerance:
+    own = setting_for(port, settings.outputs)
+    return own.tolerance.over(settings.tolerance) if own else settings.tolerance
+
+
+def compare(actual: Array, expected: Array, tolerance: Tolerance, step: float | None) -> Deviation | None:
+    """Compares flat arrays of one size, and returns None if they are equal.
+
+    `step` is the expected output's scale, if it is quantized.
+    """
+    if actual.dtype == expected.dtype and actual.tobytes() == expected.tobytes():
+        return None
+    errors, magnitudes = _errors(actual, expected)
+    if not errors.any():
+        return None
+    one_step = (step or 0) * _ONE_STEP
+    atol = _given(tolerance.atol, max(ATOL, one_step))
+    beyond_rtol = errors - _given(tolerance.rtol, RTOL) * magnitudes
+    mismatching = beyond_rtol > atol
+    worst = int(np.argmax(np.where(mismatching, errors, -1) if mismatching.any() else errors))
+    default_limit = max(MAX_ABS_ERROR, MAX_ERROR_SHARE * float(magnitudes.max()), one_step)
+    return Deviation(
+        elements=errors.size,
+        mismatches=int(np.count_nonzero(mismatching)),
+        worst=worst,
+        error=float(errors[worst]),
+        needed_atol=round_up(float(beyond_rtol.max())),
+        mismatch_limit=_given(tolerance.mismatch_ratio, MISMATCH_RATIO),
+        error_limit=_given(tolerance.max_abs_error, default_limit),
+    )
+
+
+def round_up(value: float) -> float:
+    """Rounds up to two significant digits, so that a tolerance that we suggest really passes."""
+    if not 0 < value < inf:
+        return max(value, 0)
+    unit = 10.0 ** (floor(log10(value)) - 1)
+    return float(f"{ceil(value / unit * (1 + 1e-12)) * unit:.2g}")
+
+
+def _given(value: float | None, default: float) -> float:
+    return default if value is None else value
+
+
+def _errors(actual: Array, expected: Array) -> tuple[Array, Array]:
+    """Returns each element's error and expected magnitude. Unequal strings or non-finite values give infinity."""
+    if "S" in (actual.dtype.kind, expected.dtype.kind):
+        return np.where(actual.astype("S") == expected.astype("S"), 0, inf), np.zeros(expected.size)
+    wide = np.result_type(actual, expected, np.float64)
+    actual, expected = actual.astype(wide), expected.astype(wide)
+    with np.errstate(invalid="ignore", over="ignore"):
+        errors = np.nan_to_num(np.abs(actual - expected), nan=inf, posinf=inf)
+    errors[(actual == expected) | (np.isnan(actual) & np.isnan(expected))] = 0
+    return errors, np.where(np.isfinite(expected), np.abs(expected), 0)
+
 
 _MOST_LISTED_CASES = 100
 _EXCERPT_ELEMENTS = 48

@@ -13,10 +13,9 @@ from tflite_gate.core.measurements import Shard
 from tflite_gate.core.paths import covers, git_name
 from tflite_gate.core.units import MIB, count
 from tflite_gate.project.base import Base
-from tflite_gate.project.config import Project
+from tflite_gate.project.config import Project, Projects
 from tflite_gate.project.git import POINTER_BYTES, WHOLE_HISTORY, read_pointer, repository_root
 from tflite_gate.project.job import Job
-from tflite_gate.project.projects import Projects
 from tflite_gate.project.selection import MODELS_LEFT_OUT, NO_MERGE_BASE, Selection
 from tflite_gate.targets import find_target
 

@@ -18,9 +18,8 @@ from tflite_gate.core.paths import (
 from tflite_gate.core.records import Record
 from tflite_gate.core.units import some
 from tflite_gate.model.files import is_tflite, may_be_model
-from tflite_gate.project.config import BACKSLASH_IN_QUOTES, CONFIG_NAMES
+from tflite_gate.project.config import BACKSLASH_IN_QUOTES, CONFIG_NAMES, Projects
 from tflite_gate.project.job import Job, Options
-from tflite_gate.project.projects import Projects
 from tflite_gate.project.tree import WORK_TREE, Listing, Tree
 
 TYPE_CHECKING = False

@@ -12,9 +12,9 @@ from tflite_gate.core.errors import GateError
 from tflite_gate.core.paths import display_path, is_within
 from tflite_gate.model.files import is_c_source, may_be_model, may_hold_models
 from tflite_gate.project.commit import Checkout, Commit, checked_out
+from tflite_gate.project.config import Projects
 from tflite_gate.project.dependencies import UserModules
 from tflite_gate.project.git import git, repository_root, split_paths
-from tflite_gate.project.projects import Projects
 from tflite_gate.project.scope import narrow
 from tflite_gate.project.selection import NoMatch, Request, Selection, Selector
 

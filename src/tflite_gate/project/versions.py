@@ -15,6 +15,7 @@ from tflite_gate.core.records import Record
 from tflite_gate.model.files import StoredModel, is_c_source, may_be_model, stored_models
 from tflite_gate.project.base import models_at
 from tflite_gate.project.commit import Commit
+from tflite_gate.project.config import Projects
 from tflite_gate.project.git import (
     POINTER_BYTES,
     find_commit,
@@ -25,7 +26,6 @@ from tflite_gate.project.git import (
     split_paths,
 )
 from tflite_gate.project.job import CannotCompare, Job, OldVersion
-from tflite_gate.project.projects import Projects
 from tflite_gate.project.selection import Request, Selection, Selector
 from tflite_gate.project.tree import WORK_TREE
 

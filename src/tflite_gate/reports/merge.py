@@ -12,7 +12,7 @@ from tflite_gate.core.findings import Finding
 from tflite_gate.core.measurements import Shard
 from tflite_gate.core.report import ModelReport, Report, TierReport
 from tflite_gate.core.units import some
-from tflite_gate.reports.reading import read_report
+from tflite_gate.reports.json import read_report
 
 if TYPE_CHECKING:
     from tflite_gate.core.findings import Tier

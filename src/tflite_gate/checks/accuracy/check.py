@@ -15,9 +15,8 @@ from tflite_gate.checks.accuracy.choice import MetricChoice, choose_entry
 from tflite_gate.checks.accuracy.classes import Agreement, Choices
 from tflite_gate.checks.accuracy.dataset import Answer, Dataset, answers, pooled
 from tflite_gate.checks.accuracy.scorer import Scorer
-from tflite_gate.checks.hosts import runnable
 from tflite_gate.checks.outputs.reviews import Health, InputFit
-from tflite_gate.checks.trial import Trial, load_reference
+from tflite_gate.checks.trial import Trial, load_reference, runnable
 from tflite_gate.core.errors import GateError
 from tflite_gate.core.findings import Finding, Location, Result, Skipped
 from tflite_gate.core.measurements import AccuracyReport, MetricReport, Prediction

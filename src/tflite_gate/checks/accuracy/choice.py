@@ -9,8 +9,7 @@ from tflite_gate.checks.accuracy.classes import Classifier, TopK, is_one_hot, is
 from tflite_gate.checks.accuracy.dataset import Answer, Dataset
 from tflite_gate.checks.accuracy.labels import class_names
 from tflite_gate.checks.accuracy.overlap import BoxIou, MaskIou
-from tflite_gate.checks.accuracy.scorer import MeanError, Scorer, Task, UserMetric, label_of
-from tflite_gate.checks.accuracy.words import WordErrorRate
+from tflite_gate.checks.accuracy.scorer import MeanError, Scorer, Task, UserMetric, WordErrorRate, label_of
 from tflite_gate.core.errors import GateError, suggestion
 from tflite_gate.core.measurements import Prediction
 from tflite_gate.core.units import format_shape, some

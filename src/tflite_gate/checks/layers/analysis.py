@@ -9,7 +9,6 @@ from itertools import islice
 
 import numpy as np
 
-from tflite_gate.checks.hosts import runnable
 from tflite_gate.checks.layers import LAYERS_NOT_COMPARED, REFERENCE_MISMATCH
 from tflite_gate.checks.layers.measure import ErrorMeter, blame
 from tflite_gate.checks.layers.probe import Probe, is_real
@@ -21,7 +20,7 @@ from tflite_gate.checks.layers.reference import (
     check_weights,
     float_twin,
 )
-from tflite_gate.checks.trial import Trial, load_reference
+from tflite_gate.checks.trial import Trial, load_reference, runnable
 from tflite_gate.core.findings import Result, Skipped
 from tflite_gate.core.measurements import LayerAnalysis, LayerReport
 from tflite_gate.core.paths import display_path

@@ -11,9 +11,8 @@ from math import inf, log10
 import numpy as np
 
 from tflite_gate.checks.device.coverage import require_delegation
-from tflite_gate.checks.hosts import runnable
 from tflite_gate.checks.outputs import DIVERGES
-from tflite_gate.checks.trial import without_checkpoint_operators
+from tflite_gate.checks.trial import runnable, without_checkpoint_operators
 from tflite_gate.core.errors import GateError
 from tflite_gate.core.findings import Finding, Location, Result, Skipped
 from tflite_gate.core.measurements import LayerReport
@@ -23,8 +22,8 @@ from tflite_gate.data.arrays import Array
 from tflite_gate.data.case import Case
 from tflite_gate.data.generated import generated_cases
 from tflite_gate.data.samples import sample_cases
-from tflite_gate.goldens.compare import compare
 from tflite_gate.goldens.comparison import mismatched_interface
+from tflite_gate.goldens.drift import compare
 from tflite_gate.model.files import read_model
 from tflite_gate.model.graph import Model, Operator, Subgraph, describe
 from tflite_gate.model.matching import align

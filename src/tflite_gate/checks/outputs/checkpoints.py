@@ -19,9 +19,8 @@ from tflite_gate.core.progress import tracked
 from tflite_gate.core.units import count, format_shape, some
 from tflite_gate.data import all_cases
 from tflite_gate.data.arrays import Array
-from tflite_gate.goldens.compare import tolerance_for
 from tflite_gate.goldens.comparison import Comparison, mismatched_interface
-from tflite_gate.goldens.drift import OutputDrift
+from tflite_gate.goldens.drift import OutputDrift, tolerance_for
 from tflite_gate.goldens.golden import Golden, Recorder, count_non_finite
 from tflite_gate.goldens.manifest import DamagedGolden, StoredOutput
 from tflite_gate.goldens.rules import GOLDEN_MISSING

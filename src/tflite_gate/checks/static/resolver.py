@@ -11,9 +11,7 @@ from tflite_gate.core.findings import NOWHERE, Finding, Location, Result, Rule, 
 from tflite_gate.core.paths import display_path
 from tflite_gate.core.units import count, some
 from tflite_gate.model.graph import Operator, Subgraph, describe
-from tflite_gate.project.resolver import Build
-from tflite_gate.project.resolver.calls import METHODS, Call, Key, call_for, key_of
-from tflite_gate.project.resolver.objects import Resolver
+from tflite_gate.project.resolver import METHODS, Build, Call, Key, Resolver, call_for, key_of
 from tflite_gate.targets.operators import has_operator, is_flex
 from tflite_gate.targets.runtimes import MICRO
 

@@ -1,10 +1,13 @@
-"""What the forges have in common: a REST client that keeps its token out of errors, and a merge request's comments."""
+"""The comments of a GitHub pull request or a GitLab merge request, behind one `Thread`."""
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from time import sleep, time
 from typing import Any, Protocol, TypeVar
 from urllib.parse import quote
@@ -206,3 +209,108 @@ def footer(commit: str | None, run_url: str | None) -> str:
         f"[the run and its artifacts]({quote(run_url, safe=':/%')})" if run_url else None,
     )
     return f"<sub>{' · '.join(filter(None, parts))}</sub>" if any(parts) else ""
+
+
+_HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
+
+
+def find_on_github(environment: Mapping[str, str]) -> Thread | None:
+    if not environment.get("GITHUB_ACTIONS"):
+        return None
+    number, commit = _pull_request(environment)
+    if number is None:
+        raise NowhereToPost("this run is not of a pull request")
+    if not (token := environment.get(TOKEN_VARIABLE) or environment.get("GITHUB_TOKEN")):
+        raise NowhereToPost(f"neither {TOKEN_VARIABLE} nor GITHUB_TOKEN is set")
+    repository = variable(environment, "GITHUB_REPOSITORY")
+    server, run = environment.get("GITHUB_SERVER_URL"), environment.get("GITHUB_RUN_ID")
+    run_url = f"{server}/{repository}/actions/runs/{run}" if server and run else None
+    return _PullRequest(variable(environment, "GITHUB_API_URL"), token, repository, number, footer(commit, run_url))
+
+
+def _pull_request(environment: Mapping[str, str]) -> tuple[int | None, str | None]:
+    """Its number and head. GITHUB_SHA would be a merge commit that nobody has seen."""
+    with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
+        event = json.loads(Path(environment["GITHUB_EVENT_PATH"]).read_bytes())["pull_request"]
+        return int(event["number"]), event.get("head", {}).get("sha")
+    match = re.fullmatch(r"refs/pull/(\d+)/\w+", environment.get("GITHUB_REF", ""))
+    return int(match[1]) if match else None, None
+
+
+class _PullRequest:
+    needs = "a fork's token is read-only, and any other needs `pull-requests: write`"
+    most_bytes = 65_536
+
+    def __init__(self, api: str, token: str, repository: str, number: int, footer: str) -> None:
+        self.name = f"pull request {number}"
+        self.footer = footer
+        self._client = Client(token, _HEADERS)
+        self._api = api.rstrip("/")
+        self._issues = f"{self._api}/repos/{quote(repository)}/issues"
+        self._comments = f"{self._issues}/{number}/comments"
+
+    def own_author(self) -> str:
+        try:
+            return self._client.field(f"{self._api}/user", "login")
+        except Forbidden:
+            return self._app_author()
+
+    def _app_author(self) -> str:
+        """A workflow's token and an app's are no user's. Only GraphQL tells whose they are."""
+        url = f"{self._api.removesuffix('/v3')}/graphql"
+        with suppress(Forbidden, GateError, KeyError, TypeError):
+            reply: Any = self._client.call("POST", url, {"query": "{ viewer { login } }"})
+            return f"{str(reply['data']['viewer']['login']).removesuffix('[bot]')}[bot]"
+        return "github-actions[bot]"
+
+    def comments(self) -> Iterator[Comment]:
+        return (Comment.of(item, "user", "login") for item in self._client.items(self._comments))
+
+    def create(self, body: str) -> None:
+        self._client.call("POST", self._comments, {"body": body})
+
+    def update(self, comment: Comment, body: str) -> None:
+        self._client.call("PATCH", f"{self._issues}/comments/{comment.id}", {"body": body})
+
+
+def find_on_gitlab(environment: Mapping[str, str]) -> Thread | None:
+    if not environment.get("GITLAB_CI"):
+        return None
+    if not (number := environment.get("CI_MERGE_REQUEST_IID")):
+        raise NowhereToPost("this pipeline is not of a merge request")
+    # GITHUB_TOKEN is another service's secret, and must not be sent here.
+    if not (token := environment.get(TOKEN_VARIABLE)):
+        raise NowhereToPost(f"{TOKEN_VARIABLE} is not set, and a job's own token cannot post notes")
+    # A fork's pipeline runs in the fork, but its merge request belongs to the target.
+    project = environment.get("CI_MERGE_REQUEST_PROJECT_ID") or variable(environment, "CI_PROJECT_ID")
+    commit = environment.get("CI_MERGE_REQUEST_SOURCE_BRANCH_SHA") or environment.get("CI_COMMIT_SHA")
+    api = variable(environment, "CI_API_V4_URL")
+    return _MergeRequest(api, token, project, number, footer(commit, environment.get("CI_PIPELINE_URL")))
+
+
+class _MergeRequest:
+    needs = "it needs the `api` scope and the Reporter role"
+    most_bytes = 1_000_000
+
+    def __init__(self, api: str, token: str, project: str, number: str, footer: str) -> None:
+        self.name = f"merge request {number}"
+        self.footer = footer
+        self._client = Client(token, {})
+        self._api = api.rstrip("/")
+        self._notes = f"{self._api}/projects/{quote(project, safe='')}/merge_requests/{quote(number, safe='')}/notes"
+
+    def own_author(self) -> str:
+        return self._client.field(f"{self._api}/user", "username")
+
+    def comments(self) -> Iterator[Comment]:
+        # Oldest first, so that a note written meanwhile does not shift the pages.
+        return (Comment.of(item, "author", "username") for item in self._client.items(self._notes, sort="asc"))
+
+    def create(self, body: str) -> None:
+        self._client.call("POST", self._notes, {"body": body})
+
+    def update(self, comment: Comment, body: str) -> None:
+        self._client.call("PUT", f"{self._notes}/{comment.id}", {"body": body})
+
+
+FORGES = (find_on_github, find_on_gitlab)

@@ -1,4 +1,4 @@
-"""One comment on a merge request, kept up to date. Each forge is a module with `find(environment) -> Thread | None`."""
+"""One comment on a merge request, kept up to date."""
 
 from __future__ import annotations
 
@@ -6,14 +6,11 @@ import re
 import sys
 from collections.abc import Mapping
 
-from tflite_gate.ci.forges import github, gitlab
-from tflite_gate.ci.forges.client import Forbidden, NowhereToPost, Thread, retried
+from tflite_gate.ci.forges import FORGES, Forbidden, NowhereToPost, Thread, retried
 from tflite_gate.core.errors import GateError
 from tflite_gate.core.report import Report
 from tflite_gate.reports.markdown import within
 from tflite_gate.reports.terminal import printable
-
-FORGES = (github, gitlab)
 
 
 def comment(report: Report, name: str | None, environment: Mapping[str, str]) -> None:
@@ -28,7 +25,7 @@ def post_comment(report: Report, name: str | None, environment: Mapping[str, str
     """Returns what was done, in words. Raises NowhereToPost where the job has no merge request or may not write."""
     if name is not None and not re.fullmatch(r"[^\W_][\w.]{0,60}(-[\w.]{1,60}){0,9}", name):
         raise GateError(f"the comment's name '{name}' must be letters and digits, joined by '-', '_' or '.'")
-    thread = next(filter(None, (forge.find(environment) for forge in FORGES)), None)
+    thread = next(filter(None, (find(environment) for find in FORGES)), None)
     if thread is None:
         raise NowhereToPost("this is not a job of GitHub Actions or GitLab CI")
     marker = f"<!-- tflite-gate{f': {name}' if name else ''} -->"
