@@ -31,14 +31,15 @@ def test_blocks_commits_and_pushes(project, tmp_path, configure, monkeypatch, cl
     assert blocked.returncode
     assert "FAIL kws.tflite" in blocked.stdout
 
-    (project / "ops.def").write_text("ops.AddFullyConnected();\n")
-    (project / "main.cc").write_text('void setup() {\ntflite::MicroMutableOpResolver<1> ops;\n#include "ops.def"\n}\n')
+    source = "void setup() { tflite::MicroMutableOpResolver<kOps> ops; ops.AddAdd(); ops.AddFullyConnected(); }"
+    (project / "main.cc").write_text(f'#include "sizes.def"\n{source}')
+    (project / "sizes.def").write_text("constexpr int kOps = 2;")
     configure("models: [{path: kws.tflite, targets: tflm, resolver: main.cc}]")
     commit_all()
     (project / "notes.md").write_text("No model rests on this.")
     assert "kws.tflite" not in commit_all().stdout
-    (project / "ops.def").write_text("ops.AddSoftmax();\n")
-    assert "resolver-missing-op" in commit_all(check=False).stdout
+    (project / "sizes.def").write_text("constexpr int kOps = 1;")
+    assert "resolver-capacity" in commit_all(check=False).stdout
 
     configure("models: [kws.tflite, dense.tflite]")
     dense().save(project / "dense.tflite")

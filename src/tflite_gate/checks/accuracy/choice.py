@@ -103,7 +103,8 @@ class MetricChoice:
         outputs = zip(self._entry.outputs, first.outputs, strict=True)
         raise GateError(
             f"the labels and the outputs ({some(f'{port.name} {format_shape(it.shape)}' for port, it in outputs)}) do "
-            "not show which metric is meant: set `metrics` to top-1, mse, mae, box-iou, mask-iou, wer or a function"
+            "not show which metric is meant: set `metrics` to top-1, box-iou, "
+            f"{', '.join(_SCORERS)} or a function"
         )
 
     def _scorer(self, name: str, options: MetricSettings, first: Answer) -> Scorer:

@@ -29,6 +29,14 @@ from tflite_gate.project.settings import MetricSettings, ScoreSettings, Settings
 from tflite_gate.rewrite.writer import with_metadata
 from tflite_gate.runners.host import Host
 
+
+class Measure(NamedTuple):
+    """A value from 0 to 100 and what it rests on, or None and the reason why there is none."""
+
+    value: float | None
+    detail: str
+
+
 _LEFT_OUT = Measure(None, "its weight is 0")
 _FAILED = Measure(None, "the model failed on a device")
 _FIXES = {
@@ -140,13 +148,6 @@ def _encode(score: Score) -> bytes:
 DEFAULT_SNR_DB = 20.0
 
 _AGREEMENT = "agreement"  # with the reference, which says nothing of being right
-
-
-class Measure(NamedTuple):
-    """A value from 0 to 100 and what it rests on, or None and the reason why there is none."""
-
-    value: float | None
-    detail: str
 
 
 def speed(series: Sequence[Series], budget_ms: float | None) -> Measure:
