@@ -1,6 +1,6 @@
 import pytest
 
-from tflite_gate.checks.score.check import Measure, _measure, combine, robustness, speed
+from tflite_gate.checks.score.check import Measure, _accuracy_measure, combine, robustness, speed
 from tflite_gate.core.measurements import AccuracyReport, MetricReport, Series
 from tflite_gate.project.settings import MetricSettings, ScoreSettings, Settings, UserFunction
 
@@ -60,4 +60,4 @@ def test_accuracy_is_the_mean_over_the_noise_levels(name, values, options, expec
     levels = zip([None, 20, 0], [1, *values], strict=True)
     metrics = [MetricReport(name, "y", 9, it, snr_db=db, is_share=name not in ("mse", "own")) for db, it in levels]
     settings = Settings(metrics={name: MetricSettings(**options)})
-    assert _measure(AccuracyReport("host", "dataset", 9, metrics), settings).value == pytest.approx(expected)
+    assert _accuracy_measure(AccuracyReport("host", "dataset", 9, metrics), settings).value == pytest.approx(expected)
