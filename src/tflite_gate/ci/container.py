@@ -11,6 +11,7 @@ import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from glob import escape, glob
 from hashlib import sha256
 from pathlib import Path, PurePosixPath
 
@@ -233,10 +234,17 @@ def mount_options(jobs: Sequence[Job], outputs: Iterable[str]) -> list[str]:
     for job in jobs:
         written += [job.project.root, job.project.absolute(job.project.goldens), job.settings.artifacts or os.curdir]
         read += job.files()
+    read += _links_in(set(read))
     writable = _outermost(folder for path in map(work_tree_path, written) for folder in _folders(path))
     there = (path for path in map(_before_wildcard, map(work_tree_path, read)) if os.path.exists(path))
     readable = _outermost([*writable, *(folder for path in there for folder in _folders(path))])
     return [_mount(folder, folder not in writable) for folder in sorted({*writable, *readable})]
+
+
+def _links_in(sources: Iterable[str]) -> list[str]:
+    """Returns the links among the samples of folders and globs, since they may lead anywhere."""
+    matches = (path for it in sources for path in ([it] if os.path.exists(it) else glob(it, recursive=True)))
+    return [path for it in matches for path in (it, *glob(f"{escape(it)}/**", recursive=True)) if os.path.islink(path)]
 
 
 def _repository() -> Iterator[str]:

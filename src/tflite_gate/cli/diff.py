@@ -46,7 +46,7 @@ def _diff(arguments: Namespace) -> Report:
         not report.models or all(it.change and it.change.state == "added" for it in report.models)
     ):
         raise GateError(f"{old.label} and {new.label} hold no model in common; several arrays pair up by name")
-    if not (report.models or report.relaxations):
+    if not (report.models or report.relaxations or report.findings):
         message = f"no model differs from {old.label}"
         report.findings.append(MODELS_LEFT_OUT.finding(message, "To see a model's figures anyway, name it."))
     return report

@@ -34,6 +34,14 @@ def work_tree_path(path: str) -> str:
     return path
 
 
+def path_in_copy(path: str, neighbour: str) -> str:
+    """Returns where a path of the work tree lies in the temporary copy that holds `neighbour`, if one does."""
+    for copy, repository in COPIES.items():
+        if is_within(neighbour, copy) and is_within(real := os.path.realpath(path), repository):
+            return path if is_within(real, copy) else copy + real[len(repository) :]
+    return path
+
+
 def display_path(path: str) -> str:
     """Returns a path for a message: from the current folder, and never into a temporary copy."""
     return relative_path(work_tree_path(path), os.curdir)
@@ -67,6 +75,11 @@ def glob_matches(pattern: str, path: str) -> bool:
 def glob_may_match_below(pattern: str, folder: str) -> bool:
     """Tells whether a glob can match a file in a folder whose contents are unknown."""
     return _matches(_parts(pattern), _parts(folder), is_folder=True)
+
+
+def is_hidden_from(pattern: str, name: str) -> bool:
+    """Tells whether a name has a hidden part that only a wildcard matches, so that a search by the glob skips it."""
+    return sum(part.startswith(".") for part in _parts(name)) > sum(part.startswith(".") for part in _parts(pattern))
 
 
 def covers(source: str, path: str) -> bool:

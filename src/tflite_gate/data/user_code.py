@@ -12,6 +12,7 @@ import traceback
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
+from dataclasses import dataclass, field
 from functools import cache
 from importlib.machinery import ModuleSpec, PathFinder
 from threading import RLock, local
@@ -19,15 +20,29 @@ from types import ModuleType
 from typing import Any
 
 from tflite_gate.core.errors import GateError, suggestion
-from tflite_gate.core.paths import display_path, is_within
+from tflite_gate.core.paths import display_path, is_within, path_in_copy
 from tflite_gate.data.cache import holding
+from tflite_gate.project.config import find_root
 from tflite_gate.project.dependencies import is_installed
 from tflite_gate.project.settings import UserFunction
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
 _lock = RLock()
-# Two projects may each have a module of one name, so a folder's are in `sys.modules` only while its code runs.
-_modules_by_folder: defaultdict[str, dict[str, ModuleType]] = defaultdict(dict)
+
+
+@dataclass
+class _Imports:
+    """What one folder's code has imported, and what it has put before and after the rest of `sys.path`.
+
+    Two projects may each have a module of one name, so these are in place only while that folder's code runs.
+    """
+
+    modules: dict[str, ModuleType] = field(default_factory=dict)
+    first: list[str] = field(default_factory=list)
+    last: list[str] = field(default_factory=list)
+
+
+_imports_by_folder: defaultdict[str, _Imports] = defaultdict(_Imports)
 
 
 class _FolderFirst(local):
@@ -66,7 +81,7 @@ def running(named: UserFunction, when: str) -> Iterator[None]:
     """In this block the user's code finds its neighbours, cannot print into the report, and fails with its own line."""
     folder = named.place[0]
     try:
-        with holding(_lock), _importing_from(folder), redirect_stdout(sys.stderr):
+        with holding(_lock), _working_in_copy(folder), _importing_from(folder), redirect_stdout(sys.stderr):
             yield
     except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)
@@ -76,30 +91,45 @@ def running(named: UserFunction, when: str) -> Iterator[None]:
 
 
 @contextmanager
-def _importing_from(folder: str) -> Iterator[None]:
-    if _finder not in sys.meta_path:
-        sys.meta_path.insert(sys.meta_path.index(PathFinder), _finder)
-    own, before, outer = _modules_by_folder[folder], sys.modules.copy(), _finder.folder
-    sys.modules.update(own)
-    size, _finder.folder = len(sys.modules), folder
-    # The user's threads and child processes need this. Only the end can change while another thread searches the list.
-    is_added = folder not in sys.path
-    sys.path += [folder] * is_added
+def _working_in_copy(folder: str) -> Iterator[None]:
+    """Under `--revision`, a relative path in the user's code must lead into the commit. Models then take turns."""
+    here = os.getcwd()
+    if (there := path_in_copy(here, folder)) == here:
+        yield
+        return
+    os.makedirs(there, exist_ok=True)
+    os.chdir(there)
     try:
         yield
     finally:
-        _finder.folder = outer
+        os.chdir(here)
+
+
+@contextmanager
+def _importing_from(folder: str) -> Iterator[None]:
+    if _finder not in sys.meta_path:
+        sys.meta_path.insert(sys.meta_path.index(PathFinder), _finder)
+    own, modules, path, outer = _imports_by_folder[folder], sys.modules.copy(), sys.path, _finder.folder
+    sys.modules.update(own.modules)
+    size, _finder.folder = len(sys.modules), folder
+    # The user's threads and child processes need the folder here. Another thread may be searching the old list.
+    shared = [*(it if is_installed(it) else path_in_copy(it, folder) for it in path), folder]
+    sys.path = [*own.first, *shared, *own.last]
+    try:
+        yield
+    finally:
+        start = next((at for at, it in enumerate(sys.path) if it == shared[0]), 0)
+        own.first, own.last = sys.path[:start], [it for it in sys.path[start:] if it not in shared]
+        sys.path, _finder.folder = path, outer
         if len(sys.modules) != size:
-            own.update(
-                (name, it) for name, it in sys.modules.copy().items() if name not in before and _is_in(it, folder)
-            )
-        for name in own:
-            if name in before:
-                sys.modules[name] = before[name]
+            homes = [find_root(folder), *(os.path.abspath(it) for it in (*own.first, *own.last))]
+            new = {name: it for name, it in sys.modules.copy().items() if name not in modules}
+            own.modules.update((name, it) for name, it in new.items() if any(_is_in(it, home) for home in homes))
+        for name in own.modules:
+            if name in modules:
+                sys.modules[name] = modules[name]
             else:
                 sys.modules.pop(name, None)
-        if is_added and folder in sys.path:
-            sys.path.remove(folder)
 
 
 def _is_in(module: object, folder: str) -> bool:

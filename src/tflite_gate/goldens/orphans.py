@@ -34,7 +34,7 @@ def find_orphans(project: Project, tree: Tree) -> dict[str, Manifest]:
 
 def _holds(path: str, member: str | None, tree: Tree) -> bool:
     if not tree.is_file(path):
-        return False
+        return tree.is_file(f"{path}.dvc")  # DVC tracks the model, and has not pulled it
     tree.fetch([path] if member else [])
     # An LFS pointer does not tell which arrays the source holds.
     return member is None or any(

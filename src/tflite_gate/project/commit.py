@@ -14,7 +14,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tflite_gate.core.errors import GateError
-from tflite_gate.core.paths import COPIES, covers, git_name, glob_base, glob_matches, is_glob, is_within, work_tree_path
+from tflite_gate.core.paths import (
+    COPIES,
+    covers,
+    git_name,
+    glob_base,
+    glob_matches,
+    is_glob,
+    is_hidden_from,
+    is_within,
+    work_tree_path,
+)
 from tflite_gate.core.text import source_text
 from tflite_gate.model.c.sniff import may_hold_model
 from tflite_gate.model.files import StoredModel, is_c_source, stored_models
@@ -64,6 +74,14 @@ class Commit:
                 if commit.entries:
                     self._submodules[name] = commit
         return self._submodules[name]
+
+    def names(self) -> Iterator[str]:
+        """Yields the name of every file, with those of the submodules whose commits this clone has."""
+        for name, entry in self.entries.items():
+            if entry.mode != SUBMODULE:
+                yield name
+            elif inner := self.submodule(name):
+                yield from (f"{name}/{it}" for it in inner.names())
 
     def name_of(self, path: str) -> str:
         """Follows only the links above the root, since those within it may have led elsewhere in this commit."""
@@ -155,8 +173,7 @@ class Checkout(Tree):
     def glob(self, root: str, pattern: str) -> list[str]:
         below = self._below(os.path.normpath(os.path.join(root, glob_base(pattern))))
         names = ((path, git_name(path, root)) for path in below)
-        # As in the work tree, a wildcard does not match a hidden file or folder.
-        return sorted(it for it, name in names if glob_matches(pattern, name) and _hidden(name) <= _hidden(pattern))
+        return sorted(it for it, name in names if glob_matches(pattern, name) and not is_hidden_from(pattern, name))
 
     def is_file(self, path: str) -> bool:
         real = self._resolved(os.path.abspath(path))
@@ -169,6 +186,9 @@ class Checkout(Tree):
         uninitialized = (it for it in self._closed_submodules if not os.path.exists(f"{work_tree_path(it)}/.git"))
         absent = sorted(it for it in (*self._absent_submodules, *uninitialized) if is_within(it, folder))
         return Listing([path for path in own if "/site-packages/" not in path.removeprefix(folder)], [], absent)
+
+    def files_with_submodules(self, folder: str) -> list[str]:
+        return list(self._below(folder))
 
     def _add(self, commit: Commit, folder: str) -> None:
         os.makedirs(os.path.join(folder, ".git"), exist_ok=True)  # which ends the search for a config, as in a clone
@@ -257,10 +277,6 @@ class Checkout(Tree):
             options = ("-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false")
             commit.git(*options, "update-index", "-z", "--index-info", stdin=lines, env={"GIT_INDEX_FILE": index})
         return index
-
-
-def _hidden(name: str) -> int:
-    return sum(part.startswith(".") for part in name.split("/"))
 
 
 @contextmanager

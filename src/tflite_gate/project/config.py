@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from tflite_gate.core.errors import GateError
-from tflite_gate.core.paths import covers, display_path, git_name, glob_matches, is_glob, is_within
+from tflite_gate.core.paths import covers, display_path, git_name, glob_matches, is_glob, is_hidden_from, is_within
 from tflite_gate.core.records import Record
 from tflite_gate.model.files import is_tflite
 from tflite_gate.project.keys import build, merge
@@ -62,9 +62,9 @@ class Project(Record):
         return os.path.normpath(os.path.join(self.root, name))
 
     def lists(self, path: str) -> bool:
-        """Tells whether an item of `models:` matches a file."""
+        """Tells whether an item of `models:` brings a file into a run."""
         name = self.relative(path)
-        return any(entry.matches(name) for entry in self.entries)
+        return any(entry.matches(name) and not is_hidden_from(entry.pattern, name) for entry in self.entries)
 
     def excludes(self, path: str) -> bool:
         return any(covers(pattern, self.relative(path)) for pattern in self.exclude)
@@ -180,7 +180,10 @@ class Projects:
             config = next(iter(self._configs_above(folder)), "")
             is_inside = is_within(folder, outer.root) and os.path.dirname(config) == folder
             if is_inside and not any(it.excludes(config) for it in projects):
-                projects.append(self.load(config))
+                try:
+                    projects.append(self.load(config))
+                except GateError as error:
+                    raise GateError(f"{error} (if this config is not in use, put it under `exclude:`)") from None
         return projects[1:]
 
     def is_config(self, path: str) -> bool:

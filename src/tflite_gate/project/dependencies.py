@@ -52,47 +52,71 @@ class UserModules:
     def __init__(self, function: UserFunction, tree: Tree) -> None:
         self._tree = tree
         self._own_folder, module = function.place
-        self._homes: dict[str, list[str]] = {}
+        self._root = find_root(self._own_folder)
+        self._homes: dict[tuple[str, bool], list[str]] = {}
+        self._python_files: list[str] | None = None
+        self._edits_path = False
+        self._lost: set[str] = set()
         self.folders: list[str] = []
         self.files = _reachable(self._module_files(module), self._imports, tree.fetch)
+        # A module that is nowhere may have been removed or renamed, which is a change too.
+        anywhere = os.path.join(escape_glob(self._root), "**")
+        self.files.update(os.path.join(anywhere, *end) for top in self._lost for end in ([f"{top}.py"], [top, "*.py"]))
 
     def _imports(self, path: str) -> Iterator[str]:
         import ast
 
         with open(path, "rb") as file:
-            nodes = ast.walk(ast.parse(file.read()))
-        for node in nodes:
+            source = file.read()
+        self._edits_path |= b"sys.path" in source or b"addsitedir" in source
+        for node in ast.walk(ast.parse(source)):
             if isinstance(node, ast.Import):
                 for alias in node.names:
                     yield from self._module_files(alias.name)
             elif isinstance(node, ast.ImportFrom):
-                package = os.path.join(path, *[os.pardir] * node.level)
                 for alias in node.names:
-                    name = ".".join(filter(None, (node.module, alias.name.strip("*"))))
-                    yield from _candidates(package, name) if node.level else self._module_files(name)
-            elif isinstance(node, ast.Call) and node.args and isinstance(argument := node.args[0], ast.Constant):
-                is_import = ast.unparse(node.func).endswith(_DYNAMIC_IMPORTS)
-                yield from self._module_files(argument.value) if is_import and isinstance(argument.value, str) else ()
+                    name = ".".join(filter(None, (node.module, alias.name)))
+                    yield from self._named_files(path, "." * node.level + name)
+            elif isinstance(node, ast.Call) and node.args and ast.unparse(node.func).endswith(_DYNAMIC_IMPORTS):
+                # A name that is worked out at run time may be that of any neighbour.
+                given = node.args[0].value if isinstance(node.args[0], ast.Constant) else None
+                yield from self._named_files(path, given if isinstance(given, str) else ".*")
+
+    def _named_files(self, importer: str, name: str) -> Iterator[str]:
+        """The name may be relative to the importer, and may end in a star for all of a package's modules."""
+        module = name.lstrip(".")
+        package = os.path.normpath(os.path.join(importer, *[os.pardir] * (len(name) - len(module))))
+        for path in self._module_files(module) if module == name else _candidates(package, module):
+            folder, file = os.path.split(path)
+            if file == "*.py":
+                yield from self._tree.glob(folder, file)
+            elif os.path.basename(folder) != "*":
+                yield path
 
     def _module_files(self, module: str) -> Iterator[str]:
         top = module.partition(".")[0]
-        if top not in self._homes:
-            self._homes[top] = [] if top in (*sys.stdlib_module_names, "tflite_gate") else self._find_homes(top)
-        for folder in (self._own_folder, *self._homes[top]):
+        if (key := (top, self._edits_path)) not in self._homes:
+            self._homes[key] = [] if top in (*sys.stdlib_module_names, "tflite_gate") else self._find_homes(top)
+        for folder in (self._own_folder, *self._homes[key]):
             yield from _candidates(folder, module)
 
     def _find_homes(self, top: str) -> list[str]:
         """Returns the folders of the user's, other than the function's own, that a top-level module may be in."""
         if any(map(self._tree.is_file, _candidates(self._own_folder, top))):
             return []
-        if found := _import_folders(top):
-            homes = [self._tree.locate(folder) for folder in found if not is_installed(folder)]
-            self.folders += (folder for folder in homes if folder not in self.folders)
+        found = _import_folders(top)
+        homes = [self._tree.locate(folder) for folder in found if not is_installed(folder)]
+        self.folders += (folder for folder in homes if folder not in self.folders)
+        if found and not self._edits_path:
             return homes
         # The code may add to `sys.path` as it runs, so any module of this name in the repository counts.
-        files = self._tree.listing(find_root(self._own_folder)).files
+        if self._python_files is None:
+            self._python_files = [it for it in self._tree.files_with_submodules(self._root) if it.endswith(".py")]
         marks = (f"{os.sep}{top}.py", f"{os.sep}{top}{os.sep}")
-        return sorted({it.rpartition(mark)[0] for it in files if it.endswith(".py") for mark in marks if mark in it})
+        homes += sorted({it.rpartition(mark)[0] for it in self._python_files for mark in marks if mark in it})
+        if not found and not homes:
+            self._lost.add(top)
+        return homes
 
 
 def is_installed(folder: str) -> bool:

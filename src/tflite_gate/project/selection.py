@@ -18,13 +18,13 @@ from tflite_gate.core.paths import (
 from tflite_gate.core.records import Record
 from tflite_gate.core.units import some
 from tflite_gate.model.files import is_tflite, may_be_model
-from tflite_gate.project.config import BACKSLASH_IN_QUOTES, CONFIG_NAMES, Projects
+from tflite_gate.project.config import BACKSLASH_IN_QUOTES, CONFIG_NAMES, Projects, find_root
 from tflite_gate.project.job import Job, Options
 from tflite_gate.project.tree import WORK_TREE, Listing, Tree
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Sequence
+    from collections.abc import Callable, Iterable, Sequence
     from typing import Any
 
     from tflite_gate.core.findings import Result, Rules
@@ -38,6 +38,13 @@ MODELS_LEFT_OUT = Rule(
     "`exclude`, `diff`, `--changed-since` or `--shard` left models out",
     """The verdict covers only the models that the report lists. A run with no model left passes.""",
 )
+CANNOT_COMPARE = Rule(
+    "cannot-compare",
+    "note",
+    "The model's old version cannot be had",
+    """Git ignores the file or never held it, so nothing says whether the model is new, changed or the same. This is a
+    warning for a model that has `growth` budgets, because they were not applied.""",
+)
 NO_MERGE_BASE = Rule(
     "no-merge-base",
     "note",
@@ -46,6 +53,7 @@ NO_MERGE_BASE = Rule(
     every model, and `--base` compares with the named commit itself, which may hold changes that this branch lacks.""",
 )
 
+GET_THE_OLD_FILE = "Keep the model in Git or Git LFS, or fetch the old file and run `tflite-gate diff OLD NEW`."
 _SPARSE = "Git tracks this file, but the sparse checkout leaves it out; add it with `git sparse-checkout add`"
 _SUBMODULE = "the config can list models in this submodule, which is not checked out; run `git submodule update --init`"
 
@@ -144,6 +152,8 @@ class Selector:
         self._add(dependents)
         for name in (name for name in names if name in configs):
             self._add_config(paths[name])
+        for removed in filter(self._projects.is_config, map(self._tree.locate, other_changes)):
+            self._add(self._job(path, project) for path, project in self._judged_below(os.path.dirname(removed)))
         return self._selection()
 
     def _selection(self) -> Selection:
@@ -195,6 +205,8 @@ class Selector:
         if not jobs and not self._request.are_changes:
             raise _nothing_found(project.root, bool(self._excluded))
         self._add(jobs)
+        if self._request.are_changes:  # its `exclude` may have changed
+            self._add(self.present(self._projects.nested(self._tree.listing(project.root).files, project)))
 
     def _is_in_use(self, config: str) -> bool:
         """Tells whether a run at the top reads this config. It does not load one that is excluded."""
@@ -273,32 +285,50 @@ class Selector:
         found = self._tree.glob(project.root, entry.glob) if is_glob(entry.pattern) else []
         return [path for path in found if not is_within(path, goldens)]
 
+    def present(self, projects: Iterable[Project], skip: Callable[[ModelEntry], bool] | None = None) -> list[Job]:
+        """Returns the jobs of those models that are there. An entry that matches nothing is no error here."""
+        found: list[tuple[str, Project]] = []
+        for project in projects:
+            entries = (entry for entry in project.entries if not (skip and skip(entry)))
+            found += ((path, project) for entry in entries for path in self._matches(project, entry))
+            if not project.entries and not skip:
+                found += self._judged_below(project.root)
+        return [self._job(path, project) for path, project in found if not self._projects.excludes(path, project)]
+
+    def all_projects(self) -> list[Project]:
+        current = self._projects.current()
+        return [current, *self._projects.nested(self._tree.listing(current.root).files, current)]
+
+    def _judged_below(self, folder: str) -> list[tuple[str, Project]]:
+        models = _models_in(self._tree.listing(folder), self._tree)
+        there = (
+            path for path, absence in models.items() if not absence and not self._projects.current().excludes(path)
+        )
+        return [(path, project) for path in there for project in self._projects.judges(path)]
+
     def _resting_on(self, paths: Sequence[str]) -> list[Job]:
-        """Returns the listed models whose static verdict one of these files can change."""
+        """Returns the models that a run would take, and whose static verdict one of these files can change."""
         if not paths:
             return []
-        # Only a C array rests on a .tflite file. The commit hook's usual call is thus spared a search through Git.
-        are_models = all(map(is_tflite, paths)) and self._tree is WORK_TREE
-        current = self._projects.current()
-        if are_models:
-            around = (self._projects.around(path) for path in paths if not current.excludes(path))
-            projects = list({it.root: it for chain in (*around, [current]) for it in chain}.values())
+        are_models = all(map(is_tflite, paths))
+        if are_models and (projects := self._only_projects(paths)):
+            # Only a C array or a link rests on a .tflite file. The commit hook's usual call thus needs no Git.
+            jobs = self.present(projects, skip=lambda entry: is_tflite(entry.pattern))
         else:
-            projects = [current, *self._projects.nested(self._tree.listing(current.root).files, current)]
-        listed = [
-            (path, project)
-            for project in projects
-            for entry in project.entries
-            if not (are_models and is_tflite(entry.pattern))
-            for path in self._matches(project, entry)
-            if not self._projects.excludes(path, project)
-        ]
-        jobs = [self._job(path, project) for path, project in listed]
+            jobs = self.present(self.all_projects())
         if are_models and not self._is_static:
             return [job for job in jobs if job.settings.source in paths]
         self._tree.fetch(job.path for job in jobs if not is_tflite(job.path))
         changes = _Changes(paths)
         return [job for job in jobs if any(map(changes.touch, job.files(is_static=True)))]
+
+    def _only_projects(self, paths: Sequence[str]) -> list[Project]:
+        """Returns the projects around these files, if the repository surely has no others and no links."""
+        current = self._projects.current()
+        around = (self._projects.around(path) for path in paths if not current.excludes(path))
+        projects = list({it.root: it for chain in (*around, [current]) for it in chain}.values())
+        configs = [project.config for project in projects if project.config]
+        return projects if self._tree is WORK_TREE and self._tree.is_plain(find_root(current.root), configs) else []
 
 
 class _Changes:

@@ -9,12 +9,12 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from tflite_gate.core.errors import GateError
-from tflite_gate.core.paths import display_path, is_within
+from tflite_gate.core.paths import display_path, glob_may_match_below, is_within
 from tflite_gate.model.files import is_c_source, may_be_model, may_hold_models
 from tflite_gate.project.commit import Checkout, Commit, checked_out
 from tflite_gate.project.config import Projects
 from tflite_gate.project.dependencies import UserModules
-from tflite_gate.project.git import git, repository_root, split_paths
+from tflite_gate.project.git import SUBMODULE, git, repository_root, split_paths
 from tflite_gate.project.scope import narrow
 from tflite_gate.project.selection import NoMatch, Request, Selection, Selector
 
@@ -55,11 +55,14 @@ def _tree_of(revision: str, root: str) -> str:
 def _staged(request: Request, projects: Projects, tree: Checkout) -> Selection:
     if request.paths:
         raise GateError("--staged finds the paths itself; give it none")
-    options = ("--cached", "--name-status", "--no-renames", "--ignore-submodules=none", "-z")
-    fields = split_paths(tree.commit.git("diff", *options))
-    letters = {os.path.join(tree.root, *it.split("/")): letter for letter, it in zip(*[iter(fields)] * 2, strict=True)}
+    fields = split_paths(tree.commit.git("diff", "--cached", "--raw", "--no-renames", "--ignore-submodules=none", "-z"))
+    # Each change is ":OLD_MODE NEW_MODE OLD_ID NEW_ID LETTER", and then its name.
+    rows = {
+        os.path.join(tree.root, *it.split("/")): row[1:].split() for row, it in zip(*[iter(fields)] * 2, strict=True)
+    }
+    letters = {path: row[-1] for path, row in rows.items()}
     removed = [path for path, letter in letters.items() if letter == "D"]
-    _refuse_if_listed(removed, projects, tree)
+    _refuse_if_listed(removed, [path for path, row in rows.items() if SUBMODULE in row[:2]], projects, tree)
     changed = [path for path, letter in letters.items() if letter != "D"]
     tree.fetch(filter(is_c_source, changed))
     # Following the includes of every C file would take a call of Git for each.
@@ -69,19 +72,30 @@ def _staged(request: Request, projects: Projects, tree: Checkout) -> Selection:
         selector = Selector(request.replace(are_changes=True), projects, tree, is_static=True)
         return selector.select(names, [display_path(path) for path in (*removed, *others)])
     except NoMatch as error:
-        raise GateError(f"{error}. Only staged files count here: `git add` the model") from None
+        raise GateError(
+            f"{error}. Only staged files count here: `git add` the model. If Git is to ignore it, "
+            "use the hook through pre-commit, which reads the work tree"
+        ) from None
 
 
-def _refuse_if_listed(removed: Sequence[str], projects: Projects, tree: Checkout) -> None:
+def _refuse_if_listed(removed: Sequence[str], submodules: Sequence[str], projects: Projects, tree: Checkout) -> None:
+    """Stops a commit that leaves an item of `models:` with no file."""
     known: set[str] = set()
-    for path in (path for path in removed if may_be_model(path) and not projects.current().excludes(path)):
+    for path in (it for it in (*filter(may_be_model, removed), *submodules) if not projects.current().excludes(it)):
+        name, is_submodule = display_path(path), path in submodules
         for project in projects.around(path):
-            for entry in project.entries:
-                if entry.origin not in known and entry.matches(project.relative(path)):
+            for entry in (entry for entry in project.entries if entry.origin not in known):
+                relative = project.relative(path)
+                if glob_may_match_below(entry.glob, relative) if is_submodule else entry.matches(relative):
                     known.add(entry.origin)
-                    if not tree.glob(project.root, entry.glob):
-                        name = display_path(path)
-                        raise GateError(f"{entry.origin}: this commit removes {name}, which the config still lists")
+                    if tree.is_file(project.absolute(entry.pattern)) or tree.glob(project.root, entry.glob):
+                        continue
+                    if is_submodule:
+                        raise GateError(
+                            f"{entry.origin}: '{entry.pattern}' matches no file after this change to the submodule "
+                            f"{name}; is that checked out?"
+                        )
+                    raise GateError(f"{entry.origin}: this commit removes {name}, which the config still lists")
 
 
 def _committed(request: Request, projects: Projects, tree: Checkout) -> Selection:
@@ -97,6 +111,8 @@ def _importing_from_copy(selection: Selection) -> Iterator[None]:
         () if selection.request.staged else {it for job in selection.jobs for it in job.settings.user_functions()}
     )
     folders = [folder for function in functions for folder in UserModules(function, selection.tree).folders]
+    if functions:  # the user's code gets the copy as its current folder, which all threads share
+        selection.request = selection.request.replace(workers=1)
     sys.path[:0] = folders
     try:
         yield

@@ -5,13 +5,15 @@ from __future__ import annotations
 import os
 
 from tflite_gate.core.errors import GateError
-from tflite_gate.core.paths import is_within
+from tflite_gate.core.paths import git_name, is_within
 from tflite_gate.core.records import Record
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator
 
+_LINK_MODE = (0o120000).to_bytes(4, "big")
+_END_OF_CONFIG_NAME = b"-gate.y"  # version 4 of the index leaves out the start that a name shares with the last
 _PACKAGE_FOLDERS = ("site-packages", "node_modules")
 
 
@@ -24,6 +26,7 @@ class Listing(Record):
     files: list[str] = []
     absent_files: list[str] = []
     absent_submodules: list[str] = []
+    submodules: list[str] = []
 
     def is_absent(self, path: str) -> bool:
         """Tells whether a path that does not exist may be one that Git tracks."""
@@ -63,14 +66,30 @@ class Tree:
             name = line[2:] if line[0] == "?" else line.partition("\t")[2]
             path = os.path.normpath(os.path.join(folder, name))
             if line[0] != "?" and line[2:].startswith(SUBMODULE):
-                if not os.path.exists(os.path.join(path, ".git")):
-                    listing.absent_submodules.append(path)
+                is_there = os.path.exists(os.path.join(path, ".git"))
+                (listing.submodules if is_there else listing.absent_submodules).append(path)
             elif line[0] == "S" and not os.path.lexists(path):
                 listing.absent_files.append(path)
             elif "/site-packages/" not in name:
                 listing.files.append(path)
         listing.files = sorted(set(listing.files if lines else _walk(folder)))
         return listing
+
+    def files_with_submodules(self, folder: str) -> list[str]:
+        listing = self.listing(folder)
+        return [*listing.files, *(path for it in listing.submodules for path in self.files_with_submodules(it))]
+
+    def is_plain(self, root: str, configs: Iterable[str]) -> bool:
+        """Tells, without starting Git, that a repository surely tracks no link, and no config but these.
+
+        Git's index holds each file's mode as four bytes, and its name. A chance match only costs a listing.
+        """
+        if not os.path.isfile(index := os.path.join(root, ".git", "index")):
+            return not os.path.isfile(os.path.join(root, ".git"))  # a linked work tree has its index elsewhere
+        with open(index, "rb") as file:
+            content = file.read()
+        known = sum(os.fsencode(git_name(config, root)) in content for config in configs)
+        return content.count(_END_OF_CONFIG_NAME) <= known and _LINK_MODE not in content
 
 
 WORK_TREE = Tree()

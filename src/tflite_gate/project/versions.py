@@ -9,6 +9,7 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from tflite_gate.core.errors import GateError
+from tflite_gate.core.findings import Finding
 from tflite_gate.core.measurements import Relaxation
 from tflite_gate.core.paths import display_path
 from tflite_gate.core.records import Record
@@ -26,11 +27,11 @@ from tflite_gate.project.git import (
     split_paths,
 )
 from tflite_gate.project.job import CannotCompare, Job, OldVersion
-from tflite_gate.project.selection import Request, Selection, Selector
+from tflite_gate.project.selection import CANNOT_COMPARE, GET_THE_OLD_FILE, NoMatch, Request, Selection, Selector
 from tflite_gate.project.tree import WORK_TREE
 
 if TYPE_CHECKING:
-    from tflite_gate.core.findings import Rules
+    from tflite_gate.core.findings import Rules, Severity
 
 
 class Version(Record):
@@ -109,10 +110,15 @@ def _pair(old: Version, new: Version) -> list[Pair]:
 def select_versions(request: Request, rules: Rules, old: Version, new: Version) -> Selection:
     """Returns a job for each model of `new` that there is to compare, with its counterpart in `old`."""
     projects = Projects(rules, request.config)
-    pairs = _pair(old, new)
-    if not (old.path or new.path or new.commit):
-        pairs += _beyond_git_diff(request, projects, old, new)
-    return select_pairs(request, projects, pairs, old.label)
+    pairs, notes = _pair(old, new), list[Finding]()
+    for found in () if old.path or new.path else _beyond_git_diff(request, projects, old, new):
+        if isinstance(found, Finding):
+            notes.append(found)
+        else:
+            pairs.append(found)
+    selection = select_pairs(request, projects, pairs, old.label)
+    selection.notes += notes
+    return selection
 
 
 def select_pairs(request: Request, projects: Projects, pairs: Sequence[Pair], label: str) -> Selection:
@@ -148,17 +154,32 @@ def _job(request: Request, projects: Projects, new: Version, old: Version | None
     return job.replace(name=new.label, settings=job.settings.replace(**overrides), options=request.options)
 
 
-def _beyond_git_diff(request: Request, projects: Projects, old: Version, new: Version) -> Iterator[Pair]:
-    """Yields the listed models that `git diff` does not show: those that Git ignores, and those in submodules."""
+def _beyond_git_diff(request: Request, projects: Projects, old: Version, new: Version) -> Iterator[Pair | Finding]:
+    """Yields the listed models that `git diff` does not show: those that Git ignores, and those in submodules.
+
+    For one that cannot be had, it yields a finding.
+    """
     assert old.commit
+    selector = Selector(request, projects, WORK_TREE, is_static=True)
     try:
-        jobs = Selector(request, projects, WORK_TREE, is_static=True).select([]).jobs
-    except GateError:  # there may be no model left
-        return
-    shown = set(WORK_TREE.listing(old.commit.root).files)
-    for name in dict.fromkeys(job.name for job in jobs if not job.absence and os.path.abspath(job.path) not in shown):
+        jobs = selector.select([]).jobs
+    except GateError as error:  # there may be no model left
+        jobs = selector.present(selector.all_projects())
+        if isinstance(error, NoMatch):
+            yield CANNOT_COMPARE.finding(f"cannot compare every listed model: {error}", "Fetch it, or mend the config.")
+    listing = WORK_TREE.listing(old.commit.root)
+    shown = {*listing.files, *listing.absent_files}
+    for name, job in {job.name: job for job in jobs if os.path.abspath(job.path) not in shown}.items():
+        try:
+            if job.absence:
+                raise CannotCompare(job.absence)
+            models = new.at(name).models()
+        except GateError as error:
+            severity: Severity = "warning" if job.settings.growth else "note"
+            yield CANNOT_COMPARE.finding(f"cannot compare {name}: {error}", GET_THE_OLD_FILE, severity=severity)
+            continue
         with suppress(GateError):
-            if [it.data for it in old.at(name).models()] == [it.data for it in new.at(name).models()]:
+            if [it.data for it in old.at(name).models()] == [it.data for it in models]:
                 continue
         yield old.at(name), new.at(name)
 

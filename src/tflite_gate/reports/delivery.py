@@ -80,7 +80,13 @@ def _publish(report: Report, format_name: str | None, files: Sequence[tuple[str,
     if format_name:
         if format_name != "text" and hasattr(sys.stdout, "reconfigure"):
             sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
-        sys.stdout.write(render(report, format_name, wants_colour(sys.stdout)))
-        sys.stdout.flush()
+        document = render(report, format_name, wants_colour(sys.stdout))
+        try:
+            sys.stdout.write(document)
+            sys.stdout.flush()
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            problems.append(f"cannot write to standard output: {error.strerror}")
     if problems:
         raise GateError("; ".join(filter(None, (report.error, *problems))))

@@ -16,10 +16,3 @@ RUNTIME_RAISED = Rule(
     """Apps and firmware that ship the older runtime can no longer load it. This is a finding only where the config
     has `growth: {runtime: false}`. To hold a model to one release, give it a target such as `litert@2.14`.""",
 )
-CANNOT_COMPARE = Rule(
-    "cannot-compare",
-    "note",
-    "The model's old version cannot be had",
-    """Git ignores the file or never held it, so nothing says whether the model is new, changed or the same. This is a
-    warning for a model that has `growth` budgets, because they were not applied.""",
-)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from tflite_gate.checks.change import CANNOT_COMPARE, GROWTH_BUDGET, RUNTIME_RAISED
+from tflite_gate.checks.change import GROWTH_BUDGET, RUNTIME_RAISED
 from tflite_gate.checks.change.differences import (
     contract_differences,
     layer_differences,
@@ -24,6 +24,7 @@ from tflite_gate.model.matching import match_models
 from tflite_gate.model.metadata import attachments
 from tflite_gate.project.job import CannotCompare, Job, OldVersion
 from tflite_gate.project.relaxations import describe_budget, format_amount
+from tflite_gate.project.selection import CANNOT_COMPARE, GET_THE_OLD_FILE
 from tflite_gate.project.settings import Budget
 from tflite_gate.targets.arena import plan_memory
 from tflite_gate.targets.operators import minimum_release
@@ -78,7 +79,7 @@ def _cannot_compare(job: Job, version: OldVersion, reason: CannotCompare, has_bu
     yield CANNOT_COMPARE.finding(
         f"cannot compare the model with {version.label}: {reason}"
         + (", so it was not held to its `growth` budgets" if has_budgets else ""),
-        "Keep the model in Git or Git LFS, or fetch the old file and run `tflite-gate diff OLD NEW`.",
+        GET_THE_OLD_FILE,
         severity="warning" if has_budgets else None,
     )
 

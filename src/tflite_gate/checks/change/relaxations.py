@@ -107,14 +107,23 @@ def _dropped_models(selection: Selection, base: Base) -> Iterator[Relaxation]:
     known = {(os.path.abspath(job.path), job.project.root) for job in selection.all_jobs}
     roots = [project.root for project in selection.distinct_projects()]
     roots += [selection.projects.current().root] if not selection.request.paths else []
-    for name in base.commit.entries:
-        path = os.path.join(base.commit.root, *name.split("/"))
+    tracked = (os.path.join(base.commit.root, *name.split("/")) for name in base.commit.names())
+    for path in dict.fromkeys((*tracked, *_listed_at_base(selection, base))):
         with suppress(GateError):  # each model has said that a config cannot be read
             judges = [it for it in base.projects.judges(path) if any(is_within(it.root, root) for root in roots)]
             if any((path, it.root) not in known for it in judges) and (
                 message := _why_dropped(path, judges, selection, base)
             ):
                 yield Relaxation("coverage", display_path(path), message)
+
+
+def _listed_at_base(selection: Selection, base: Base) -> Iterator[str]:
+    """Yields the files of the work tree that the old configs would list. Git may ignore some of them."""
+    for project in {it.root: it for it in (selection.projects.current(), *selection.distinct_projects())}.values():
+        with suppress(GateError):
+            old = base.projects.nearest(project.config or project.root)
+            found = (path for entry in old.entries for path in selection.tree.glob(old.root, entry.glob))
+            yield from (path for path in found if not is_within(path, old.absolute(old.goldens)))
 
 
 def _new_exclusions(selection: Selection, base: Base, dropped: list[Relaxation]) -> Iterator[Relaxation]:
@@ -136,6 +145,8 @@ def _why_dropped(path: str, judges: list[Project], selection: Selection, base: B
     if name in base.deleted and not base.was_renamed(name):
         return "the model is removed"
     now = base.present_path(path)
+    if not os.path.lexists(now) and name not in base.commit.entries:
+        return "the model is no longer at this path in its submodule"
     if len(selection.projects.judges(now)) >= len(judges):
         return None
     if name in base.deleted:
