@@ -9,7 +9,7 @@ from pathlib import Path
 
 import atheris
 
-_INSTRUMENTED = [f"tflite_gate.{name}" for name in ("model", "static", "targets", "device", "runtimes.explain")]
+_INSTRUMENTED = [f"tflite_gate.{name}" for name in ("model", "checks", "project.resolver", "targets", "runners")]
 _MOST_SECONDS, _MOST_MEGABYTES = 5, 1024
 
 

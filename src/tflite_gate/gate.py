@@ -10,7 +10,9 @@ from tflite_gate.core.findings import Skipped
 from tflite_gate.core.records import Record
 from tflite_gate.core.report import ModelReport, Report, TierReport, rerank
 from tflite_gate.model.faults import ModelError
-from tflite_gate.project.selection import select
+from tflite_gate.project.projects import Projects
+from tflite_gate.project.selection import Selector
+from tflite_gate.project.tree import WORK_TREE
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -24,7 +26,7 @@ if TYPE_CHECKING:
 
     T = TypeVar("T")
 
-# How long an interrupted run waits for its threads. Only the user's own code can keep one that long.
+# How long an interrupted run waits for its threads to clean up.
 _GRACE_SECONDS = 2.0
 
 
@@ -61,10 +63,21 @@ def run(request: Request, plan: Plan) -> Report:
     return with_selection(request, lambda selection: judge(selection, plan), is_static)
 
 
+def select(request: Request, is_static: bool = False) -> Selection:
+    """Returns the work tree's jobs. `is_static` says that only the static tier will judge them."""
+    projects = Projects(checks.all_rules, request.config)
+    selection = Selector(request, projects, WORK_TREE, is_static).select(request.paths)
+    if (request.changed_since, request.shard, request.base) != (None, None, None):
+        from tflite_gate.project.scope import narrow
+
+        narrow(selection)
+    return selection
+
+
 def with_selection(request: Request, use: Callable[[Selection], T], is_static: bool = False) -> T:
     """Calls `use` with the request's jobs, whose files may be in a temporary copy that lasts only that long."""
     if not request.staged and request.revision is None:
-        return use(select(request, checks.all_rules, is_static))
+        return use(select(request, is_static))
     from tflite_gate.project.snapshot import select_in_git
 
     with select_in_git(request, checks.all_rules) as selection:
@@ -91,8 +104,8 @@ def judge(selection: Selection, plan: Plan) -> Report:
             return _judge(selection, tiers, plan.surveys)
 
 
-class _Passage:
-    """One file's way through the tiers. It holds no model between them, so memory does not grow with their number."""
+class _Verdict:
+    """One file's reports, tier by tier. It holds no model between tiers, so memory does not grow with the models."""
 
     def __init__(self, job: Job) -> None:
         self.job = job
@@ -100,7 +113,7 @@ class _Passage:
         self._stopped: dict[int, str] = {}
         self._is_unreadable = False
 
-    def take(self, tier: Tier, tier_checks: Sequence[Check]) -> None:
+    def add_tier(self, tier: Tier, tier_checks: Sequence[Check]) -> None:
         job = self.job
         try:
             members = [] if self._is_unreadable else job.members()
@@ -118,11 +131,11 @@ class _Passage:
 
 def _judge(selection: Selection, tiers: dict[Tier, list[Check]], surveys: Sequence[Survey]) -> Report:
     report = Report(base=selection.base_label, shard=selection.shard, strict=selection.request.options.strict)
-    passages = list(map(_Passage, selection.jobs))
+    verdicts = list(map(_Verdict, selection.jobs))
     for tier, tier_checks in tiers.items():
         start = perf_counter()
-        _take_all(passages, tier, tier_checks, selection.request.workers)
-        report.models = [model for passage in passages for model in passage.reports.values()]
+        _judge_tier(verdicts, tier, tier_checks, selection.request.workers)
+        report.models = [model for verdict in verdicts for model in verdict.reports.values()]
         report.tiers.append(TierReport(tier, sum(tier in it.tiers for it in report.models), perf_counter() - start))
     for note in selection.notes:
         report.add(note)
@@ -134,27 +147,36 @@ def _judge(selection: Selection, tiers: dict[Tier, list[Check]], surveys: Sequen
     return report
 
 
-def _take_all(passages: Sequence[_Passage], tier: Tier, tier_checks: Sequence[Check], workers: int | None) -> None:
-    runs_alone = any(check.runs_alone(passage.job) for check in tier_checks for passage in passages)
-    if runs_alone or workers == 1 or len(passages) < 2:
-        for passage in passages:
-            passage.take(tier, tier_checks)
-        return
+def _judge_tier(verdicts: Sequence[_Verdict], tier: Tier, tier_checks: Sequence[Check], workers: int | None) -> None:
+    together = [it for it in verdicts if not any(check.runs_alone(it.job) for check in tier_checks)]
+    if workers == 1 or len(together) < 2:
+        together = []
+    else:
+        _judge_in_parallel(together, tier, tier_checks, workers)
+    done = set(together)
+    for verdict in verdicts:
+        if verdict not in done:
+            verdict.add_tier(tier, tier_checks)
+
+
+def _judge_in_parallel(
+    verdicts: Sequence[_Verdict], tier: Tier, tier_checks: Sequence[Check], workers: int | None
+) -> None:
     from tflite_gate.core.parallel import cores, in_parallel
     from tflite_gate.core.progress import one_meter
 
-    finished: list[_Passage] = []
+    finished: list[_Verdict] = []
 
     def label() -> str:
-        return f"{tier}, {len(finished):,} of {len(passages):,} models done"
+        return f"{tier}, {len(finished):,} of {len(verdicts):,} models done"
 
-    def take(passage: _Passage) -> None:
-        passage.take(tier, tier_checks)
-        finished.append(passage)
+    def judge_one(verdict: _Verdict) -> None:
+        verdict.add_tier(tier, tier_checks)
+        finished.append(verdict)
         meter.label = label()
 
     with one_meter(label()) as meter:
-        in_parallel(take, passages, workers or cores(), _GRACE_SECONDS)
+        in_parallel(judge_one, verdicts, workers or cores(), _GRACE_SECONDS)
 
 
 def _run_tier(tier: Tier, tier_checks: Sequence[Check], job: Job, report: ModelReport) -> str | None:

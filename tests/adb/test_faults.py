@@ -8,7 +8,8 @@ import pytest
 from support.adb import Rack, free_port, wait_for
 from tflite_gate.core.errors import GateError
 from tflite_gate.runners.android import open_phone
-from tflite_gate.runners.android.link import Address, Attached, find_address, list_phones
+from tflite_gate.runners.android.link import Attached, list_phones
+from tflite_gate.runners.android.server import Address, find_address
 from tflite_gate.runners.devices import DeadlinePassed, DeviceLost
 
 MESSAGES = {

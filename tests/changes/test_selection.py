@@ -218,3 +218,131 @@ def test_artifacts_outlive_the_copy_of_a_revision(flags, repository, gate, confi
     commit_all()
     gate("simulate", "--revision", "HEAD", "--layers", *flags)
     assert list(Path(flags[-1] if flags else "tflite-gate-artifacts").rglob("*.png"))
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "from importlib import import_module\nGAIN = import_module('.gains', __package__).GAIN",
+        "from importlib import import_module\nGAIN = import_module('shop.' + 'gains').GAIN",
+        "from shop import *\nGAIN = gains.GAIN",
+        "import sys\nsys.path.insert(0, 'src/shop')\nfrom gains import GAIN",
+    ],
+)
+def test_each_form_of_import_is_followed(body, from_src, settle):
+    write("src/shop/__init__.py", "__all__ = ['gains']")
+    write("src/shop/prepare.py", f"{body}\ndef scale(values): return values * GAIN")
+    settle()
+    assert from_src("simulate", "--changed-since", "main") == []
+    write("src/shop/gains.py", "GAIN = 0.25")
+    assert from_src("simulate", "--changed-since", "main") == ["fail"]
+    assert from_src("simulate", "--revision", "HEAD") == ["pass"]
+
+
+def test_a_package_that_was_renamed_is_a_change(from_src):
+    git("mv", "src/shop", "src/store")
+    assert from_src("simulate", "--changed-since", "main") == ["error"]
+
+
+def test_a_revision_gets_neither_modules_nor_data_from_the_work_tree(from_src):
+    write("src/shop/gains.py", "GAIN = float(open('gain.txt').read())")
+    write("gain.txt", "0.25")
+    commit_all()
+    write("gain.txt", "1.0")
+    assert (from_src("simulate"), from_src("simulate", "--revision", "HEAD")) == (["pass"], ["fail"])
+    write("src/shop/gains.py", "from uncommitted import GAIN")
+    commit_all()
+    write("src/uncommitted.py", "GAIN = 1.0")
+    assert (from_src("simulate"), from_src("simulate", "--revision", "HEAD")) == (["pass"], ["error"])
+
+
+def test_nested_projects_keep_their_own_search_paths(gate):
+    source = "import os, sys\nsys.path.append(os.path.dirname(__file__) + '/lib')\nfrom gain import GAIN\n"
+    for name, gain in (("a", "1.0"), ("b", "None")):
+        dense().save(Path(name, "m.tflite"))
+        np.save(f"{name}/sample.npy", np.ones((1, 8), np.float32))
+        write(f"{name}/lib/gain.py", f"GAIN = {gain}")
+        write(f"{name}/prepare.py", f"{source}def scale(values): return values * GAIN")
+        write(
+            f"{name}/.tflite-gate.yaml", "models: [{path: m.tflite, inputs: sample.npy, preprocess: 'prepare:scale'}]"
+        )
+    outcome = gate("golden", "update")
+    assert (outcome.code, statuses(outcome)) == (2, {"a/m.tflite": "pass", "b/m.tflite": "error"})
+
+
+def test_the_hook_covers_a_config_that_lists_no_models(repository, configure, gate):
+    write("main.cc", "void setup() { tflite::MicroMutableOpResolver<1> ops; ops.AddSoftmax(); }")
+    configure("defaults: {targets: tflm, resolver: main.cc}")
+    assert gate("check", "--affected", "main.cc").rules() == {"resolver-missing-op"}
+
+
+def test_a_commit_of_one_model_rechecks_an_array_of_another_config(repository, cli, gate):
+    cli("export", "c-array", "models/a.tflite", "-o", "fw/a.cc")
+    write("fw/.tflite-gate.yaml", "models: [{path: a.cc, source: ../models/a.tflite}]")
+    commit_all()
+    dense(seed=7).save(Path("models/a.tflite"))
+    assert gate("check", "--affected", "models/a.tflite").rules() == {"c-array-stale"}
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="links need a privilege")
+def test_a_commit_of_one_model_rechecks_a_link_to_it(repository, configure, gate):
+    Path("latest.tflite").symlink_to("models/a.tflite")
+    configure("models: [{path: latest.tflite, targets: tflm, arena: 16}]")
+    commit_all()
+    assert statuses(gate("check", "--affected", "models/a.tflite"))["latest.tflite"] == "fail"
+
+
+def test_the_hook_rechecks_models_that_come_under_another_config(repository, configure, gate):
+    write("models/.tflite-gate.yaml", "defaults: {}")
+    configure("defaults: {targets: tflm, arena: 16}")
+    commit_all()
+    git("rm", "models/.tflite-gate.yaml")
+    assert gate("check", "--staged").rules() == {"arena-budget"}
+
+
+def test_the_hook_rechecks_what_exclude_no_longer_covers(nested, configure, gate):
+    configure("models: [models/a.tflite]\nexclude: [team]")
+    commit_all()
+    configure("models: [models/a.tflite]")
+    assert gate("check", "--affected", ".tflite-gate.yaml").rules() == {"quant-scale"}
+
+
+def test_a_bump_that_takes_a_listed_model_away_is_noticed(repository, configure, cli, settle, tmp_path):
+    dense().save(tmp_path / "zoo/c.tflite")
+    add_submodule(tmp_path / "zoo", "zoo")
+    configure("models: [models/a.tflite, zoo/c.tflite]")
+    settle()
+    git("mv", "c.tflite", "d.tflite", cwd="zoo")
+    commit_all("zoo")
+    git("add", "--all")
+    assert "matches no file after this change to the submodule zoo" in cli("check", "--staged").err
+    configure("models: [models/a.tflite]")
+    assert "c.tflite: the model is no longer at this path" in cli("check", "--base", "main").out
+    assert "c.tflite: the model was removed" in cli("diff", "main").out
+
+
+def test_two_commits_cannot_be_compared_on_an_ignored_model(ignored, cli):
+    outcome = cli("diff", "main", "HEAD", "--strict")
+    assert (outcome.code, "cannot compare m.tflite: Git ignores the file" in outcome.out) == (1, True)
+
+
+def test_an_ignored_model_that_leaves_the_config_is_a_relaxation(ignored, configure, cli):
+    configure("models: [models/a.tflite]")
+    assert "m.tflite: the config no longer lists the model" in cli("check", "--base", "main").out
+
+
+def test_a_model_that_moves_to_a_hidden_folder_leaves_its_glob(repository, configure, settle, cli):
+    configure("models: ['models/**/*.tflite']")
+    settle()
+    Path("models/.old").mkdir()
+    git("mv", "models/b.tflite", "models/.old")
+    assert "where the config does not list it" in cli("check", "--base", "main").out
+
+
+def test_a_model_that_dvc_has_not_pulled_is_an_error_and_keeps_its_golden(repository, configure, gate):
+    configure("models: ['models/*.tflite']")
+    assert gate("golden", "update").code == 0
+    Path("models/b.tflite").rename("models/b.tflite.dvc")
+    outcome = gate("check")
+    assert (outcome.code, "run `dvc pull`" in outcome.out) == (2, True)
+    assert gate("golden", "update", "--prune", "models/a.tflite").json["pruned"] == []

@@ -79,11 +79,15 @@ def test_channels(values, refusal):
     assert values("audio: {mix: true}") == [[0.25, -0.75, 0.25]]
 
 
+LONG_COMMENT = b"LIST" + (2012).to_bytes(4, "little") + b"INFOICMT" + (2000).to_bytes(4, "little") + b"x" * 2000
+
+
 @pytest.mark.parametrize(
     ("content", "words"),
     [
         (wav(PCM, rate=44100), "sampled at 44,100 Hz, but the model takes 16,000 Hz"),
         (wav(PCM)[:-2], "cut short"),
+        (wav(PCM).replace(b"data", LONG_COMMENT + b"data")[:-2], "cut short"),
         (wav(PCM)[:30], "cannot read it as a WAV file"),
         (wav(b""), "holds no sound"),
         (b"ID3 an MP3 file", "cannot read it as a WAV file: Format not recognised"),

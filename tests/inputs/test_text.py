@@ -87,3 +87,8 @@ def test_a_file_that_cannot_be_read_names_the_key(refusal, lines, words):
     message = refusal(*lines)
     assert words in message
     assert "encoding" in message
+
+
+def test_a_large_utf_16_file_may_start_with_any_character():
+    text = "像素,b\n" + "1,2\n" * 200_000
+    assert next(text_lines(BytesIO(text.encode("utf-16")), None)) == "像素,b"

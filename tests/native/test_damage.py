@@ -12,7 +12,7 @@ from tflite_gate.checks.latency.verdict import parse_baseline
 from tflite_gate.core import progress
 from tflite_gate.goldens.manifest import DamagedGolden
 from tflite_gate.goldens.store import FALLBACKS, LATENCY, load_attachment
-from tflite_gate.runners.cache import cached
+from tflite_gate.runners.cache import cached_folder
 
 BASELINE = json.loads(Path(__file__).with_name("format-1").joinpath(LATENCY).read_text())
 FALLBACK = {"op": "SOFTMAX", "subgraph": 0, "operator": 15}
@@ -65,7 +65,7 @@ def test_a_damaged_cache_entry_is_named_and_made_again(spoil, monkeypatch, tmp_p
     made = []
 
     def library():
-        return cached("entry", lambda folder: made.append((folder / "lib.so").write_text("whole"))) / "lib.so"
+        return cached_folder("entry", lambda folder: made.append((folder / "lib.so").write_text("whole"))) / "lib.so"
 
     with progress.shown():
         path = library()

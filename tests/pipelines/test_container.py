@@ -2,14 +2,16 @@
 
 import json
 import os
+import sys
 from pathlib import Path
 
 import pytest
 
 from support.builder import dense
 from support.engine import mounts_of, parse
+from support.jobs import job_of
 from support.repository import commit_all, git
-from tflite_gate.ci.container import inside
+from tflite_gate.ci.container import container_path, mount_options
 
 
 @pytest.fixture(autouse=True)
@@ -140,7 +142,7 @@ def test_will_not_mount_over_the_image(engine, cli):
     ],
 )
 def test_spells_windows_paths_for_linux(word, spelling):
-    assert inside(word, "\\") == spelling
+    assert container_path(word, "\\") == spelling
 
 
 def test_the_name_follows_the_base_image(engine, cli, monkeypatch):
@@ -168,3 +170,14 @@ def test_a_cache_spares_the_build_and_a_damaged_one_fails_nothing(engine, cli, t
         engine.forget_images()
         assert cli("image").code == 0
         assert (len(engine.calls("build")), len(list(tmp_path.glob("*.tar")))) == (builds, 1)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="links need a privilege")
+def test_mounts_the_folder_that_a_linked_sample_leads_to(configure, project, tmp_path):
+    dense().save(project / "m.tflite")
+    for folder in (project / "samples", tmp_path / "store"):
+        folder.mkdir()
+    (tmp_path / "store/a.npy").touch()
+    (project / "samples/a.npy").symlink_to(tmp_path / "store/a.npy")
+    configure("models: [{path: m.tflite, inputs: samples}]")
+    assert any(str(tmp_path / "store") in option for option in mount_options([job_of("m.tflite")], []))

@@ -119,3 +119,22 @@ def test_a_closed_standard_output_changes_no_verdict(words, models):
 def test_a_plain_simulation_does_not_import_matplotlib(models):
     script = "import sys, tflite_gate; tflite_gate.simulate('0.tflite'); sys.exit('matplotlib' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+def test_the_users_code_runs_in_the_main_thread(models, configure, gate):
+    check = "assert threading.current_thread() is threading.main_thread()"
+    write("prepare.py", f"import threading\ndef same(values):\n    {check}\n    return values")
+    np.save("sample.npy", np.ones((1, 8), np.float32))
+    for name in "ab":
+        dense().save(Path(f"{name}.tflite"))
+    configure("models: ['?.tflite', {path: '[ab].tflite', inputs: sample.npy, preprocess: 'prepare:same'}]")
+    assert [it["status"] for it in gate("golden", "update", "--jobs", 4).json["models"]] == ["pass"] * 7
+
+
+@posix_only
+def test_a_standard_output_that_cannot_be_written_is_no_traceback(models):
+    done = subprocess.run(["sh", "-c", '"$@" check 1</dev/null', "sh", *COMMAND], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (
+        2,
+        "tflite-gate: error: cannot write to standard output: Bad file descriptor\n",
+    )

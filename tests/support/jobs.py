@@ -1,18 +1,18 @@
-from tflite_gate.checks import all_rules
+from tflite_gate import gate
 from tflite_gate.model.files import StoredModel
 from tflite_gate.project.config import Project
 from tflite_gate.project.job import Job
-from tflite_gate.project.selection import Request, select
+from tflite_gate.project.selection import Request
 from tflite_gate.project.settings import Settings
 
 
 def all_jobs():
-    return select(Request(), all_rules).jobs
+    return gate.select(Request()).jobs
 
 
 def job_of(path):
     """The job that a command would make of this file, with the current folder's config."""
-    (job,) = select(Request([str(path)]), all_rules).jobs
+    (job,) = gate.select(Request([str(path)])).jobs
     return job
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from support.builder import ModelBuilder, options
 from support.needs import lacking, need_module, need_tool
 from tflite_gate.core.errors import GateError
-from tflite_gate.runners.cache import cached
+from tflite_gate.runners.cache import cached_folder
 from tflite_gate.runners.native.binaries import default_library
 
 ABI = {"aarch64": "arm64-v8a"}.get(platform.machine(), platform.machine())
@@ -37,7 +37,7 @@ def compiled(name, sources, *flags):
         units = [source for source in sources if source.suffix == ".c"]
         subprocess.run([need_tool("cc"), *units, *flags, "-o", folder / name], check=True)
 
-    return cached(f"test-{name}-{digest[:16]}", build) / name
+    return cached_folder(f"test-{name}-{digest[:16]}", build) / name
 
 
 def library_by_reference():

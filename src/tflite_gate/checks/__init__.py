@@ -23,7 +23,7 @@ class Check(Record):
 
     It may raise GateError if it cannot run, and what it gave until then still counts. `rules` names the modules that
     define its rules. With `needs_key` it is only for models whose config sets that key, and `exemption` may give
-    another reason to skip a model. Models take a check in parallel, unless it `runs_alone` for one of them.
+    another reason to skip a model. Models take a check in parallel, and then in turn those for which it `runs_alone`.
     """
 
     tier: Tier
@@ -69,8 +69,9 @@ def _list_relaxations(selection: Selection, report: Report) -> Iterable[Result]:
     return _lazy("change.relaxations", "find_relaxations")(selection, selection.base) if selection.base else []
 
 
-def _locks_memory(job: Job) -> bool:
-    return bool(job.settings.memory_pressure)
+def _cannot_share(job: Job) -> bool:
+    """Memory pressure is meant for one model. The user's code may keep state, or need the main thread."""
+    return bool(job.settings.memory_pressure) or any(job.settings.user_functions())
 
 
 def _always(job: Job) -> bool:
@@ -106,9 +107,9 @@ SIMULATION = Check(
     "simulation",
     _whole_tier("simulation", "simulation", "simulate"),
     (*_RUN_RULES, "checks.layers", "checks.accuracy"),
-    runs_alone=_locks_memory,
+    runs_alone=_cannot_share,
 )
-HOST_GOLDENS = Check("simulation", _lazy("simulation", "update_goldens"), runs_alone=_locks_memory)
+HOST_GOLDENS = Check("simulation", _lazy("simulation", "update_goldens"), runs_alone=_cannot_share)
 DEVICE = Check(
     "device", _whole_tier("device", "device.check", "try_on_devices"), ("checks.device",), runs_alone=_always
 )
@@ -117,14 +118,14 @@ SCORE = Check(
     "score",
     _lazy("score.check", "score_model"),
     ("checks.score",),
-    runs_alone=lambda job: job.uses_devices or _locks_memory(job),
+    runs_alone=lambda job: job.uses_devices or _cannot_share(job),
 )
 # Only the static tier holds a model to its growth budgets. The others just say how it changed.
 CHANGE = Check("simulation", _compare)
 HOST_SCORE = SCORE.replace(
     needs_key="score",
     exemption=lambda job: _import("checks.score.check").why_it_needs_a_device(job),
-    runs_alone=_locks_memory,
+    runs_alone=_cannot_share,
 )
 
 RELAXATIONS = Survey(_list_relaxations, ("project.selection",))

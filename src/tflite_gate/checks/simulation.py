@@ -70,7 +70,7 @@ def on_each_host(job: Job, checks: Callable[[Trial, Host], Iterable[Result]]) ->
                 trial.report(Skipped(setting, reason) for setting, reason in runner.unapplied_limits.items())
                 if runner.runtime.has_fixed_arena:
                     _size_arena(trial, target or find_target(runner.runtime.name, {}))
-                trial.carry_out(_after_loading(trial, host, checks))
+                trial.collect_results(_after_loading(trial, host, checks))
             trial.report([trial.run])
             runs.append(trial.run)
         except GateError as error:

@@ -27,7 +27,7 @@ MODEL_UNLISTED = Rule(
 
 
 def find_strays(selection: Selection, report: Report) -> Iterator[Finding]:
-    """Neither kind of stray changes a model that runs, so every project counts, whatever `--changed-since` left."""
+    """Yields the orphaned goldens and unlisted models of every project, even one that `--changed-since` left out."""
     projects = selection.distinct_projects() if selection.is_first else []
     settings = [it for project in projects for it in (project.default_settings(), *project.entry_settings())]
     known = {os.path.abspath(job.path) for job in selection.all_jobs}
@@ -57,7 +57,7 @@ def prune_orphans(selection: Selection, report: Report) -> Iterator[Pruned]:
 
 
 def _unlisted(project: Project, selection: Selection, known: set[str]) -> list[str]:
-    """A model below another config is that config's matter."""
+    """Returns the models that no config lists, except those below a nested config."""
     projects, files = selection.projects, selection.tree.listing(project.root).files if project.entries else []
     return [
         display_path(path)

@@ -32,7 +32,7 @@ from tflite_gate.runners.runner import CaseResult, Loaded, Runner, RuntimeFailur
 
 
 class Trial:
-    """One model on one runner. Its checks yield their results, and `carry_out` collects them in `reported`.
+    """One model on one runner. Its checks yield their results, and `collect_results` collects them in `reported`.
 
     `model` is the one that runs, and `folder` holds its golden. `flags` choose this runner on the command line.
     Findings are marked with the `target` that a host stands for, or with the name of the `device`.
@@ -56,7 +56,7 @@ class Trial:
         self.typical_cases: dict[str | None, Case] = {}
         self._flags, self._target, self._device = list(flags), target, device
 
-    def carry_out(self, checks: Iterable[Result]) -> None:
+    def collect_results(self, checks: Iterable[Result]) -> None:
         """Collects the checks' results. If the runtime fails on the model, that is the last of them."""
         if len(self.entries) < len(entries(self.job.model)):
             self.skip("signatures", f"{self.runner.runtime.label} runs the main graph alone")
@@ -114,7 +114,9 @@ class Trial:
                 rejected[result.case.is_real].append((result.case.name, result.rejection))
             else:
                 key = result.case.entry.key
-                self.typical_cases[key] = max(self.typical_cases.get(key, result.case), result.case, key=realism)
+                self.typical_cases[key] = max(
+                    self.typical_cases.get(key, result.case), result.case, key=timing_priority
+                )
             yield result
         run.peak_memory_bytes = self.runner.peak_memory()
         if rejected[True] or run.rejected_cases == run.cases:
@@ -163,7 +165,7 @@ class Review(Protocol):
     def findings(self, trial: Trial, made_for: Sequence[Entry], /) -> Iterable[Result]: ...
 
 
-def realism(case: Case) -> tuple[bool, bool]:
+def timing_priority(case: Case) -> tuple[bool, bool]:
     """Ranks cases for timing. Constant inputs can take short cuts, as when a detector finds no box to suppress."""
     return case.is_real, case.name.startswith("random")
 

@@ -11,7 +11,7 @@ import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from glob import escape, glob
+from glob import glob
 from hashlib import sha256
 from pathlib import Path, PurePosixPath
 
@@ -69,7 +69,7 @@ class Engine:
         return self._call("image", "inspect", image, capture=True).returncode == 0
 
     def do(self, *arguments: str) -> None:
-        """Its output is progress, so it goes to standard error."""
+        """Runs a command of the engine, with its output on standard error."""
         if self._call(*arguments, capture=False).returncode:
             raise GateError(f"`{self.name} {arguments[0]}` failed; its output is above")
 
@@ -193,7 +193,7 @@ def _prepare(selection: Selection, outputs: Sequence[str]) -> list[str]:
                 job.old.read()  # from LFS, for which the container has none of the caller's credentials
     functions = {function for job in selection.all_jobs for function in job.settings.user_functions()}
     found = (folder for function in functions for folder in UserModules(function, selection.tree).folders)
-    search_path = ":".join(sorted({inside(work_tree_path(folder)) for folder in found}))
+    search_path = ":".join(sorted({container_path(work_tree_path(folder)) for folder in found}))
     return [*mount_options(selection.all_jobs, outputs), *([f"--env=PYTHONPATH={search_path}"] if search_path else [])]
 
 
@@ -208,10 +208,10 @@ def _run(words: Sequence[str], options: Sequence[str]) -> int:
         *(["--tty"] if sys.stdout.isatty() and sys.stderr.isatty() else []),
         *(f"--env={name}" for name in _PASSED_ON if name in os.environ),
         *options,
-        f"--workdir={inside(os.getcwd())}",
+        f"--workdir={container_path(os.getcwd())}",
         "--entrypoint=tflite-gate",
         image,
-        *map(inside, words),
+        *map(container_path, words),
     )
     if code == _KILLED:
         raise GateError(f"the container was killed; if it ran out of memory, give {engine.name} more")
@@ -220,7 +220,7 @@ def _run(words: Sequence[str], options: Sequence[str]) -> int:
     return code
 
 
-def inside(word: str, separator: str = os.sep) -> str:
+def container_path(word: str, separator: str = os.sep) -> str:
     """A path, or an argument that ends in one, as the container spells it: C:\\models is /c/models."""
     if separator == "/":
         return word
@@ -234,17 +234,22 @@ def mount_options(jobs: Sequence[Job], outputs: Iterable[str]) -> list[str]:
     for job in jobs:
         written += [job.project.root, job.project.absolute(job.project.goldens), job.settings.artifacts or os.curdir]
         read += job.files()
-    read += _links_in(set(read))
+    _mounts(written, read)  # refuses a folder such as / before it is searched for links
+    return _mounts(written, [*read, *_links_in(set(read))])
+
+
+def _mounts(written: Sequence[str], read: Sequence[str]) -> list[str]:
     writable = _outermost(folder for path in map(work_tree_path, written) for folder in _folders(path))
     there = (path for path in map(_before_wildcard, map(work_tree_path, read)) if os.path.exists(path))
     readable = _outermost([*writable, *(folder for path in there for folder in _folders(path))])
     return [_mount(folder, folder not in writable) for folder in sorted({*writable, *readable})]
 
 
-def _links_in(sources: Iterable[str]) -> list[str]:
-    """Returns the links among the samples of folders and globs, since they may lead anywhere."""
-    matches = (path for it in sources for path in ([it] if os.path.exists(it) else glob(it, recursive=True)))
-    return [path for it in matches for path in (it, *glob(f"{escape(it)}/**", recursive=True)) if os.path.islink(path)]
+def _links_in(sources: Iterable[str]) -> Iterator[str]:
+    """Yields the links among the samples of folders and globs, since they may lead anywhere."""
+    for match in (path for it in sources for path in ([it] if os.path.exists(it) else glob(it, recursive=True))):
+        below = (os.path.join(top, name) for top, folders, files in os.walk(match) for name in (*folders, *files))
+        yield from filter(os.path.islink, (match, *below))
 
 
 def _repository() -> Iterator[str]:
@@ -269,7 +274,7 @@ def _outermost(folders: Iterable[Path]) -> set[Path]:
 
 
 def _mount(folder: Path, is_read_only: bool) -> str:
-    target = inside(str(folder))
+    target = container_path(str(folder))
     if target.startswith("//"):
         raise GateError(f"the container cannot reach the network share {folder}; copy the files to a local drive")
     if any(PurePosixPath(own).is_relative_to(target) for own in _IMAGE_FOLDERS):

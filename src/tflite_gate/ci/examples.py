@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 from tflite_gate.core.errors import GateError
+from tflite_gate.core.files import write_output
 from tflite_gate.core.paths import display_path
 from tflite_gate.core.records import Record
 from tflite_gate.project.config import CONFIG_NAMES, Project, find_config, find_root
@@ -30,7 +31,7 @@ _REMOTE = re.compile(
 )
 
 
-class Source(Record):
+class PackageSource(Record):
     host: str
     path: str
     commit: str
@@ -53,8 +54,7 @@ def _write(path: Path, text: str) -> Step:
     advice = f"; in it, replace {_REPOSITORY} and the commit of zeros with your copy of tflite-gate" * (_COMMIT in text)
     try:
         if not path.exists():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(text, encoding="utf-8")
+            write_output(str(path), text.encode())
             return Step(name, f"written{advice}")
         if b"tflite-gate" in path.read_bytes():
             return Step(name, "already has the gate")
@@ -63,7 +63,7 @@ def _write(path: Path, text: str) -> Step:
     return Step(name, f"was left as it is; add this{advice}", text)
 
 
-def _with_source(text: str, platform: str, source: Source | None) -> str:
+def _with_source(text: str, platform: str, source: PackageSource | None) -> str:
     if source is None or (platform == "github" and source.host != "github.com"):
         return text
     if source.host == "github.com":  # a component must be on the user's own GitLab
@@ -88,7 +88,7 @@ def _with_default_branch(text: str) -> str:
     return text.replace('["main"]', json.dumps([branch]))
 
 
-def _source() -> Source | None:
+def _source() -> PackageSource | None:
     """The Git URL that pip was given, or the origin of the clone that it was."""
     origin = installed_from()
     url, commit = origin.get("url", ""), origin.get("vcs_info", {}).get("commit_id")
@@ -98,7 +98,7 @@ def _source() -> Source | None:
         except GateError:
             return None
     remote = _REMOTE.fullmatch(url)
-    return Source(remote["web"] or remote["ssh"], remote["path"], commit) if remote and commit else None
+    return PackageSource(remote["web"] or remote["ssh"], remote["path"], commit) if remote and commit else None
 
 
 def _ask_git(folder: str, *arguments: str) -> str:

@@ -51,7 +51,7 @@ def retried(attempt: Callable[[], T]) -> T:
             sleep(seconds)
 
 
-class Client:
+class ForgeClient:
     def __init__(self, token: str, headers: Mapping[str, str]) -> None:
         try:
             import requests
@@ -161,7 +161,7 @@ def _seconds_to_wait(response: Response, waits: int) -> float | None:
 
 
 class NowhereToPost(Exception):
-    """An ordinary state of affairs, as on a branch's pipeline or a fork's, which must not fail the job."""
+    """The job has no merge request, or may not comment on it, as in a fork. This does not fail the job."""
 
 
 @dataclass(frozen=True)
@@ -244,7 +244,7 @@ class _PullRequest:
     def __init__(self, api: str, token: str, repository: str, number: int, footer: str) -> None:
         self.name = f"pull request {number}"
         self.footer = footer
-        self._client = Client(token, _HEADERS)
+        self._client = ForgeClient(token, _HEADERS)
         self._api = api.rstrip("/")
         self._issues = f"{self._api}/repos/{quote(repository)}/issues"
         self._comments = f"{self._issues}/{number}/comments"
@@ -295,7 +295,7 @@ class _MergeRequest:
     def __init__(self, api: str, token: str, project: str, number: str, footer: str) -> None:
         self.name = f"merge request {number}"
         self.footer = footer
-        self._client = Client(token, {})
+        self._client = ForgeClient(token, {})
         self._api = api.rstrip("/")
         self._notes = f"{self._api}/projects/{quote(project, safe='')}/merge_requests/{quote(number, safe='')}/notes"
 

@@ -16,12 +16,13 @@ from tflite_gate.ci.context import COMMENT_TOKEN, FETCH_TOKEN, PUSH_TOKEN, Conte
 from tflite_gate.ci.proposal import propose
 from tflite_gate.core import progress
 from tflite_gate.core.errors import GateError
+from tflite_gate.core.files import write_output
 from tflite_gate.core.records import Record
 from tflite_gate.core.report import Report
 from tflite_gate.project.git import find_commit, git
 from tflite_gate.project.job import Options
 from tflite_gate.project.scope import parse_shard
-from tflite_gate.project.selection import Request, Selection
+from tflite_gate.project.selection import Request
 from tflite_gate.reports import render
 from tflite_gate.reports.delivery import deliver, deliver_failure, explain_failure
 from tflite_gate.reports.json import read_report
@@ -47,7 +48,7 @@ Outputs = list[tuple[str, str]]  # the format and the path of each report to wri
 
 
 class Inputs(Record):
-    """Those of the action and of the component."""
+    """The inputs of the GitHub action and of the GitLab component."""
 
     name: str
     config: str
@@ -119,7 +120,7 @@ class Pipeline:
             is_due = tier != "device" or (has_passed and not self._context.is_fork) or list(expected) == [tier]
             if is_due and not reports[tier]:
                 missing = Report(error=f"the {tier} job left no report; its log says why")
-                (_PARTS / f"{tier}-missing.json").write_text(render(missing, "json"), encoding="utf-8")
+                write_output(str(_PARTS / f"{tier}-missing.json"), render(missing, "json").encode())
 
     def _record(self, on_devices: bool) -> int:
         context = self._context
@@ -134,7 +135,7 @@ class Pipeline:
         _add_to_summary(_read(files["markdown"]))
         if code:
             return code
-        projects = gate.with_selection(Request(config=request.config), Selection.distinct_projects)
+        projects = gate.select(Request(config=request.config)).distinct_projects()
         folders = {project.absolute(project.goldens) for project in projects}
         message = _commit_message(_read(files["json"]))
         outcome = propose(sorted(folders), message, FOLDER / "goldens.patch", context, self._tokens[PUSH_TOKEN])

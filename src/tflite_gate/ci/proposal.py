@@ -9,6 +9,7 @@ from pathlib import Path
 
 from tflite_gate.ci.context import Context, git_login, with_user
 from tflite_gate.core.errors import GateError
+from tflite_gate.core.files import write_output
 from tflite_gate.project.git import git, join_paths, repository_root, split_paths
 
 _AUTHOR = {
@@ -29,7 +30,9 @@ def propose(folders: Iterable[str], message: str, patch: Path, context: Context,
         return "The goldens are up to date, so there is nothing to propose."
     # The patch holds the files themselves: nobody could fetch what an LFS pointer in it names.
     plain_tree = _tree_with(changed, root, *_WITHOUT_LFS)
-    patch.write_bytes(f"{message}\n".encode() + git("diff-tree", "--patch", "--binary", "HEAD", plain_tree, cwd=root))
+    write_output(
+        str(patch), f"{message}\n".encode() + git("diff-tree", "--patch", "--binary", "HEAD", plain_tree, cwd=root)
+    )
     by_hand = f"Download {patch.name} from this job's artifacts, run `git apply {patch.name}`, and commit."
     url = with_user(context.repository_url)
     try:
@@ -71,7 +74,7 @@ def _refusal(context: Context, token: str | None) -> str | None:
 
 
 def _server_refusal(context: Context, url: str, login: Mapping[str, str]) -> str | None:
-    """The server has the last word on which branch is the default."""
+    """Asks the server about its default branch and ours, and returns the reason not to push, if any."""
     ref = f"refs/heads/{context.branch}"
     lines = git("ls-remote", "--symref", url, "HEAD", ref, env=login).decode().splitlines()
     if f"ref: {ref}\tHEAD" in lines:

@@ -7,7 +7,7 @@ from tflite_gate.checks import all_rules
 from tflite_gate.cli.options import add_common_options, add_target_option, request_from
 from tflite_gate.core.errors import GateError
 from tflite_gate.core.report import Report
-from tflite_gate.project.config import Projects
+from tflite_gate.project.projects import Projects
 from tflite_gate.project.selection import MODELS_LEFT_OUT
 from tflite_gate.project.versions import Version, parse_version, select_pairs, select_versions
 from tflite_gate.reports.delivery import deliver

@@ -7,14 +7,16 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from dataclasses import asdict
 
+from tflite_gate import gate
 from tflite_gate.checks import all_rules
 from tflite_gate.cli.options import add_config_option
 from tflite_gate.core.errors import GateError
 from tflite_gate.core.paths import display_path
 from tflite_gate.core.units import count
 from tflite_gate.model.files import is_tflite
-from tflite_gate.project.config import Project, Projects, find_root
-from tflite_gate.project.selection import Request, select
+from tflite_gate.project.config import Project, find_root
+from tflite_gate.project.projects import Projects
+from tflite_gate.project.selection import Request
 from tflite_gate.project.settings import Settings
 from tflite_gate.project.tree import WORK_TREE
 from tflite_gate.reports.delivery import EXIT_ERROR
@@ -54,7 +56,7 @@ def _read_project(config: str | None) -> tuple[Project, dict[str, Settings], Dia
             paths = WORK_TREE.listing(project.root).files if os.path.exists(project.absolute(".git")) else []
             advice = lack("config", "none, so the defaults apply", "run `tflite-gate init`")
             return project, {display_path(path): Settings() for path in filter(is_tflite, paths)}, advice
-        models = {job.path: job.settings for job in select(Request(config=config), all_rules).jobs}
+        models = {job.path: job.settings for job in gate.select(Request(config=config)).jobs}
     except GateError as error:
         return Project(find_root(os.curdir)), {}, failure("config", error)
     return project, models, ok("config", f"{display_path(project.config)}, with {count(len(models), 'model')}")

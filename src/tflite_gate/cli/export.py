@@ -5,12 +5,11 @@ import sys
 from argparse import ArgumentParser, Namespace
 
 import tflite_gate
-from tflite_gate.checks import all_rules
+from tflite_gate import gate
 from tflite_gate.cli.options import add_config_option, request_from
 from tflite_gate.core.errors import GateError
 from tflite_gate.model.files import C_SUFFIXES, is_c_source
 from tflite_gate.project.job import Job
-from tflite_gate.project.selection import select
 from tflite_gate.reports.terminal import printable
 from tflite_gate.rewrite import firmware
 from tflite_gate.rewrite.firmware import Export, UnfitModel, checked_name, choose, write_all
@@ -73,7 +72,7 @@ def run(arguments: Namespace) -> int:
 
 
 def _jobs(arguments: Namespace) -> list[Job]:
-    jobs, paths = select(request_from(arguments), all_rules).jobs, arguments.paths
+    jobs, paths = gate.select(request_from(arguments)).jobs, arguments.paths
     if paths and not any(os.path.isdir(path) or path.endswith((".yaml", ".yml")) for path in paths):
         return [job for job in jobs if job.name in paths]  # not the models that rest on these
     return jobs

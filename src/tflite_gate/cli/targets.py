@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from tflite_gate.checks import all_rules
 from tflite_gate.cli.options import add_config_option
 from tflite_gate.core.units import format_size
-from tflite_gate.project.config import Projects
+from tflite_gate.project.projects import Projects
 from tflite_gate.reports.terminal import printable, table
 from tflite_gate.targets import all_targets, find_target
 from tflite_gate.targets.boards import SHORT_NAMES

@@ -23,7 +23,7 @@ _NOUNS = {"str": "text", "int": "a whole number", "float": "a number", "bool": "
 _LARGEST_INTEGER = 1 << 63
 
 
-class Misfit(Exception):
+class Malformed(Exception):
     """A part of a document is not what its record calls for. `path` leads to that part, as in `.cases[3].pin`."""
 
     def __init__(self, problem: str, path: str = "") -> None:
@@ -33,18 +33,18 @@ class Misfit(Exception):
 
 
 def parse_json(content: bytes, **hooks: Reader) -> Any:
-    """Calls `json.loads` with these hooks. Raises Misfit."""
+    """Calls `json.loads` with these hooks. Raises Malformed."""
     try:
         return json.loads(content, **hooks)  # type: ignore[arg-type]
     except (RecursionError, ValueError) as error:
-        raise Misfit(f"is not JSON, or is cut short: {error}" if content.strip() else "is empty") from None
+        raise Malformed(f"is not JSON, or is cut short: {error}" if content.strip() else "is empty") from None
 
 
 def split_format(document: Any, key: str) -> tuple[int, dict[str, Any]]:
     """Returns the format version that the document holds under `key`, and its other fields."""
     fields = read_object(document)
     if key not in fields:
-        raise Misfit("is missing", f".{key}")
+        raise Malformed("is missing", f".{key}")
     return _within(f".{key}", scalar("int"), fields.pop(key)), fields
 
 
@@ -52,7 +52,7 @@ class Decoder:
     """Decodes one family of documents.
 
     `names` defines what annotations mention and their modules import only for type checking. `validators` may
-    refuse a decoded record of their type by raising Misfit.
+    refuse a decoded record of their type by raising Malformed.
     """
 
     def __init__(
@@ -69,7 +69,7 @@ class Decoder:
         self._readers: dict[type, dict[str, Reader]] = {}
 
     def record(self, kind: type[R], document: Any, **readers: Reader) -> R:
-        """Returns the document as a record. `readers` replace the annotations of their fields. Raises Misfit."""
+        """Returns the document as a record. `readers` replace the annotations of their fields. Raises Malformed."""
         if isinstance(document, kind):  # an object hook has decoded it already
             return document
         if kind not in self._readers:
@@ -77,12 +77,12 @@ class Decoder:
         known, given, fields = self._readers[kind], read_object(document), {}
         for name in required_fields(kind):
             if name not in given:
-                raise Misfit("is missing", f".{name}")
+                raise Malformed("is missing", f".{name}")
         for name, value in given.items():
             if name in known:
                 fields[name] = _within(f".{name}", readers.get(name, known[name]), value)
             elif not self._ignores_unknown_fields:
-                raise Misfit("does not belong there", f".{name}")
+                raise Malformed("does not belong there", f".{name}")
         record = kind(**fields)
         if validate := self._validators.get(kind):
             validate(record)
@@ -123,7 +123,7 @@ def required_fields(kind: type[Record]) -> list[str]:
 
 def read_object(document: Any) -> dict[str, Any]:
     if type(document) is not dict:
-        raise Misfit("is not an object")
+        raise Malformed("is not an object")
     return dict(document)
 
 
@@ -133,9 +133,9 @@ def scalar(type_name: str, largest_integer: int = _LARGEST_INTEGER) -> Reader:
 
     def read_scalar(value: Any) -> Any:
         if type(value).__name__ not in accepted:
-            raise Misfit(f"is not {_NOUNS[type_name]}")
+            raise Malformed(f"is not {_NOUNS[type_name]}")
         if type(value) is int and abs(value) > largest_integer:
-            raise Misfit("is too large")
+            raise Malformed("is too large")
         return value
 
     return read_scalar
@@ -144,7 +144,7 @@ def scalar(type_name: str, largest_integer: int = _LARGEST_INTEGER) -> Reader:
 def list_of(read: Callable[[Any], T]) -> Callable[[Any], list[T]]:
     def read_list(document: Any) -> list[T]:
         if type(document) is not list:
-            raise Misfit("is not a list")
+            raise Malformed("is not a list")
         return [_within(f"[{n}]", read, item) for n, item in enumerate(document)]
 
     return read_list
@@ -154,10 +154,10 @@ def _optional(read: Reader) -> Reader:
     def read_optional(document: Any) -> Any:
         try:
             return None if document is None else read(document)
-        except Misfit as misfit:
+        except Malformed as misfit:
             if misfit.path or not misfit.problem.startswith("is not "):
                 raise
-            raise Misfit(f"{misfit.problem} or null") from None
+            raise Malformed(f"{misfit.problem} or null") from None
 
     return read_optional
 
@@ -166,7 +166,7 @@ def _tuple_of(read: Reader, length: int | None) -> Reader:
     def read_tuple(document: Any) -> tuple[Any, ...]:
         items = list_of(read)(document)
         if length not in (None, len(items)):
-            raise Misfit(f"is not a list of {length}")
+            raise Malformed(f"is not a list of {length}")
         return tuple(items)
 
     return read_tuple
@@ -179,15 +179,15 @@ def _dict_of(read: Reader) -> Reader:
 def _one_of(choices: tuple[str, ...]) -> Reader:
     def read_choice(value: Any) -> Any:
         if value not in choices:
-            raise Misfit(f"is not one of {', '.join(choices)}")
+            raise Malformed(f"is not one of {', '.join(choices)}")
         return value
 
     return read_choice
 
 
 def _within(step: str, read: Callable[[Any], T], value: Any) -> T:
-    """Reads a part of a document, and puts the step to that part into the path of any Misfit."""
+    """Reads a part of a document, and puts the step to that part into the path of any Malformed."""
     try:
         return read(value)
-    except Misfit as misfit:
-        raise Misfit(misfit.problem, step + misfit.path) from None
+    except Malformed as misfit:
+        raise Malformed(misfit.problem, step + misfit.path) from None

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 
 # The temporary folders that hold a copy of the index or of a commit, each with the repository that it stands for.
 COPIES: dict[str, str] = {}
+BACKSLASH_IN_QUOTES = "in double quotes a backslash starts an escape, so write paths with forward slashes"
 _WILDCARDS = "*?["
 
 

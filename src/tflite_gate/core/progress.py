@@ -43,7 +43,7 @@ class Meter:
         with self._lock:
             self._done += 1
             if self._bar is not None:
-                self._bar.set_description(self.label, refresh=False)
+                self._bar.set_description_str(self.label, refresh=False)
                 self._bar.update()
             elif _is_shown.get() and monotonic() >= self._due:
                 self._show()

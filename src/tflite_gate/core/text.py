@@ -26,7 +26,7 @@ def find_encoding(stream: IO[bytes]) -> str:
     from charset_normalizer import from_bytes
 
     sample = b"".join(stream.readlines(_SAMPLE_BYTES))
-    sample += b"\0" * (0 in sample[:4] and len(sample) % 2)  # a line of UTF-16 may end in the middle of a character
+    sample += b"\n" * (len(sample) % 2)  # a line of UTF-16 may end in the middle of a character
     stream.seek(0)
     fits = from_bytes(
         sample, threshold=100, cp_isolation=_WIDE if 0 in sample[:4] else _NARROW, preemptive_behaviour=False

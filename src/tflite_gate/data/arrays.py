@@ -45,10 +45,10 @@ class _Dequantized(np.ndarray[Any, Any]):
     source: tuple[Array, Port] | None = None
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
-        return (as_stimulus, self.source) if self.source else np.asarray(self).__reduce_ex__(protocol)
+        return (as_input, self.source) if self.source else np.asarray(self).__reduce_ex__(protocol)
 
 
-def as_stimulus(raw: Array, port: Port) -> Array:
+def as_input(raw: Array, port: Port) -> Array:
     """Dequantizes an input and keeps its integers, so `to_raw` has nothing to compute for a port quantized alike."""
     real = to_real(raw, port).view(_Dequantized)
     real.source, real.flags.writeable = (raw, port), False

@@ -32,7 +32,7 @@ class Label(NamedTuple):
 class Case(NamedTuple):
     """`inputs` are real values, in the order of the entry's inputs.
 
-    `name` is unique within an entry. `pin` changes when the stimulus does: it is the hash of a sample,
+    `name` is unique within an entry. `pin` changes when the input does: it is the hash of a sample,
     or the seed and range of a generated case. A case that `continues` keeps the state of the one before.
     A sample has the name of its `file`, and the `label` that lies in that file, if any.
     """
@@ -45,6 +45,15 @@ class Case(NamedTuple):
     continues: bool = False
     file: str = ""
     label: Label | None = None
+
+
+# A key that is missing here costs only a second decoding, where models differ in it.
+_NOT_FOR_READING = {
+    "targets", "rules", "arena", "resolver", "source", "contract", "metadata", "custom_operators", "runtime", "kernels",
+    "runtime_python", "timeout", "operator_libraries", "delegate_libraries", "memory_limit", "memory_pressure",
+    "threads", "tolerance", "outputs", "golden_sample", "checkpoints", "metrics", "reference", "layers", "artifacts",
+    "device", "growth", "score",
+}  # fmt: skip
 
 
 class Misfit(Exception):
@@ -75,7 +84,8 @@ class Reading:
     def fingerprint(self) -> bytes:
         """Readings with one fingerprint make the same clean samples of a file."""
         ports = [port.replace(tensor=0) for port in self.ports]
-        digest = sha256(ascii((ports, self.settings.replace(reference=None))).encode())
+        settings = {name: it for name, it in self.settings.as_dict().items() if name not in _NOT_FOR_READING}
+        digest = sha256(ascii((ports, settings)).encode())
         digest.update(self.model.metadata.get(METADATA_NAME, b""))
         return digest.digest()
 

@@ -74,7 +74,7 @@ class Sequences:
                 continues = folder == self._folder
             else:
                 continues = self._scope == "file" and number > 0 and not sample.starts
-            # What came before is part of a step's stimulus.
+            # What came before is part of a step's input.
             self._pin = pin_of(recipe=self._pin + sample.pin) if continues else sample.pin
             self._folder = folder
             name = group.name if len(first) == 1 else f"{group.name}[{number}]"

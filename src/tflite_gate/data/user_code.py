@@ -1,6 +1,6 @@
 """Imports and runs the functions that a config names.
 
-Models run in parallel, but the user's code need not be thread-safe, so only one thread runs it at a time.
+A model with such functions runs alone, but its devices are served in threads, so a lock guards the user's code.
 """
 
 from __future__ import annotations
@@ -92,7 +92,7 @@ def running(named: UserFunction, when: str) -> Iterator[None]:
 
 @contextmanager
 def _working_in_copy(folder: str) -> Iterator[None]:
-    """Under `--revision`, a relative path in the user's code must lead into the commit. Models then take turns."""
+    """Under `--revision`, a relative path in the user's code must lead into the commit."""
     here = os.getcwd()
     if (there := path_in_copy(here, folder)) == here:
         yield

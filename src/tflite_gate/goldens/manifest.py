@@ -6,7 +6,7 @@ import json
 import os
 from stat import S_ISREG
 
-from tflite_gate.core.decoding import Decoder, Misfit, parse_json, read_object, split_format
+from tflite_gate.core.decoding import Decoder, Malformed, parse_json, read_object, split_format
 from tflite_gate.core.errors import GateError
 from tflite_gate.core.records import Record, plain
 from tflite_gate.model.faults import is_lfs_pointer
@@ -100,22 +100,22 @@ def parse_manifest(content: bytes, folder: str) -> Manifest:
         if version > FORMAT:
             raise GateError(f"the golden {folder} has format {version}, and this is {FORMAT}: upgrade tflite-gate")
         return _manifest(fields)
-    except Misfit as misfit:
+    except Malformed as misfit:
         raise DamagedGolden(f"has a damaged {MANIFEST} ({misfit})") from None
 
 
 def _manifest(document: Any) -> Manifest:
     manifest = _DECODER.record(Manifest, document, environment=read_object)
     if any(mark in manifest.arrays for mark in "/\\:\0") or not manifest.arrays.endswith(".npz"):
-        raise Misfit("must name a file in the golden's own folder", ".arrays")
+        raise Malformed("must name a file in the golden's own folder", ".arrays")
     if manifest.sample is not None and manifest.sample < 1:
-        raise Misfit("must be at least 1", ".sample")
+        raise Malformed("must be at least 1", ".sample")
     outputs = {entry.key: len(entry.outputs) for entry in manifest.entries}
     for n, case in enumerate(manifest.cases):
         if case.signature not in outputs:
-            raise Misfit("is none of the entries", f".cases[{n}].signature")
+            raise Malformed("is none of the entries", f".cases[{n}].signature")
         if len(case.outputs) != (outputs[case.signature] if case.rejected is None else 0):
-            raise Misfit("has the wrong number of outputs", f".cases[{n}]")
+            raise Malformed("has the wrong number of outputs", f".cases[{n}]")
     return manifest
 
 
@@ -123,19 +123,19 @@ def _decode_case_early(fields: dict[str, Any]) -> Any:
     """Decodes each case as it is parsed, to save memory. A damaged one is left to `_manifest`, which can name it."""
     try:
         return _DECODER.record(StoredCase, fields) if "pin" in fields else fields
-    except Misfit:
+    except Malformed:
         return fields
 
 
 def _validate_port(port: Port) -> None:
     _validate_shape(port)
     if port.type not in TENSOR_TYPES or (port.scale is not None and "int" not in port.type):
-        raise Misfit(f"cannot have the type '{port.type}'")
+        raise Malformed(f"cannot have the type '{port.type}'")
 
 
 def _validate_shape(owner: Port | StoredOutput) -> None:
     if len(owner.shape) > MAX_RANK or not all(0 <= size < 1 << 31 for size in owner.shape):
-        raise Misfit("is not a list of sizes", ".shape")
+        raise Malformed("is not a list of sizes", ".shape")
 
 
 _DECODER = Decoder(validators={Port: _validate_port, StoredOutput: _validate_shape})

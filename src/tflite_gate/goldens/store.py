@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from tflite_gate.core.archives import check_unpacking
-from tflite_gate.core.decoding import Misfit, parse_json
+from tflite_gate.core.decoding import Malformed, parse_json
 from tflite_gate.core.errors import GateError, needs_extra
 from tflite_gate.core.files import DRAFT_SUFFIX, replace_files
 from tflite_gate.core.locks import device_lock
@@ -81,14 +81,14 @@ def save_golden(folder: str, golden: Golden) -> bool:
 
 
 def load_attachment(folder: str, name: str, parse: Callable[[Any], T]) -> T:
-    """Reads a JSON file beside the outputs. Raises DamagedGolden if it is missing, or if `parse` raises Misfit."""
+    """Reads a JSON file beside the outputs. Raises DamagedGolden if it is missing, or if `parse` raises Malformed."""
     try:
         return parse(parse_json(read_file(folder, name)))
     except FileNotFoundError:
         raise DamagedGolden(f"lacks its file {name}") from None
     except OSError as error:
         raise GateError(f"cannot read {display_path(os.path.join(folder, name))}: {error.strerror}") from None
-    except Misfit as misfit:
+    except Malformed as misfit:
         raise DamagedGolden(f"has a damaged {name} ({misfit})") from None
 
 

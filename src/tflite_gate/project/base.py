@@ -9,9 +9,10 @@ from tflite_gate.core.errors import GateError
 from tflite_gate.core.paths import display_path
 from tflite_gate.model.files import StoredModel, is_c_source, stored_models
 from tflite_gate.project.commit import Commit
-from tflite_gate.project.config import Project, Projects
+from tflite_gate.project.config import Project
 from tflite_gate.project.git import find_commit, git, merge_base, split_paths
 from tflite_gate.project.job import CannotCompare, Job, OldVersion
+from tflite_gate.project.projects import Projects
 
 
 class Base:

@@ -9,8 +9,8 @@ from __future__ import annotations
 import sys
 
 from tflite_gate.core.errors import GateError
+from tflite_gate.core.paths import BACKSLASH_IN_QUOTES
 from tflite_gate.core.units import format_size
-from tflite_gate.project.config import BACKSLASH_IN_QUOTES
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -78,7 +78,7 @@ def find_commit(revision: str, root: str) -> str:
 
 
 def merge_base(commit: str, root: str) -> str:
-    """Where HEAD left the history of `commit`. Deepens a shallow clone until that shows, or raises GateError."""
+    """Returns the merge base of HEAD and `commit`, and deepens a shallow clone to find it. Raises GateError."""
     for _ in _ever_deeper(root, commit, "HEAD"):
         with suppress(GateError):
             return _ask("merge-base", commit, "HEAD", root=root)
@@ -150,7 +150,7 @@ def read_pointer(content: bytes) -> tuple[str, int] | None:
 
 
 def resolve_pointer(content: bytes, name: str, root: str) -> bytes:
-    """What is no pointer comes back as it is. An object that the clone already has needs no git-lfs."""
+    """Returns an LFS pointer's content, and other bytes unchanged. An object in the clone needs no git-lfs."""
     if not (pointer := read_pointer(content)):
         return content
     digest, size = pointer

@@ -134,7 +134,7 @@ class Section(Record):
                     yield from section.changed_keys((*prefix, name) if label == "" else (*prefix, name, label))
 
 
-class Layer(dict):  # type: ignore[type-arg]
+class Given(dict):  # type: ignore[type-arg]
     """A mapping as one place in the config gives it, before it is merged with others. Its values may be UNSET."""
 
     def __init__(self, kind: MapOf | Fields, node: Node, given: Mapping[Any, Any]) -> None:
@@ -144,14 +144,14 @@ class Layer(dict):  # type: ignore[type-arg]
 
 def merge(old: Any, new: Any) -> Any:
     """Mappings merge key by key, at every depth. Any other value replaces the old one."""
-    if not (isinstance(old, Layer) and isinstance(new, Layer) and new.kind.merges):
+    if not (isinstance(old, Given) and isinstance(new, Given) and new.kind.merges):
         return new
-    return Layer(new.kind, new.node, {**old, **{name: merge(old.get(name), it) for name, it in new.items()}})
+    return Given(new.kind, new.node, {**old, **{name: merge(old.get(name), it) for name, it in new.items()}})
 
 
 def build(value: Any, validate: bool = True) -> Any:
     """Turns merged layers into records and dicts. Raises GateError on keys that conflict, if it is to `validate`."""
-    if not isinstance(value, Layer):
+    if not isinstance(value, Given):
         return value
     given = {name: build(it, validate) for name, it in value.items() if it is not UNSET}
     if not isinstance(kind := value.kind, Fields):
@@ -200,7 +200,7 @@ class Fields(Kind):
         elif (given := self.short.parse(node, scope)) is UNSET:
             return UNSET
         superseded = self.section.superseded_by({name: it for name, it in given.items() if it is not UNSET})
-        return Layer(self, node, dict.fromkeys(superseded, UNSET) | given)
+        return Given(self, node, dict.fromkeys(superseded, UNSET) | given)
 
     def sections(self, value: Any) -> dict[Any, Section]:
         return {} if value is None else {"": self.section(**value) if self.as_dict else value}
@@ -214,7 +214,7 @@ class MapOf(Kind):
 
     def parse(self, node: Node, scope: Scope) -> Any:
         given = {self.names.parse(name, scope): parse_or_unset(self.item, it, scope) for name, it in pairs(node)}
-        return Layer(self, node, given)
+        return Given(self, node, given)
 
     def sections(self, value: Any) -> dict[Any, Section]:
         return dict(value) if isinstance(self.item, Fields) else {}

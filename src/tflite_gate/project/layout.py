@@ -42,7 +42,7 @@ def golden_folders(project: Project, model_path: str, member: str | None) -> lis
 
 
 def member_of(folder: str) -> str | None:
-    """An array's name has no hyphen, and an environment's has one before any dot."""
+    """Returns the C array that a golden's folder is named for. Unlike an environment, its name has no hyphen."""
     member, dot, _ = os.path.basename(folder).partition(".")
     return member if dot and "-" not in member else None
 

@@ -20,7 +20,7 @@ from tflite_gate.project.keys import (
     REQUIRED,
     UNSET,
     Fields,
-    Layer,
+    Given,
     ListOf,
     MapOf,
     Section,
@@ -121,7 +121,7 @@ class _Targets(MapOf):
         return scope.project.targets
 
 
-def _custom_target(name: str, layer: Layer, project: Project) -> Target:
+def _custom_target(name: str, layer: Given, project: Project) -> Target:
     node = layer.node
     if "extends" not in layer:
         raise problem(node, f"target '{name}' needs 'extends', such as 'extends: tflm'")
@@ -175,7 +175,7 @@ class _Entry(Fields):
         given = super().parse(node, scope)
         if (pattern := given.pop("path", UNSET)) is UNSET:
             raise problem(node, "this model has no 'path'")
-        return ModelEntry(pattern, origin(node), Layer(_SETTINGS, node, given))
+        return ModelEntry(pattern, origin(node), Given(_SETTINGS, node, given))
 
 
 class ConfigFile(Section):

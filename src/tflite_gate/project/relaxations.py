@@ -22,7 +22,7 @@ from tflite_gate.targets.releases import Release
 
 
 @dataclass(frozen=True)
-class Change:
+class KeyChange:
     """The old and the new value at a path of keys.
 
     `outer` holds both versions of each section around it, the nearest first, and `is_added` says that one of them is
@@ -42,7 +42,7 @@ class Change:
     def name(self) -> str:
         return ".".join(map(_shown, self.path))
 
-    def inner(self, name: Any, was: Any, now: Any) -> Change:
+    def inner(self, name: Any, was: Any, now: Any) -> KeyChange:
         return replace(self, path=self.path if name == "" else (*self.path, name), was=was, now=now)
 
 
@@ -62,7 +62,7 @@ def relaxed_model(
             it.replace(runtime=it.runtime or tuple(target.package.name for target in targets.values()))
             for it, targets in ((old, old_targets), (new, new_targets))
         )
-    model = Change((), old, new, old, rules, steps, ((old.tolerance, new.tolerance),))
+    model = KeyChange((), old, new, old, rules, steps, ((old.tolerance, new.tolerance),))
     yield from _of_section(model)
     for name in (name for name in old_targets if name in new_targets):
         was, now = TargetSettings.of(old_targets[name]), TargetSettings.of(new_targets[name])
@@ -71,14 +71,14 @@ def relaxed_model(
     yield from _of_key(ConfigFile.declared["goldens"], model.inner("goldens", *folders))
 
 
-def _of_section(change: Change) -> Iterator[Relaxation]:
+def _of_section(change: KeyChange) -> Iterator[Relaxation]:
     inside = replace(change, outer=((change.was, change.now), *change.outer))
     for name, key in change.now.declared.items():
         if (was := getattr(change.was, name)) != (now := getattr(change.now, name)):
             yield from _of_key(key, inside.inner(name, was, now))
 
 
-def _of_key(key: Key, change: Change) -> Iterator[Relaxation]:
+def _of_key(key: Key, change: KeyChange) -> Iterator[Relaxation]:
     looser = key.looser
     if change.was == change.now or (looser.when and not looser.when(change.old)):
         return
@@ -96,7 +96,7 @@ def _of_key(key: Key, change: Change) -> Iterator[Relaxation]:
             yield from _of_section(replace(inner, is_added=change.is_added or label not in old_sections))
 
 
-def _compared(kind: Kind, change: Change) -> list[Change]:
+def _compared(kind: Kind, change: KeyChange) -> list[KeyChange]:
     """A mapping of plain values is compared name by name, and a list of named sections by its names."""
     was, now = change.was, change.now
     if isinstance(kind, ListOf) and kind.named_by:
@@ -108,21 +108,21 @@ def _compared(kind: Kind, change: Change) -> list[Change]:
     return [change]
 
 
-def _higher(change: Change, looser: Looser) -> Iterator[str]:
+def _higher(change: KeyChange, looser: Looser) -> Iterator[str]:
     """Compares ceilings, of which None is the highest."""
     was, now = (it.order if isinstance(it, Release) else it for it in _inherited(change))
     if was is not None and (now is None or now > was):
         yield _moved(change.name, "rises", *_inherited(change))
 
 
-def _lower(change: Change, looser: Looser) -> Iterator[str]:
+def _lower(change: KeyChange, looser: Looser) -> Iterator[str]:
     """Compares floors, of which None is the lowest, unless the key says what it counts as."""
     was, now = (looser.unset if it is None else it for it in _inherited(change))
     if was is not None and (now is None or now < was):
         yield _moved(change.name, "falls", *_inherited(change))
 
 
-def _inherited(change: Change) -> tuple[Any, Any]:
+def _inherited(change: KeyChange) -> tuple[Any, Any]:
     """A limit at one noise level falls back on the metric's, and the tolerance of one tensor on the model's."""
     was, now, name = change.was, change.now, change.path[-1]
     for outer_was, outer_now in change.outer[1:]:
@@ -132,13 +132,13 @@ def _inherited(change: Change) -> tuple[Any, Any]:
     return was, now
 
 
-def _higher_drop(change: Change, looser: Looser) -> Iterator[str]:
+def _higher_drop(change: KeyChange, looser: Looser) -> Iterator[str]:
     default = None if change.path[1] in settings.ERROR_METRICS else settings.MAX_DROP
     was, now = (default if it is None else it for it in _inherited(change))
     return _higher(replace(change, was=was, now=now, outer=()), looser)
 
 
-def _higher_tolerance(change: Change, looser: Looser) -> Iterator[str]:
+def _higher_tolerance(change: KeyChange, looser: Looser) -> Iterator[str]:
     if change.path[0] == "device":  # its default depends on the outputs' values, so any that is set may be wider
         if change.now is None or change.now > (change.was or 0):
             yield _moved(change.name, "rises", change.was, change.now)
@@ -154,14 +154,14 @@ def _default_tolerance(name: str, step: float) -> float:
     return {**absolute, "rtol": settings.RTOL, "mismatch_ratio": settings.MISMATCH_RATIO}[name]
 
 
-def _higher_budget(change: Change, looser: Looser) -> Iterator[str]:
+def _higher_budget(change: KeyChange, looser: Looser) -> Iterator[str]:
     was, now = change.was, change.now
     if was and (not now or now.amount > was.amount or (now.amount and now.is_share != was.is_share)):
         verb = "rises" if now and now.is_share == was.is_share else "changes"
         yield _moved(change.name, verb, *(it and describe_budget(change.path[-1], it) for it in (was, now)))
 
 
-def _lower_severity(change: Change, looser: Looser) -> Iterator[str]:
+def _lower_severity(change: KeyChange, looser: Looser) -> Iterator[str]:
     rule = next(rule for rule in change.rules() if rule.id == change.path[-1])
     was, now = change.was or rule.severity, change.now or rule.severity
     # A rule may rank some findings above its usual severity, and setting that one caps them.
@@ -170,22 +170,22 @@ def _lower_severity(change: Change, looser: Looser) -> Iterator[str]:
         yield f"rule {rule.id} is now ignored" if now == "ignore" else f"rule {rule.id} is now at most a {now}"
 
 
-def _wider(change: Change, looser: Looser) -> Iterator[str]:
+def _wider(change: KeyChange, looser: Looser) -> Iterator[str]:
     was, now = change.was, change.now
     if was and (not now or now[0] < was[0] or now[1] > was[1]):
         yield f"{change.name} is no longer held to {_shown(was)}"
 
 
-def _fewer_items(change: Change, looser: Looser) -> Iterator[str]:
+def _fewer_items(change: KeyChange, looser: Looser) -> Iterator[str]:
     if lost := [it for it in change.was if it not in change.now]:
         yield f"{change.name} no longer has {_listed(lost)}"
 
 
-def _fewer_than_all(change: Change, looser: Looser) -> Iterable[str]:
+def _fewer_than_all(change: KeyChange, looser: Looser) -> Iterable[str]:
     return _fewer_items(change, looser) if change.was else [f"{change.name} is limited to {_listed(change.now)}"]
 
 
-def _fewer_metrics(change: Change, looser: Looser) -> Iterator[str]:
+def _fewer_metrics(change: KeyChange, looser: Looser) -> Iterator[str]:
     """A model that names no metric is held to its reference on the one that suits it, which is mostly top-1."""
     yield from _fewer_items(change, looser)
     was, now = (metrics.keys() - {"agreement"} for metrics in (change.was, change.now))
@@ -193,35 +193,35 @@ def _fewer_metrics(change: Change, looser: Looser) -> Iterator[str]:
         yield f"{change.name} now has {_listed(now)} in place of the model's default metric"
 
 
-def _more_items(change: Change, looser: Looser) -> Iterator[str]:
+def _more_items(change: KeyChange, looser: Looser) -> Iterator[str]:
     if change.was is None or change.now is None:
         yield f"{change.name} is {'removed' if change.now is None else 'set'}"
     elif added := [it for it in change.now if it not in change.was]:
         yield f"{change.name} now has {_listed(added)}"
 
 
-def _other_length(change: Change, looser: Looser) -> Iterator[str]:
+def _other_length(change: KeyChange, looser: Looser) -> Iterator[str]:
     if change.was is not None and (change.now is None or len(change.was) != len(change.now)):
         yield f"{change.name} {'is removed' if not change.now else 'has another number of items'}"
 
 
-def _any_change(change: Change, looser: Looser) -> Iterator[str]:
+def _any_change(change: KeyChange, looser: Looser) -> Iterator[str]:
     yield _moved(change.name, "changes", *(None if it in ((), {}) else it for it in (change.was, change.now)))
 
 
-def _once_set(change: Change, looser: Looser) -> Iterable[str]:
+def _once_set(change: KeyChange, looser: Looser) -> Iterable[str]:
     return () if change.was is None else _any_change(change, looser)
 
 
-def _removed(change: Change, looser: Looser) -> Iterable[str]:
+def _removed(change: KeyChange, looser: Looser) -> Iterable[str]:
     return [f"{change.name} is removed"] if change.now is None else ()
 
 
-def _set_or_removed(change: Change, looser: Looser) -> Iterable[str]:
+def _set_or_removed(change: KeyChange, looser: Looser) -> Iterable[str]:
     return [f"{change.name} is set"] if change.was is None else _removed(change, looser)
 
 
-def _removed_or_partial(change: Change, looser: Looser) -> Iterator[str]:
+def _removed_or_partial(change: KeyChange, looser: Looser) -> Iterator[str]:
     """A first contract replaces the ports that the golden recorded, so what it leaves open is no longer held."""
     yield from _removed(change, looser)
     if change.was is None:
@@ -231,7 +231,7 @@ def _removed_or_partial(change: Change, looser: Looser) -> Iterator[str]:
 
 
 # Each direction that a key may declare, with its words in docs/config.md and its comparison.
-DIRECTIONS: dict[str, tuple[str, Callable[[Change, Looser], Iterable[str]]]] = {
+DIRECTIONS: dict[str, tuple[str, Callable[[KeyChange, Looser], Iterable[str]]]] = {
     "higher": ("higher", _higher),
     "higher tolerance": ("higher", _higher_tolerance),
     "higher drop": ("higher", _higher_drop),

@@ -68,7 +68,7 @@ def registration_for(key: Key) -> str:
     return "Register_" + re.sub(r"[^A-Z0-9]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", key[0]).upper())
 
 
-class Call(Record):
+class AddCall(Record):
     """One Add call. `operator` is None for a custom one whose name cannot be read.
 
     `is_checked`: its failure stops the set-up. `is_chosen`: it is in one arm of an `else` or `switch`.
@@ -87,9 +87,9 @@ class Call(Record):
     skipped_by: str | None
 
 
-def find_calls(code: str, bare: str, source: Source) -> Iterator[Call]:
+def find_calls(code: str, bare: str, source: Source) -> Iterator[AddCall]:
     """`bare` is `code` with its strings blanked."""
-    previous: Call | None = None
+    previous: AddCall | None = None
     previous_end = 0
     for match in _METHOD.finditer(bare):
         method, start = match[0], match.start()
@@ -98,7 +98,7 @@ def find_calls(code: str, bare: str, source: Source) -> Iterator[Call]:
         values, end = arguments(code, code.index("(", match.end()))
         begin = statement_start(bare, start)
         receiver = _RECEIVER.search(bare, max(begin, start - 200), start)
-        previous = Call(
+        previous = AddCall(
             _operator(method, values, source),
             method,
             values[-1] if values else "",
@@ -134,8 +134,8 @@ def _is_chosen(bare: str, position: int) -> bool:
     return any(map(_IS_CHOSEN.search, (bare[start:position], opener))) or "switch" in opener
 
 
-def _skipped_by(bare: str, previous: Call, previous_end: int, start: int) -> str | None:
-    """kTfLiteOk is 0, so a call that succeeds is false."""
+def _skipped_by(bare: str, previous: AddCall, previous_end: int, start: int) -> str | None:
+    """Returns what makes a call be skipped once the previous one succeeds, which is when it gives 0, or false."""
     between = _BETWEEN_CALLS.fullmatch(bare, previous_end, start)
     if between is None:
         return None
@@ -168,7 +168,7 @@ class Resolver(Record):
 
     name: str
     line: int
-    calls: list[Call]
+    calls: list[AddCall]
     capacity: int | None = None
     helper: str | None = None
 
@@ -184,7 +184,7 @@ class _Variable(Record):
     points_at: str | None = None
 
 
-class _Effort:
+class _WorkLimit:
     def __init__(self) -> None:
         self._left = _MOST_READ
 
@@ -202,7 +202,7 @@ def find_resolvers(code: str, source: Source) -> list[Resolver]:
 
 def find_empty_resolvers(code: str, source: Source) -> list[Resolver]:
     """Returns the resolvers that go to an interpreter and nowhere else, so that no other file can fill them."""
-    resolvers, effort = [], _Effort()
+    resolvers, effort = [], _WorkLimit()
     for match in re.finditer(rf"{_SIZED_CLASS.pattern}\s*(\w+)\s*;", code):
         effort.spend(_STEP_COST * (len(code) - match.end()))
         uses = list(filter(re.compile(rf"\b{match[2]}\b").search, code[match.end() :].split(";")))
@@ -215,7 +215,7 @@ class _Reading:
     def __init__(self, code: str, source: Source) -> None:
         self._code = code
         self._source = source
-        self._spend = _Effort().spend
+        self._spend = _WorkLimit().spend
         self._foreign_types: dict[str, str] = {}
         self._variables: dict[str, list[_Variable]] = {}
         self._aliases = {
@@ -223,8 +223,8 @@ class _Reading:
             for match in _ALIAS.finditer(source.headers + code)
         }
 
-    def resolvers(self, calls: list[Call]) -> Iterator[Resolver]:
-        events: dict[_Variable, list[tuple[int, list[Call]]]] = {}
+    def resolvers(self, calls: list[AddCall]) -> Iterator[Resolver]:
+        events: dict[_Variable, list[tuple[int, list[AddCall]]]] = {}
         for call in calls:
             events.setdefault(self._variable(call.receiver, call.position), []).append((call.position, [call]))
         parameters = [variable for variable in events if variable.function]
@@ -241,7 +241,7 @@ class _Reading:
             if variable not in passed_on and (self._is_resolver(variable) or variable.function):
                 yield self._resolver(variable, _in_order(own), {it.function for it in parameters})
 
-    def _resolver(self, variable: _Variable, calls: list[Call], known: set[str | None]) -> Resolver:
+    def _resolver(self, variable: _Variable, calls: list[AddCall], known: set[str | None]) -> Resolver:
         self._spend(len(self._code))
         uses = re.findall(rf"\b(\w+)\s*\(\s*[&*]?\s*{variable.name}\s*\)", self._code)
         helpers = [name for name in uses if name not in known and re.search("regist|add|op|init|setup", name.lower())]
@@ -340,7 +340,7 @@ class _Reading:
             yield _Variable(name, match.start(), scope_end, " ".join([before, *values]), None, target)
 
 
-def _in_order(events: list[tuple[int, list[Call]]]) -> list[Call]:
+def _in_order(events: list[tuple[int, list[AddCall]]]) -> list[AddCall]:
     return [call for _, calls in sorted(events, key=lambda event: event[0]) for call in calls]
 
 

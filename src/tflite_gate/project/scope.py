@@ -13,9 +13,10 @@ from tflite_gate.core.measurements import Shard
 from tflite_gate.core.paths import covers, git_name
 from tflite_gate.core.units import MIB, count
 from tflite_gate.project.base import Base
-from tflite_gate.project.config import Project, Projects
+from tflite_gate.project.config import Project
 from tflite_gate.project.git import POINTER_BYTES, WHOLE_HISTORY, read_pointer, repository_root
 from tflite_gate.project.job import Job
+from tflite_gate.project.projects import Projects
 from tflite_gate.project.selection import MODELS_LEFT_OUT, NO_MERGE_BASE, Selection
 from tflite_gate.targets import find_target
 
@@ -130,7 +131,7 @@ def _holds_a_change(paths: list[str], base: Base) -> bool:
 
 
 def _files(source: str) -> list[str]:
-    """Less the hidden ones, which are no samples."""
+    """Lists the files of a file, folder or glob, except hidden ones, which are not samples."""
     matches = [source] if os.path.lexists(source) else glob(source, recursive=True)
     below = (path for it in matches if os.path.isdir(it) for path in glob(f"{escape(it)}/**", recursive=True))
     return [path for path in (*matches, *below) if not os.path.isdir(path) and "__pycache__" not in path]

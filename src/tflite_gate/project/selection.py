@@ -7,6 +7,7 @@ import os
 from tflite_gate.core.errors import GateError
 from tflite_gate.core.findings import Rule
 from tflite_gate.core.paths import (
+    BACKSLASH_IN_QUOTES,
     covers,
     display_path,
     glob_base,
@@ -18,8 +19,9 @@ from tflite_gate.core.paths import (
 from tflite_gate.core.records import Record
 from tflite_gate.core.units import some
 from tflite_gate.model.files import is_tflite, may_be_model
-from tflite_gate.project.config import BACKSLASH_IN_QUOTES, CONFIG_NAMES, Projects, find_root
+from tflite_gate.project.config import CONFIG_NAMES, find_root
 from tflite_gate.project.job import Job, Options
+from tflite_gate.project.projects import Projects
 from tflite_gate.project.tree import WORK_TREE, Listing, Tree
 
 TYPE_CHECKING = False
@@ -27,7 +29,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Sequence
     from typing import Any
 
-    from tflite_gate.core.findings import Result, Rules
+    from tflite_gate.core.findings import Result
     from tflite_gate.core.measurements import Shard
     from tflite_gate.project.base import Base
     from tflite_gate.project.config import ModelEntry, Project
@@ -55,6 +57,7 @@ NO_MERGE_BASE = Rule(
 
 GET_THE_OLD_FILE = "Keep the model in Git or Git LFS, or fetch the old file and run `tflite-gate diff OLD NEW`."
 _SPARSE = "Git tracks this file, but the sparse checkout leaves it out; add it with `git sparse-checkout add`"
+_DVC = "DVC tracks this file, but it is not here; run `dvc pull`"
 _SUBMODULE = "the config can list models in this submodule, which is not checked out; run `git submodule update --init`"
 
 
@@ -106,16 +109,6 @@ class Selection(Record):
 
     def distinct_projects(self) -> list[Project]:
         return list({job.project.root: job.project for job in self.all_jobs}.values())
-
-
-def select(request: Request, rules: Rules, is_static: bool = False) -> Selection:
-    """Returns the work tree's jobs. `is_static` says that only the static tier will judge them."""
-    selection = Selector(request, Projects(rules, request.config), WORK_TREE, is_static).select(request.paths)
-    if (request.changed_since, request.shard, request.base) != (None, None, None):
-        from tflite_gate.project.scope import narrow
-
-        narrow(selection)
-    return selection
 
 
 class Selector:
@@ -228,7 +221,7 @@ class Selector:
                 self._add(self._job(path, project, absence=absence) for project in judges)
 
     def _add_file(self, name: str, path: str, dependents: Sequence[Job]) -> None:
-        """A file that is no model by its name is taken for one, unless it is in a commit or some model rests on it."""
+        """Adds a file as a model whatever its suffix, unless it is just part of a commit or of another model."""
         is_bystander = not may_be_model(path) and (
             self._request.are_changes
             or any(path != os.path.abspath(job.path) and path in job.files(True) for job in dependents)
@@ -362,7 +355,9 @@ def _models_in(listing: Listing, tree: Tree) -> dict[str, str | None]:
 def _absent_matches(project: Project, entry: ModelEntry, listing: Listing) -> dict[str, str | None]:
     files = (path for path in listing.absent_files if entry.matches(project.relative(path)))
     submodules = (it for it in listing.absent_submodules if glob_may_match_below(entry.glob, project.relative(it)))
-    return {**dict.fromkeys(files, _SPARSE), **dict.fromkeys(submodules, _SUBMODULE)}
+    in_dvc = (path.removesuffix(".dvc") for path in listing.files if path.endswith(".dvc"))
+    unpulled = (it for it in in_dvc if entry.matches(project.relative(it)) and not os.path.lexists(work_tree_path(it)))
+    return {**dict.fromkeys(files, _SPARSE), **dict.fromkeys(submodules, _SUBMODULE), **dict.fromkeys(unpulled, _DVC)}
 
 
 def _why(project: Project, entry: ModelEntry, listing: Listing) -> str:

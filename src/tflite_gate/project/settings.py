@@ -23,7 +23,7 @@ from tflite_gate.project.keys import (
     UNSET,
     Either,
     Fields,
-    Layer,
+    Given,
     ListOf,
     Looser,
     MapOf,
@@ -395,15 +395,15 @@ class Metrics(MapOf):
         only: dict[str, Kind | None] = {**dict.fromkeys(own), **limits, "at_snr": at_snr, "output": None}
         return Fields(MetricSettings, only=only)
 
-    def parse(self, node: Node, scope: Scope) -> Layer:
-        metrics = Layer(self, node, {})
+    def parse(self, node: Node, scope: Scope) -> Given:
+        metrics = Given(self, node, {})
         for named, options in pairs(node) if is_mapping(node) else [(item, None) for item in items(node)]:
             name = text(named)
             function = _function(named, scope) if ":" in name else None
             if not function and not (name.startswith("top-") and name[4:].isdecimal() and int(name[4:]) > 1):
                 chosen(named, "metric", METRICS)
             fields = self.fields_of(name)
-            metrics[name] = parse_or_unset(fields, options, scope) if options else Layer(fields, named, {})
+            metrics[name] = parse_or_unset(fields, options, scope) if options else Given(fields, named, {})
             if function and metrics[name] is not UNSET:
                 metrics[name]["function"] = function
         return metrics
@@ -509,7 +509,7 @@ class Growth(Section):
     )
 
 
-class Weights(Section):
+class ScoreWeights(Section):
     accuracy: float | None = key(None, ratio(0), _OTHER_LIMIT, "The weight of accuracy.")
     speed: float | None = key(None, ratio(0), _OTHER_LIMIT, "The weight of speed.")
     robustness: float | None = key(None, ratio(0), _OTHER_LIMIT, "The weight of robustness.")
@@ -538,7 +538,10 @@ _MINIMUM = Number(0, 100, parse_minimum, "%")
 class ScoreSettings(Section):
     minimum: float | None = key(DEFAULT_MINIMUM, _MINIMUM, LOWER, "The least score that passes, from 0 to 100.")
     weights: dict[str, float] = key(
-        DEFAULT_WEIGHTS, Fields(Weights, as_dict=True), BY_ITS_KEYS, "The weights of all three parts; 0 leaves one out."
+        DEFAULT_WEIGHTS,
+        Fields(ScoreWeights, as_dict=True),
+        BY_ITS_KEYS,
+        "The weights of all three parts; 0 leaves one out.",
     )
     runs: int = key(1000, integer(LEAST_SCORE_RUNS, 1_000_000), SMALLER_TEST, "The runs that measure robustness.")
     chamber: tuple[str, ...] = key((), _FILES, _OTHER_LIMIT, "Results from a climate chamber.")

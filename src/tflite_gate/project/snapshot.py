@@ -12,9 +12,9 @@ from tflite_gate.core.errors import GateError
 from tflite_gate.core.paths import display_path, glob_may_match_below, is_within
 from tflite_gate.model.files import is_c_source, may_be_model, may_hold_models
 from tflite_gate.project.commit import Checkout, Commit, checked_out
-from tflite_gate.project.config import Projects
 from tflite_gate.project.dependencies import UserModules
 from tflite_gate.project.git import SUBMODULE, git, repository_root, split_paths
+from tflite_gate.project.projects import Projects
 from tflite_gate.project.scope import narrow
 from tflite_gate.project.selection import NoMatch, Request, Selection, Selector
 
@@ -111,8 +111,6 @@ def _importing_from_copy(selection: Selection) -> Iterator[None]:
         () if selection.request.staged else {it for job in selection.jobs for it in job.settings.user_functions()}
     )
     folders = [folder for function in functions for folder in UserModules(function, selection.tree).folders]
-    if functions:  # the user's code gets the copy as its current folder, which all threads share
-        selection.request = selection.request.replace(workers=1)
     sys.path[:0] = folders
     try:
         yield

@@ -13,10 +13,9 @@ from tflite_gate.core.findings import Finding
 from tflite_gate.core.measurements import Relaxation
 from tflite_gate.core.paths import display_path
 from tflite_gate.core.records import Record
-from tflite_gate.model.files import StoredModel, is_c_source, may_be_model, stored_models
+from tflite_gate.model.files import StoredModel, is_c_source, is_tflite, may_be_model, stored_models
 from tflite_gate.project.base import models_at
 from tflite_gate.project.commit import Commit
-from tflite_gate.project.config import Projects
 from tflite_gate.project.git import (
     POINTER_BYTES,
     find_commit,
@@ -27,6 +26,7 @@ from tflite_gate.project.git import (
     split_paths,
 )
 from tflite_gate.project.job import CannotCompare, Job, OldVersion
+from tflite_gate.project.projects import Projects
 from tflite_gate.project.selection import CANNOT_COMPARE, GET_THE_OLD_FILE, NoMatch, Request, Selection, Selector
 from tflite_gate.project.tree import WORK_TREE
 
@@ -167,6 +167,9 @@ def _beyond_git_diff(request: Request, projects: Projects, old: Version, new: Ve
         jobs = selector.present(selector.all_projects())
         if isinstance(error, NoMatch):
             yield CANNOT_COMPARE.finding(f"cannot compare every listed model: {error}", "Fetch it, or mend the config.")
+    for name in filter(is_tflite, sorted({*old.commit.names()} - {*old.commit.entries})):
+        if not new.at(path := display_path(os.path.join(old.commit.root, name))).exists():
+            yield old.at(path), None
     listing = WORK_TREE.listing(old.commit.root)
     shown = {*listing.files, *listing.absent_files}
     for name, job in {job.name: job for job in jobs if os.path.abspath(job.path) not in shown}.items():

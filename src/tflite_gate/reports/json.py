@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from tflite_gate.core import measurements
-from tflite_gate.core.decoding import Decoder, Misfit, parse_json
+from tflite_gate.core.decoding import Decoder, Malformed, parse_json
 from tflite_gate.core.decoding import required_fields as required_fields
 from tflite_gate.core.errors import GateError
 from tflite_gate.core.records import plain
@@ -50,7 +50,7 @@ def read_report(path: str) -> Report:
         raise GateError(f"cannot read the report {path}: {error.strerror}") from None
     try:
         document = parse_json(content, parse_constant=_finite_or_none, parse_float=_finite_or_none)
-    except Misfit as misfit:
+    except Malformed as misfit:
         raise GateError(f"the report {path} {misfit.problem}; write it with --report json=PATH") from None
     if not isinstance(document, dict) or type(schema := document.get("schema")) is not int:
         raise GateError(f"{path} is not a report of tflite-gate; write one with --report json=PATH")
@@ -58,7 +58,7 @@ def read_report(path: str) -> Report:
         raise GateError(f"the report {path} has schema {schema}, and this release reads {SCHEMA}; upgrade tflite-gate")
     try:
         return _report(document)
-    except Misfit as misfit:
+    except Malformed as misfit:
         raise GateError(f"the report {path} is damaged: {misfit}") from None
 
 
@@ -69,15 +69,15 @@ def _finite_or_none(text: str) -> Any:
 def _report(document: dict[str, Any]) -> Report:
     """Decodes the report, and checks that its statuses follow from its findings."""
     if missing := [name for name in ("status", "models") if name not in document]:
-        raise Misfit("is missing", missing[0])
+        raise Malformed("is missing", missing[0])
     report = _DECODER.record(Report, document)
     for n, model in enumerate(report.models):
         judged = model.replace()
         judged.judge({}, report.strict)
         if model.status != judged.status:
-            raise Misfit(f"is '{model.status}', but its findings say '{judged.status}'", f"models[{n}].status")
+            raise Malformed(f"is '{model.status}', but its findings say '{judged.status}'", f"models[{n}].status")
     if document["status"] != report.status:
-        raise Misfit(f"is {document['status']!r}, but its models and findings say '{report.status}'", "status")
+        raise Malformed(f"is {document['status']!r}, but its models and findings say '{report.status}'", "status")
     if report.shard and not 1 <= report.shard.index <= report.shard.count:
-        raise Misfit(f"is wrong: there is no shard {report.shard.index} of {report.shard.count}", "shard")
+        raise Malformed(f"is wrong: there is no shard {report.shard.index} of {report.shard.count}", "shard")
     return report

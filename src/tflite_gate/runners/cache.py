@@ -35,7 +35,7 @@ def user_folders() -> PlatformDirsABC:
     return platformdirs.PlatformDirs("tflite-gate", appauthor=False, opinion=False)
 
 
-def cached(name: str, make: Callable[[Path], None]) -> Path:
+def cached_folder(name: str, make: Callable[[Path], None]) -> Path:
     """Returns the cache's folder of that name. `make` fills a new or damaged one, which appears only once whole."""
     folder = cache_folder() / name
     if _is_whole(folder):

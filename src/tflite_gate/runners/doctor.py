@@ -25,7 +25,8 @@ from tflite_gate.project.git import git, split_paths
 from tflite_gate.project.settings import Binary, Settings, device_settings
 from tflite_gate.runners import linux
 from tflite_gate.runners.android import claim, read_conditions, read_fingerprint
-from tflite_gate.runners.android.link import Link, find_address, import_adbutils, list_phones
+from tflite_gate.runners.android.link import Link, import_adbutils, list_phones
+from tflite_gate.runners.android.server import find_address
 from tflite_gate.runners.android.storage import find_home, free_bytes
 from tflite_gate.runners.cache import cache_folder
 from tflite_gate.runners.devices import PHONE, QEMU, Fingerprint, kind_of

@@ -89,7 +89,7 @@ class AccuracyCheck:
 
     def _score(self, accuracy: AccuracyReport, level: float | None, reference: _ReferencePass | None) -> None:
         trial, scorers = self._trial, list[Scorer]()
-        with Listing(predictions_path(trial) if level is None else None) as listing:
+        with PredictionList(predictions_path(trial) if level is None else None) as listing:
             for answer in self._answers(trial.job.model, trial.entries, level, trial.job.name):
                 if not listing.samples:
                     scorers = self._choice.scorers(answer)
@@ -233,7 +233,7 @@ def predictions_path(trial: Trial) -> str | None:
     return artifact_path(trial.job, ending) if trial.settings.artifacts else None
 
 
-class Listing:
+class PredictionList:
     """The predictions that a report keeps, and the CSV file that holds them all."""
 
     def __init__(self, path: str | None) -> None:
@@ -244,7 +244,7 @@ class Listing:
         self._wrong: int | None = None
         self._files = ExitStack()
 
-    def __enter__(self) -> Listing:
+    def __enter__(self) -> PredictionList:
         if self._path:
             try:
                 os.makedirs(os.path.dirname(self._path), exist_ok=True)

@@ -36,7 +36,7 @@ class Answer:
 
 
 def answers(results: Iterator[CaseResult], rejected: Callable[[str, str], Exception]) -> Iterator[Answer]:
-    """A score that left out the samples which the runtime rejects would flatter the model."""
+    """Yields an answer for each result. A rejected sample raises, since a score without it would be too high."""
     for result in results:
         case = result.case
         if result.rejection is not None:

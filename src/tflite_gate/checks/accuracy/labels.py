@@ -84,7 +84,7 @@ class LabelFile:
                     rows = enumerate(read_block(stream).rows())
                     yield from (label_of(row, f"{self._name}[{number}]") for number, row in rows)
             else:
-                yield from (table_label(self._table, [row], self._name) for row in below_headings(self._table.rows()))
+                yield from (table_label(self._table, [row], self._name) for row in skip_header_rows(self._table.rows()))
 
     def _read_json(self, encoding: str | None) -> None:
         document = _load_json(self._path, encoding)
@@ -162,7 +162,7 @@ class Sidecars:
             if suffix not in (".txt", ".csv", ".tsv"):
                 raise Misfit("a label must be a .png, .bmp, .npy, .json, .csv or .txt file")
             table = Table(path, self._csv, self._encoding)
-            return table_label(table, list(below_headings(table.rows())), name)
+            return table_label(table, list(skip_header_rows(table.rows())), name)
 
 
 @contextmanager
@@ -174,8 +174,8 @@ def reading_labels(path: str) -> Iterator[None]:
         raise GateError(f"{display_path(path)}: {misfit}") from None
 
 
-def below_headings(rows: Iterator[Row]) -> Iterator[Row]:
-    """Words above numbers are titles. Among words, only a usual heading can be told from a label."""
+def skip_header_rows(rows: Iterator[Row]) -> Iterator[Row]:
+    """Skips rows of words above numbers. If the labels are words too, it skips only a usual heading."""
     head = list(islice(rows, _SNIFFED_ROWS))
     words = [number for number, row in enumerate(head) if not all(map(is_value, row.cells))]
     for number in words:

@@ -70,7 +70,7 @@ def _steps(job: Job) -> list[float]:
 
 
 def _goldens(old_folder: str, new_folder: str, base: Base) -> Iterator[Relaxation]:
-    """A manifest names its arrays by their hash, so it differs whenever they do. One that only moved is no news."""
+    """Yields the goldens that were removed or rewritten. A manifest holds its arrays' hash, so it alone is read."""
     prefix = base.commit.name_of(old_folder) + "/"
     for name in (name for name, letter in base.changes.items() if name.startswith(prefix) and letter != "A"):
         environment, _, file = name.removeprefix(prefix).partition("/")
@@ -79,11 +79,11 @@ def _goldens(old_folder: str, new_folder: str, base: Base) -> Iterator[Relaxatio
             if not now.is_file():
                 yield Relaxation("golden", None, f"the {noun} for {environment} is removed")
             elif old_folder == new_folder or not _is_same_text(before, now, base):
-                moved = _moved_cases(before, now, base) if file == MANIFEST else ""
+                moved = _count_changed_cases(before, now, base) if file == MANIFEST else ""
                 yield Relaxation("golden", None, f"the {noun} for {environment} is rewritten{moved}")
 
 
-def _moved_cases(before: Path, now: Path, base: Base) -> str:
+def _count_changed_cases(before: Path, now: Path, base: Base) -> str:
     """Counts the changed cases by the manifests' hashes, which needs neither numpy nor the arrays."""
     try:
         old = parse_manifest(base.commit.read(str(before)) or b"", str(before.parent))

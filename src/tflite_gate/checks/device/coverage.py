@@ -69,7 +69,7 @@ def coverage_findings(
         fix = "Replace them or move them out of the model; to accept them, set `cpu_operators` or `allowed_fallbacks`."
         finding = _finding(trial, fallbacks, f" ({limit})", fix)
         yield finding.replace(severity="warning") if is_allowed else finding
-    elif recorded is not None and (new := _new(counted, recorded)):
+    elif recorded is not None and (new := _new_fallbacks(counted, recorded)):
         fix = f"Use operators and types that XNNPACK has. If the change is meant, run `{trial.update_command()}`."
         yield _finding(trial, new, " that the golden's run did not", fix)
     elif fallbacks:
@@ -99,7 +99,7 @@ def _what_runs(loaded: Loaded) -> tuple[list[Fallback], int]:
     return fallbacks, partitions
 
 
-def _new(fallbacks: Sequence[Fallback], recorded: Sequence[Fallback]) -> list[Fallback]:
+def _new_fallbacks(fallbacks: Sequence[Fallback], recorded: Sequence[Fallback]) -> list[Fallback]:
     """Indices shift when a model changes, so a fallback is new if there are more of its kind than there were."""
     added = Counter(fallback.op for fallback in fallbacks) - Counter(fallback.op for fallback in recorded)
     return [fallback for fallback in fallbacks if fallback.op in added and fallback not in recorded]

@@ -128,7 +128,7 @@ class _Turn:
         trial = Trial(job, without_checkpoint_operators(job.model), runner, flags, device=report.id)
         report.run = trial.run
         try:
-            trial.carry_out(checks(trial, report))
+            trial.collect_results(checks(trial, report))
         finally:
             self.results += trial.reported
 

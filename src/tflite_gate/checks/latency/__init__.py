@@ -28,7 +28,7 @@ from tflite_gate.checks.latency.verdict import (
     parse_baseline,
     ratio_interval,
 )
-from tflite_gate.checks.trial import Trial, realism, without_checkpoint_operators
+from tflite_gate.checks.trial import Trial, timing_priority, without_checkpoint_operators
 from tflite_gate.core.errors import GateError, suggestion
 from tflite_gate.core.findings import Finding, Result, Skipped
 from tflite_gate.core.measurements import DeviceReport, Percentiles, Timing
@@ -55,7 +55,7 @@ _MOST_REPORTED_SAMPLES = 500
 
 
 class Timer:
-    """Times in rounds. Each starts the runner anew, because a process keeps its luck with memory and cores.
+    """Times in rounds. Each starts the runner anew, because memory layout and core placement bias a process.
 
     `conditions` are the device's before the last round. `was_hot` says that it did not cool down before some round.
     """
@@ -243,7 +243,7 @@ class Latency:
         ((_, entry),) = pairs
         self._base_sha256 = sha256(model.data).hexdigest()
         if mismatched_interface([case.entry], [entry]):
-            case = max(generated_cases(entry, trial.settings), key=realism)
+            case = max(generated_cases(entry, trial.settings), key=timing_priority)
         return Timed(trial.runner.load(without_checkpoint_operators(model)), call_for(case, entry))
 
     def _trace(self, timing: Timing) -> Iterator[Result]:

@@ -11,7 +11,7 @@ from typing import Any, Literal
 import numpy as np
 
 from tflite_gate.checks.device import LATENCY_BUDGET, LATENCY_INCONCLUSIVE, LATENCY_REGRESSION
-from tflite_gate.core.decoding import Misfit, list_of, read_object, read_record, scalar, split_format
+from tflite_gate.core.decoding import Malformed, list_of, read_object, read_record, scalar, split_format
 from tflite_gate.core.errors import GateError
 from tflite_gate.core.findings import Finding
 from tflite_gate.core.records import Record, plain
@@ -173,11 +173,11 @@ def _rounds(document: Any) -> list[float]:
     """Refuses a baseline with too few rounds, against which no model could fail."""
     times = list_of(_milliseconds)(document)
     if not LEAST_ROUNDS <= len(times) <= MOST_BASELINE_ROUNDS:
-        raise Misfit(f"must hold {LEAST_ROUNDS} to {MOST_BASELINE_ROUNDS} times")
+        raise Malformed(f"must hold {LEAST_ROUNDS} to {MOST_BASELINE_ROUNDS} times")
     return times
 
 
 def _milliseconds(document: Any) -> float:
     if not _SHORTEST_MS <= scalar("float")(document) <= _LONGEST_MS:
-        raise Misfit("is not a time")
+        raise Malformed("is not a time")
     return float(document)

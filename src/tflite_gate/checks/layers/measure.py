@@ -37,7 +37,7 @@ _LAST_RESORTS = "keep the layer in float, use 16x8 quantization, or use quantiza
 
 
 class Error(NamedTuple):
-    """In one case. NaN where the case tells nothing."""
+    """A layer's error in one case. A figure is NaN if the case cannot measure it."""
 
     sqnr_db: float = nan
     cosine: float = nan
@@ -161,15 +161,15 @@ def _over(summary: Callable[[list[float]], float], values: Sequence[float]) -> f
 
 
 @dataclass(frozen=True)
-class _Norm:
-    """The median layer. The defaults are a sound int8 layer's, and stand in where a graph has too few."""
+class _TypicalError:
+    """The median of the layers' errors. A graph with too few layers gets a sound int8 layer's, the defaults."""
 
     sqnr_db: float = 40.0
     range_use: float = 0.0
     is_measured: bool = False
 
     @classmethod
-    def of(cls, rows: Sequence[LayerReport]) -> _Norm:
+    def of(cls, rows: Sequence[LayerReport]) -> _TypicalError:
         def middle(values: Sequence[float | None], sound: float) -> float:
             known = [value for value in values if value is not None]
             return median(known + [sound] * (_FEWEST_LAYERS - len(known)))
@@ -195,20 +195,20 @@ def blame(layers: Sequence[ProbedLayer], rows: Sequence[LayerReport], on_noise: 
         for layer, row in zip(layers, rows, strict=True)
         if row.local_sqnr_db is not None and row.local_sqnr_db < _LOSSLESS_DB
     ]
-    norm = _Norm.of([row for layer, row in lossy if not _has_no_choice(layer, row)])
-    lossy.sort(key=lambda pair: (_has_no_choice(*pair), -norm.lost_bits(pair[1])))
+    norm = _TypicalError.of([row for layer, row in lossy if not _has_fixed_output_scale(layer, row)])
+    lossy.sort(key=lambda pair: (_has_fixed_output_scale(*pair), -norm.lost_bits(pair[1])))
     findings = []
     for rank, (layer, row) in enumerate(lossy, 1):
         assert row.local_sqnr_db is not None
         stands_out = norm.lost_bits(row) >= (_OUTLIER_BITS_ON_NOISE if on_noise else _OUTLIER_BITS)
         row.rank = rank
-        row.is_outlier = stands_out and row.local_sqnr_db < _HARMLESS_DB and not _has_no_choice(layer, row)
+        row.is_outlier = stands_out and row.local_sqnr_db < _HARMLESS_DB and not _has_fixed_output_scale(layer, row)
         if row.is_outlier:
             findings.append(_outlier(layer, row, norm, on_noise))
     return findings
 
 
-def _has_no_choice(layer: ProbedLayer, row: LayerReport) -> bool:
+def _has_fixed_output_scale(layer: ProbedLayer, row: LayerReport) -> bool:
     """Says whether the layer only rounds, to a scale that its kernel or the layer before it has fixed."""
     result = layer.results[0]
     inherits = row.op in _INHERITED_SCALE and any(operand.scale == result.scale for operand in layer.operands)
@@ -216,10 +216,12 @@ def _has_no_choice(layer: ProbedLayer, row: LayerReport) -> bool:
     return only_rounds and (inherits or row.op in _FIXED_SCALE)
 
 
-def _outlier(layer: ProbedLayer, row: LayerReport, norm: _Norm, on_noise: bool) -> Finding:
+def _outlier(layer: ProbedLayer, row: LayerReport, norm: _TypicalError, on_noise: bool) -> Finding:
     where = f"{layer.operator} of subgraph {layer.subgraph}" if layer.subgraph else str(layer.operator)
     usual = (
-        f"the median layer has {norm.sqnr_db:.1f}" if norm.is_measured else f"sound layers have about {_Norm.sqnr_db:g}"
+        f"the median layer has {norm.sqnr_db:.1f}"
+        if norm.is_measured
+        else f"sound layers have about {_TypicalError.sqnr_db:g}"
     )
     message = f"{where} has a local SQNR of {row.local_sqnr_db:.1f} dB; {usual} dB"
     limits, use = real_range(layer.results[0]), row.range_use or 0.0

@@ -25,7 +25,14 @@ from tflite_gate.core.units import count
 from tflite_gate.fallback import FORMAT_VERSION, METADATA_NAME, ScoreError, read_score, weights_digest
 from tflite_gate.model.files import is_c_source, read_model
 from tflite_gate.project.job import Job
-from tflite_gate.project.settings import MetricSettings, ScoreSettings, Settings, device_settings, score_settings
+from tflite_gate.project.settings import (
+    Metrics,
+    MetricSettings,
+    ScoreSettings,
+    Settings,
+    device_settings,
+    score_settings,
+)
 from tflite_gate.rewrite.writer import with_metadata
 from tflite_gate.runners.host import Host
 
@@ -235,7 +242,7 @@ def _share(metric: MetricReport, options: MetricSettings) -> float | None:
     if value is None:
         return 0  # the outputs were not finite
     if metric.is_share:
-        return 1 - value if metric.metric == "wer" else value
+        return value if "min" in Metrics.fields_of(metric.metric).kinds else 1 - value  # a rate of errors has a `max`
     own = options.at_snr.get(metric.snr_db or 0, options)
     if options.function and options.better == "higher":
         least = options.min if own.min is None else own.min

@@ -13,7 +13,7 @@ import numpy as np
 from tflite_gate.checks.device.coverage import load_on_device
 from tflite_gate.checks.device.rack import on_each_device
 from tflite_gate.checks.latency import WARM_UP_RUNS
-from tflite_gate.checks.trial import Trial, realism
+from tflite_gate.checks.trial import Trial, timing_priority
 from tflite_gate.core.errors import GateError, suggestion
 from tflite_gate.core.findings import Finding, Result
 from tflite_gate.core.measurements import DeviceReport, Series
@@ -37,7 +37,7 @@ _MOST_CASES = 100
 _MOST_BYTES = 64 << 20
 
 
-class _Endured(Result):
+class _EnduranceResult(Result):
     """Carries a series from a device's thread to the score."""
 
     series: Series
@@ -48,7 +48,7 @@ def endure_on_devices(job: Job, runs: int) -> Generator[Result, None, list[Serie
     series, turns = [], 0
     for result in on_each_device(job.replace(options=job.options.replace(strict=False)), partial(_endure, runs)):
         turns += isinstance(result, DeviceReport)
-        if isinstance(result, _Endured):
+        if isinstance(result, _EnduranceResult):
             series.append(result.series)
         elif isinstance(result, Finding):
             yield result
@@ -85,7 +85,7 @@ def _endure(runs: int, trial: Trial, report: DeviceReport) -> Iterator[Result]:
         p95_ms=float(np.quantile(times, 0.95)) if times else None,
         held_to=str(expectation),
     )
-    yield _Endured(series)
+    yield _EnduranceResult(series)
 
 
 class Expectation:
@@ -154,8 +154,8 @@ def _realistic_cases(trial: Trial, entries: list[Entry]) -> Iterator[Case]:
             yield sample
     if not has_samples:
         generated = list(generated_cases(entry, trial.settings))
-        best = max(map(realism, generated))
-        yield from (case for case in generated if realism(case) == best)
+        best = max(map(timing_priority, generated))
+        yield from (case for case in generated if timing_priority(case) == best)
 
 
 def _few(cases: Iterable[Case]) -> Iterator[Case]:

@@ -11,7 +11,7 @@ from tflite_gate.core.findings import NOWHERE, Finding, Location, Result, Rule, 
 from tflite_gate.core.paths import display_path
 from tflite_gate.core.units import count, some
 from tflite_gate.model.graph import Operator, Subgraph, describe
-from tflite_gate.project.resolver import METHODS, Build, Call, Key, Resolver, call_for, key_of
+from tflite_gate.project.resolver import METHODS, AddCall, Build, Key, Resolver, call_for, key_of
 from tflite_gate.targets.operators import has_operator, is_flex
 from tflite_gate.targets.runtimes import MICRO
 
@@ -103,8 +103,8 @@ class _Review:
         self.room = len(self.listed - {None}) + sum(call.operator is None for call in resolver.calls)
 
     def findings(self) -> Iterator[Result]:
-        added: dict[Key | int, Call] = {}
-        lost: list[Call] = []
+        added: dict[Key | int, AddCall] = {}
+        lost: list[AddCall] = []
         capacity = self.resolver.capacity
         if capacity is None:
             yield Skipped(RESOLVER_CAPACITY.id, f"{self.path} does not show the resolver's capacity")
@@ -159,7 +159,7 @@ class _Review:
             details=self._details(resolver.line, key),
         )
 
-    def _short_circuit(self, call: Call, uses: Uses) -> Finding:
+    def _short_circuit(self, call: AddCall, uses: Uses) -> Finding:
         return RESOLVER_MISSING.finding(
             f"{uses}: {call.method} at {self._at(call.line)} never runs,"
             f" because `{call.skipped_by}` stops once the call before it succeeds (kTfLiteOk is 0)",
@@ -168,7 +168,7 @@ class _Review:
             details=self._details(call.line, call.operator),
         )
 
-    def _overflow(self, lost: list[Call]) -> Finding:
+    def _overflow(self, lost: list[AddCall]) -> Finding:
         resolver = self.resolver
         needed = [self.uses[call.operator] for call in lost if call.operator in self.uses]
         return RESOLVER_CAPACITY.finding(
@@ -181,7 +181,7 @@ class _Review:
             details=self._details(resolver.line),
         )
 
-    def _duplicate(self, call: Call, first: Call) -> Finding:
+    def _duplicate(self, call: AddCall, first: AddCall) -> Finding:
         return RESOLVER_DUPLICATE.finding(
             f"{call.method} at {self._at(call.line)} repeats line {first.line}, and returns an error"
             + (" that stops the set-up" if call.is_checked else ""),
@@ -190,7 +190,7 @@ class _Review:
             details=self._details(call.line, call.operator),
         )
 
-    def _kernel_type(self, call: Call, uses: Uses) -> Iterator[Finding]:
+    def _kernel_type(self, call: AddCall, uses: Uses) -> Iterator[Finding]:
         match = _KERNEL_TYPE.search(call.argument)
         if match is None or call.method == "AddCustom":
             return

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BytesIO
@@ -59,10 +60,7 @@ class Wave:
 def _open(path: str) -> Iterator[Wave]:
     try:
         with soundfile.SoundFile(os.fsencode(path) if os.name == "posix" else path) as sound:
-            # libsndfile reads what there is of a truncated file, and tells of that only in its log.
-            short = re.search(r"^data : (\d+) \(should be (\d+)\)", sound.extra_info, re.MULTILINE)
-            if short and (announced := int(short[1])) < _LEAST_PLACEHOLDER:
-                raise Misfit(f"it is cut short: it announces {announced:,} bytes of sound and holds {int(short[2]):,}")
+            _refuse_if_cut_short(path)
             if sound.frames or sound.subtype not in _ENCODINGS:
                 yield Wave(sound)
                 return
@@ -75,6 +73,22 @@ def _open(path: str) -> Iterator[Wave]:
                 yield Wave(bare)
     except soundfile.LibsndfileError as error:
         raise Misfit(f"cannot read it as a WAV file: {error.error_string.rstrip('.')}") from None
+
+
+def _refuse_if_cut_short(path: str) -> None:
+    """libsndfile reads what there is of a truncated file, and does not say so."""
+    with open(path, "rb") as file:
+        head = file.read(36)
+        order = ">" if head.startswith(b"RIFX") else "<"
+        file.seek(12)
+        while head[8:12] == b"WAVE" and len(header := file.read(8)) == 8:
+            name, size = struct.unpack(f"{order}4sI", header)
+            if name == b"data":
+                announced = int.from_bytes(head[28:], "little") if head[12:16] == b"ds64" else size
+                if (held := os.path.getsize(path) - file.tell()) < announced < _LEAST_PLACEHOLDER:
+                    raise Misfit(f"it is cut short: it announces {announced:,} bytes of sound and holds {held:,}")
+                return
+            file.seek(size + size % 2, os.SEEK_CUR)
 
 
 def _samples(file: File, reading: Reading) -> Iterator[Sample]:

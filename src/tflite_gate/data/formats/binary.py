@@ -19,7 +19,7 @@ from numpy.lib import format as npy_format
 
 from tflite_gate.core.archives import check_unpacking
 from tflite_gate.core.units import format_shape, format_size, some
-from tflite_gate.data.arrays import Array, as_stimulus, dtype_of
+from tflite_gate.data.arrays import Array, as_input, dtype_of
 from tflite_gate.data.case import Label, Misfit, Reading, Sample, Shape, open_shape, pin_of, recipe_of
 from tflite_gate.data.files import File
 from tflite_gate.data.formats import Format, whole_file
@@ -147,7 +147,7 @@ def real_values(stored: Array, port: Port, meaning: str | None) -> Array:
     if meaning is None:
         raise ambiguous_integers(stored.dtype.name, port)
     if meaning == "quantized":
-        return as_stimulus(_exactly(stored, port), port)
+        return as_input(_exactly(stored, port), port)
     if kind == "f" and np.isnan(stored).any():
         raise Misfit(f"it holds NaN, which '{port.name}', being quantized, cannot take")
     with np.errstate(all="ignore"):

@@ -132,7 +132,7 @@ def _stored(columns: Columns, block: list[Row], positions: list[int], port: Port
 
     if port.type == "string":
         return np.array([cell.encode() for row in block for cell in cells(row)])
-    # Adding zero makes -0 and 0 one stimulus.
+    # Adding zero makes -0 and 0 the same input.
     return np.asarray(np.concatenate([columns.table.numbers(row.line, cells(row)) for row in block]) + 0.0)
 
 

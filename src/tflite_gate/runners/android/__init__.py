@@ -17,7 +17,8 @@ from tflite_gate.core.parallel import pause
 from tflite_gate.core.progress import say
 from tflite_gate.project.settings import Settings, device_settings
 from tflite_gate.runners.android.evidence import recording, save_evidence
-from tflite_gate.runners.android.link import Link, find_address
+from tflite_gate.runners.android.link import Link
+from tflite_gate.runners.android.server import find_address
 from tflite_gate.runners.android.storage import Storage, UndoNotes, find_home
 from tflite_gate.runners.devices import LOCAL, QEMU, DeviceLost, Fingerprint, abi_of
 from tflite_gate.runners.place import CommandOutput

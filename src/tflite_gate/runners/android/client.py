@@ -14,7 +14,7 @@ from contextlib import suppress
 from adbutils import AdbClient, AdbConnection, AdbError, AdbTimeout, adb_path
 
 from tflite_gate.core.parallel import POLL_SECONDS, pause
-from tflite_gate.runners.android.link import Address
+from tflite_gate.runners.android.server import Address
 from tflite_gate.runners.devices import DeviceLost
 
 _START_SECONDS = 30

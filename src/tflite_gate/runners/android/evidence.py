@@ -14,7 +14,8 @@ from typing import Any
 from tflite_gate.core.errors import GateError, needs_extra
 from tflite_gate.core.files import write_output
 from tflite_gate.core.parallel import pause
-from tflite_gate.runners.android.link import CommandRefused, Link
+from tflite_gate.runners.android.link import Link
+from tflite_gate.runners.android.server import CommandRefused
 from tflite_gate.runners.android.storage import UndoNotes, finishing_with
 from tflite_gate.runners.devices import DeviceLost
 

@@ -17,7 +17,8 @@ from shlex import quote
 from typing import IO
 
 from tflite_gate.core.errors import GateError
-from tflite_gate.runners.android.link import CommandRefused, DeviceFull, Link
+from tflite_gate.runners.android.link import Link
+from tflite_gate.runners.android.server import CommandRefused, DeviceFull
 from tflite_gate.runners.devices import DeviceLost
 
 CACHE_BYTES = 1 << 30

@@ -20,7 +20,7 @@ from tflite_gate.core.errors import GateError, needs_extra
 from tflite_gate.core.paths import display_path
 from tflite_gate.model.faults import is_lfs_pointer
 from tflite_gate.project.settings import Binary, DeviceSettings
-from tflite_gate.runners.cache import cached, file_digest
+from tflite_gate.runners.cache import cached_folder, file_digest
 from tflite_gate.runners.devices import Fingerprint
 from tflite_gate.runners.process import run_command
 
@@ -97,7 +97,7 @@ def default_library(system: str, abi: str) -> Path:
         _extract(wheel, "litert_lm", folder)
         wheel.unlink()
 
-    return cached(f"{PACKAGE}-{RELEASE}-{platform}", fetch) / LIBRARY
+    return cached_folder(f"{PACKAGE}-{RELEASE}-{platform}", fetch) / LIBRARY
 
 
 def _own_files(binaries: Sequence[Binary], device: Fingerprint) -> list[Path]:
@@ -143,7 +143,7 @@ def _download(url: str, digest: str) -> Path:
             raise GateError(f"cannot download {shown}: {type(error).__name__}") from None
         _check_digest(path, digest, shown)
 
-    return next(cached(f"download-{digest}", fetch).iterdir())
+    return next(cached_folder(f"download-{digest}", fetch).iterdir())
 
 
 def _check_digest(path: Path, expected: str, name: str) -> None:
@@ -155,7 +155,7 @@ def _shared_objects(path: Path, digest: str, abi: str) -> list[Path]:
     """Returns the file itself, or the libraries for the ABI if it is an .aar."""
     if not zipfile.is_zipfile(path):
         return [path]
-    folder = cached(f"aar-{abi}-{digest[:32]}", lambda folder: _extract(path, f"jni/{abi}", folder))
+    folder = cached_folder(f"aar-{abi}-{digest[:32]}", lambda folder: _extract(path, f"jni/{abi}", folder))
     # A delegate's library may need the runtime's, and has the longer name.
     return sorted(folder.iterdir(), key=lambda file: (len(file.name), file.name))
 
@@ -188,7 +188,7 @@ def build_runner(system: str, abi: str) -> Path:
     recipe = [Path(__file__), *sorted(SOURCES.glob("*.[ch]"))]
     digest = sha256(b"".join(path.read_bytes() for path in recipe)).hexdigest()
     build = _build_for_android if system == "android" else _build_for_linux
-    return cached(f"runner-{system}-{abi}-{digest[:16]}", lambda folder: build(target, folder / RUNNER)) / RUNNER
+    return cached_folder(f"runner-{system}-{abi}-{digest[:16]}", lambda folder: build(target, folder / RUNNER)) / RUNNER
 
 
 def _build_for_linux(target: str, runner: Path) -> None:
