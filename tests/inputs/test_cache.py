@@ -172,3 +172,19 @@ def test_what_does_not_fit_at_all_is_read_again(monkeypatch, limit):
     with sample_cache():
         assert [producer.numbers(key) for key in "abab"] == [list(range(9))] * 4
     assert producer.made > 18
+
+
+def test_models_that_differ_in_a_limit_share_their_samples(gate, configure, opens):
+    write("data/a.png", Image.new("RGB", (8, 8)))
+    write("prepare.py", "def scale(pixels): return pixels / 255")
+    for name in "ab":
+        echo(f"{name}.tflite", x=[1, 8, 8, 3])
+    configure("""
+        defaults: {inputs: data, preprocess: 'prepare:scale'}
+        models: [{path: a.tflite, arena: 1MiB}, {path: b.tflite, tolerance: {atol: 1}}]
+    """)
+    assert gate("golden", "update", "a.tflite").code == 0
+    for_one = opens["a.png"]
+    opens.clear()
+    assert gate("golden", "update").code == 0
+    assert opens["a.png"] == for_one > 0

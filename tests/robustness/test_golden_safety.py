@@ -202,7 +202,7 @@ def test_a_disk_with_no_room_for_the_output(old):
     with open("/dev/full", "w") as full:
         done = subprocess.run(UPDATE, stdout=full, stderr=subprocess.PIPE, text=True)
     assert done.returncode == 2
-    assert done.stderr.endswith("the output: No space left on device\n")
+    assert done.stderr.endswith("standard output: No space left on device\n")
     assert "Traceback" not in done.stderr
 
 
