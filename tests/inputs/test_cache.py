@@ -183,6 +183,7 @@ def test_models_that_differ_in_a_limit_share_their_samples(gate, configure, open
         defaults: {inputs: data, preprocess: 'prepare:scale'}
         models: [{path: a.tflite, arena: 1MiB}, {path: b.tflite, tolerance: {atol: 1}}]
     """)
+    opens.clear()
     assert gate("golden", "update", "a.tflite").code == 0
     for_one = opens["a.png"]
     opens.clear()

@@ -25,7 +25,8 @@ def find_encoding(stream: IO[bytes]) -> str:
     """Returns the documented encoding that fits a file best, and rewinds the file. Raises UnreadableText."""
     from charset_normalizer import from_bytes
 
-    sample = b"".join(stream.readlines(_SAMPLE_BYTES))
+    telling = next((line for line in stream if not line.isascii() or 0 in line), b"")  # ASCII fits every encoding
+    sample = b"".join((telling, *stream.readlines(_SAMPLE_BYTES)))
     sample += b"\n" * (len(sample) % 2)  # a line of UTF-16 may end in the middle of a character
     stream.seek(0)
     fits = from_bytes(
