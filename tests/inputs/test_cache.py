@@ -71,9 +71,7 @@ def test_ten_photos_are_opened_ten_times(gate, configure, opens):
 @pytest.mark.parametrize(
     ("name", "content"),
     [
-        ("a.npy", VALUES),
         ("a.npz", {"x": VALUES, "labels": np.arange(3)}),
-        ("a.bin", VALUES.tobytes()),
         ("a.csv", "0.5,1,2,3\n4,5,6,7\n"),
         ("a.wav", wav(VALUES, bits=32, encoding=3)),
     ],

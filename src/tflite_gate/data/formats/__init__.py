@@ -31,7 +31,6 @@ _SUFFIXES = {
 }
 _FORMATS = {suffix: name for name, suffixes in _SUFFIXES.items() for suffix in suffixes}
 _LARGEST_LFS_POINTER = 1024
-_LARGEST_CACHED_PLAIN_FILE = 1 << 20
 
 
 class Decoded(NamedTuple):
@@ -46,7 +45,7 @@ class Format(NamedTuple):
     """`samples` reads a file for a model's inputs, and `decode` reads it for the user's `preprocess` function.
 
     A run keeps each file's samples for its later passes, unless the format `caches_itself`. If it `is_plain`, it needs
-    no decoding, and a large file is not worth a copy.
+    no decoding, and reading it again is quicker than keeping a copy.
     """
 
     samples: Callable[[File, Reading], Iterator[Sample]]
@@ -82,7 +81,7 @@ def read_file(file: File, reading: Reading) -> Iterator[Sample]:
     with _as_misfit():
         if found and found.caches_itself:
             yield from samples(file, reading)
-        elif found and found.is_plain and os.path.getsize(file.path) > _LARGEST_CACHED_PLAIN_FILE:
+        elif found and found.is_plain:
             yield from read()
         else:
             yield from cached((file, reading.fingerprint, snr_db), read)
