@@ -90,3 +90,33 @@ def test_an_open_dimension_needs_a_shape_for_raw_files_and_the_shape_must_fit(si
     assert "only -1 is open" in error_of(simulate(model, "--inputs", "samples.bin"))
     configure("defaults: {input_shapes: {x: [1, 8]}}")
     assert simulate(model, "--inputs", "samples.bin").rules() == {"golden-missing"}
+
+
+def by_own_spread():
+    """Divides each value's distance from the least by the largest one, which is 0/0 for a constant input."""
+    model = ModelBuilder()
+    graph = model.main
+    source, axis = graph.input([1, 8]), graph.tensor([1], "int32", data=[1])
+    least, shifted, spread = graph.tensor([1, 1]), graph.tensor([1, 8]), graph.tensor([1, 1])
+    graph.operator("REDUCE_MIN", [source, axis], [least], options("Reducer", keepDims=True))
+    graph.operator("SUB", [source, least], [shifted], options("Sub"))
+    graph.operator("REDUCE_MAX", [shifted, axis], [spread], options("Reducer", keepDims=True))
+    graph.operator("DIV", [shifted, spread], [graph.output([1, 8])], options("Div"))
+    return model
+
+
+def test_nan_on_constant_cases_alone_does_not_block_a_golden_of_good_samples(simulate, project, gate, configure):
+    by_own_spread().save(project / "m.tflite")
+    configure("defaults: {kernels: reference}")
+    assert gate("golden", "update").rules() == {"output-non-finite"}
+    for command in (["golden", "update"], ["simulate"]):
+        outcome = gate(*command, "--inputs", "samples.npy", "--strict")
+        assert (outcome.code, outcome.finding("output-non-finite")["severity"]) == (0, "note")
+    np.save("samples.npy", np.ones((3, 8), np.float32))
+    assert gate("golden", "update", "--inputs", "samples.npy").rules() == {"output-non-finite"}
+
+
+def test_the_constant_count_of_a_detector_is_not_stuck(corpus, gate):
+    model = corpus / "public/tflite-support/coco_ssd_mobilenet_v1_1.0_quant_2018_06_29.tflite"
+    outcome = gate("simulate", model)
+    assert (outcome.model["runs"][0]["cases"], outcome.findings("output-stuck")) == (7, [])

@@ -57,7 +57,8 @@ OUTPUT_NON_FINITE = Rule(
     "An output holds NaN or infinity",
     """A NaN or an infinity that the golden does not have fails under any tolerance. With no golden, NaN is an
     error on your samples and a warning on generated cases, where a sound model may divide by zero.
-    `golden update` stores NaN only with `--force`.""",
+    `golden update` stores NaN only with `--force`. But if your samples give none, NaN on constant generated cases
+    alone is a note, and is stored.""",
     "simulation",
 )
 CASE_OUTCOME = Rule(

@@ -212,7 +212,7 @@ def _limits_at(options: MetricSettings, snr_db: float | None) -> Limits:
 
 def _with_health_checks(results: Iterator[CaseResult], trial: Trial) -> Iterator[CaseResult]:
     """Passes the results on, and then reports NaN, stuck outputs and inputs out of range."""
-    health, fit = Health(trial.entries, trial.entries), InputFit(trial.entries)
+    health, fit = Health(trial.model, trial.entries, trial.entries), InputFit(trial.entries)
     for result in results:
         health.add(result)
         fit.add(result)

@@ -25,7 +25,8 @@ OUTPUT_STUCK = Rule(
     "An output does not respond to the input",
     """Across all cases, the output is all zero, stuck at the limits of its type, or always the same. That is an
     error when it holds for every output and the cases include your samples. It is a warning on generated cases
-    alone, which a sound model may well ignore, and for one output among several that do respond.""",
+    alone, which a sound model may well ignore, and for one output among several that do respond. An SSD's count
+    of detections may be constant.""",
     "simulation",
 )
 NOT_REPEATABLE = Rule(

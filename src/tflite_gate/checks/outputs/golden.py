@@ -35,7 +35,7 @@ def hold_to_golden(trial: Trial, *reviews: Review) -> Generator[Result, None, Go
     golden = yield from _usable_golden(trial)
     made_for = golden.manifest.entries if golden else trial.entries
     comparison = golden and Comparison(golden, trial.entries, trial.settings)
-    health = Health(made_for, trial.entries)
+    health = Health(trial.model, made_for, trial.entries)
     for result in trial.results(made_for):
         health.add(result)
         for review in reviews:
@@ -65,7 +65,7 @@ def _differences(
     yield from differences
     if not any(finding.rule == OUTPUT_NON_FINITE.id for finding in differences):
         # A NaN that the golden holds too was accepted with --force.
-        yield from (finding.replace(severity="warning") for finding in health.nan_findings())
+        yield from (it.replace(severity="warning") if it.severity == "error" else it for it in health.nan_findings())
 
 
 def _usable_golden(trial: Trial) -> Generator[Finding, None, Golden | None]:
@@ -104,7 +104,7 @@ def record_golden(trial: Trial, *reviews: Review) -> Generator[Result, None, boo
     """Runs the cases and stores their outputs. Returns False if the outputs were refused."""
     run, force = trial.run, trial.job.options.force
     run.golden_state = "refused"
-    recorder, health = Recorder(trial.new_manifest()), Health(trial.entries, trial.entries)
+    recorder, health = Recorder(trial.new_manifest()), Health(trial.model, trial.entries, trial.entries)
     for result in trial.results(trial.entries):
         recorder.add(result)
         health.add(result)
@@ -114,7 +114,8 @@ def record_golden(trial: Trial, *reviews: Review) -> Generator[Result, None, boo
     if not golden.arrays:
         raise GateError("the model has no outputs, so a golden would hold nothing")
 
-    nans = list(health.nan_findings())
+    yield from (it for it in health.nan_findings() if it.severity == "note")
+    nans = [it for it in health.nan_findings() if it.severity != "note"]
     doubts = [*health.stuck_findings(), *(it for review in reviews for it in review.findings(trial, trial.entries))]
     for doubt in (*doubts, *(nans if force else ())):
         yield doubt.replace(severity="warning") if isinstance(doubt, Finding) else doubt

@@ -16,12 +16,18 @@ from tflite_gate.data.arrays import Array, known_raw, real_limits, to_raw, to_re
 from tflite_gate.data.case import Case
 from tflite_gate.goldens.drift import compare, tolerance_for
 from tflite_gate.goldens.rules import OUTPUT_NON_FINITE
+from tflite_gate.model.graph import DETECTION, Model, Subgraph
 from tflite_gate.model.ports import Entry, Port, label_output, may_keep_state, pair_entries, pair_ports
 from tflite_gate.runners.runner import CaseResult, evaluate
 
 _SATURATED_SHARE = 0.9
 _STUCK_FIX = (
     "Check the input's normalization and the calibration data; `simulate --layers` shows where the signal dies."
+)
+
+_NAN_FIX = "Look for non-finite weights or a division by zero; if the inputs are invalid, set `input_range`."
+_CONSTANT_NAN_FIX = (
+    "Only constant inputs give NaN. If the product can meet one, as from a dead sensor, guard against it."
 )
 
 _MOST_LOSS = 0.1
@@ -31,21 +37,24 @@ _CASES_OF_A_KIND = 4
 
 
 class _Output:
-    def __init__(self, port: Port, label: str) -> None:
+    def __init__(self, port: Port, label: str, is_count: bool) -> None:
         self.port = port
+        self.is_count = is_count
         self.label = label
         self.cases = 0
         self.nan_cases: dict[str, bool] = {}
+        self.has_nan_on_varied_input = False
         self._first: Array | None = None
         self._is_constant = True
         self._limits = real_limits(port) if port.scale else None
         self._values = 0
         self._saturated = 0
 
-    def add(self, case: str, is_real: bool, values: Array) -> None:
+    def add(self, case: Case, values: Array) -> None:
         self.cases += 1
         if values.dtype.kind in "fc" and self.port.scale is None and np.isnan(values).any():
-            self.nan_cases[case] = is_real
+            self.nan_cases[case.name] = case.is_real
+            self.has_nan_on_varied_input |= case.is_real or any(np.unique(it).size > 1 for it in case.inputs)
         self._first = values if self._first is None else self._first
         self._is_constant = self._is_constant and np.array_equal(values, self._first)
         self._values += values.size
@@ -66,10 +75,13 @@ class _Output:
 
 
 class Health:
-    def __init__(self, made_for: Sequence[Entry], entries: Sequence[Entry]) -> None:
+    def __init__(self, model: Model, made_for: Sequence[Entry], entries: Sequence[Entry]) -> None:
         self._outputs = {
             old.key: [
-                _Output(port, label_output(new, port, entries)) for _, port in pair_ports(old.outputs, new.outputs)
+                _Output(
+                    port, label_output(new, port, entries), _is_detection_count(model.subgraphs[new.subgraph], port)
+                )
+                for _, port in pair_ports(old.outputs, new.outputs)
             ]
             for old, new in pair_entries(made_for, entries)
             if new.outputs
@@ -82,24 +94,29 @@ class Health:
         if case.is_real:
             self._has_samples.add(case.entry.key)
         for position, values in enumerate(result.outputs):
-            self._outputs[case.entry.key][position].add(case.name, case.is_real, values)
+            self._outputs[case.entry.key][position].add(case, values)
 
     def nan_findings(self) -> Iterator[Finding]:
-        for output in (output for outputs in self._outputs.values() for output in outputs if output.nan_cases):
-            real = [case for case, is_real in output.nan_cases.items() if is_real]
-            first = next(iter(real or output.nan_cases))
-            yield OUTPUT_NON_FINITE.finding(
-                f"{output.label} holds NaN in {len(output.nan_cases):,} of {count(output.cases, 'case')} "
-                f"({len(real):,} real), first '{first}'",
-                "Look for non-finite weights or a division by zero; if the inputs are invalid, set `input_range`.",
-                Location(case=first, output=output.port.name),
-                severity="error" if real else "warning",
-            )
+        """NaN on constant generated cases alone is only a note, if the samples show that the model works."""
+        for key, outputs in self._outputs.items():
+            for output in (output for output in outputs if output.nan_cases):
+                real = [case for case, is_real in output.nan_cases.items() if is_real]
+                first = next(iter(real or output.nan_cases))
+                is_harmless = key in self._has_samples and not output.has_nan_on_varied_input
+                yield OUTPUT_NON_FINITE.finding(
+                    f"{output.label} holds NaN in {len(output.nan_cases):,} of {count(output.cases, 'case')} "
+                    f"({len(real):,} real), first '{first}'",
+                    _CONSTANT_NAN_FIX if is_harmless else _NAN_FIX,
+                    Location(case=first, output=output.port.name),
+                    severity="error" if real else "note" if is_harmless else "warning",
+                )
 
     def stuck_findings(self) -> Iterator[Finding]:
         for key, outputs in self._outputs.items():
             stuck = [(output, symptom) for output in outputs if (symptom := output.symptom())]
             is_dead = len(stuck) == len(outputs) and key in self._has_samples
+            # An SSD fills all its slots unless it has a score threshold, so its count is the same for every photo.
+            stuck = [(output, symptom) for output, symptom in stuck if not output.is_count or symptom != "the same"]
             for output, symptom in stuck if key in self._has_inputs else ():
                 kind = "case" if key in self._has_samples else "generated case"
                 yield OUTPUT_STUCK.finding(
@@ -108,6 +125,11 @@ class Health:
                     Location(output=output.port.name),
                     severity="error" if is_dead else "warning",
                 )
+
+
+def _is_detection_count(graph: Subgraph, port: Port) -> bool:
+    detectors = (operator for operator in graph.operators if operator.name == DETECTION)
+    return any(port.tensor in operator.outputs[3:] for operator in detectors)
 
 
 class InputFit:
