@@ -181,3 +181,12 @@ def test_mounts_the_folder_that_a_linked_sample_leads_to(configure, project, tmp
     (project / "samples/a.npy").symlink_to(tmp_path / "store/a.npy")
     configure("models: [{path: m.tflite, inputs: samples}]")
     assert any(str(tmp_path / "store") in option for option in mount_options([job_of("m.tflite")], []))
+
+
+def test_the_container_can_import_a_module_from_outside_the_project(started, engine, configure, tmp_path, monkeypatch):
+    (library := tmp_path / "library").mkdir()
+    (library / "shop_prepare.py").write_text("def scale(values): return values")
+    monkeypatch.syspath_prepend(library)
+    configure("defaults: {preprocess: 'shop_prepare:scale'}")
+    assert mounts(started())[library] is False
+    assert f"--env=PYTHONPATH={library}" in engine.calls("run")[-1]

@@ -138,3 +138,30 @@ def test_a_standard_output_that_cannot_be_written_is_no_traceback(models):
         2,
         "tflite-gate: error: cannot write to standard output: Bad file descriptor\n",
     )
+
+
+@posix_only
+def test_an_interrupt_ends_a_parallel_run_whose_threads_are_stuck(models):
+    script = """
+import signal, threading, time
+from tflite_gate import gate
+from tflite_gate.checks import Check
+from tflite_gate.project.selection import Request
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+both = threading.Barrier(2, action=lambda: signal.pthread_kill(threading.main_thread().ident, signal.SIGINT))
+try:
+    gate.run(Request(workers=2), gate.Plan((Check("static", lambda job: (both.wait(), time.sleep(600))),), ()))
+except KeyboardInterrupt:
+    raise SystemExit(130)
+"""
+    assert subprocess.run([sys.executable, "-c", script], timeout=60).returncode == 130
+
+
+def test_a_commit_of_other_files_lists_the_repository_once(models, cli, monkeypatch):
+    git("init")
+    calls, run = [], subprocess.run
+    monkeypatch.setattr(subprocess, "run", lambda words, **options: calls.append(words[1]) or run(words, **options))
+    outcome = cli("check", "--affected", "README.md")
+    assert (outcome.code, outcome.out) == (0, "")
+    assert calls == ["ls-files"]

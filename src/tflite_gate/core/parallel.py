@@ -54,7 +54,7 @@ def in_parallel(work: Callable[[T], R], items: Sequence[T], workers: int, grace:
                         future.set_exception(error)
 
     try:
-        # Python would wait at exit for a ThreadPoolExecutor's threads, even for one that is stuck in the user's code.
+        # Python would wait at exit for a ThreadPoolExecutor's threads, even for one that outlasts the grace.
         for _ in range(min(workers, len(items))):
             Thread(target=copy_context().run, args=[serve], daemon=True).start()
         return [future.result() for future in futures]

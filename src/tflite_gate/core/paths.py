@@ -6,7 +6,7 @@ import os
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Iterator, Sequence
 
 # The temporary folders that hold a copy of the index or of a commit, each with the repository that it stands for.
 COPIES: dict[str, str] = {}
@@ -51,6 +51,14 @@ def display_path(path: str) -> str:
 def is_within(path: str, folder: str) -> bool:
     """Tells whether a path is the folder or lies below it. Both must be absolute and normalized."""
     return path == folder or path.startswith(os.path.join(folder, ""))
+
+
+def path_and_parents(path: str) -> Iterator[str]:
+    """Yields the absolute path, and then each folder above it."""
+    path, last = os.path.abspath(path), None
+    while path != last:
+        yield path
+        path, last = os.path.dirname(path), path
 
 
 def is_glob(pattern: str) -> bool:

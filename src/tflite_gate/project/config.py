@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from tflite_gate.core.errors import GateError
-from tflite_gate.core.paths import covers, git_name, glob_matches, is_glob, is_hidden_from
+from tflite_gate.core.paths import covers, git_name, glob_matches, is_glob, is_hidden_from, path_and_parents
 from tflite_gate.core.records import Record
 from tflite_gate.project.keys import build, merge
 from tflite_gate.project.settings import Settings
@@ -103,7 +103,7 @@ def find_config(folder: str) -> str | None:
 
 def configs_above(folder: str, exists: Callable[[str], bool] = os.path.isfile) -> Iterator[str]:
     """Yields the configs in `folder` and above it, within the same Git repository, the nearest first."""
-    for parent in _parents(folder):
+    for parent in path_and_parents(folder):
         if config := next(filter(exists, (os.path.join(parent, name) for name in CONFIG_NAMES)), None):
             yield config
         if _is_repository(parent):
@@ -112,15 +112,8 @@ def configs_above(folder: str, exists: Callable[[str], bool] = os.path.isfile) -
 
 def find_root(folder: str) -> str:
     """Returns the root of a project with no config: its Git repository's, else the folder itself."""
-    return next(filter(_is_repository, _parents(folder)), os.path.abspath(folder))
+    return next(filter(_is_repository, path_and_parents(folder)), os.path.abspath(folder))
 
 
 def _is_repository(folder: str) -> bool:
     return os.path.exists(os.path.join(folder, ".git"))
-
-
-def _parents(folder: str) -> Iterator[str]:
-    folder, last = os.path.abspath(folder), None
-    while folder != last:
-        yield folder
-        folder, last = os.path.dirname(folder), folder

@@ -14,6 +14,7 @@ from tflite_gate.core.paths import (
     glob_may_match_below,
     is_glob,
     is_within,
+    path_and_parents,
     work_tree_path,
 )
 from tflite_gate.core.records import Record
@@ -26,7 +27,7 @@ from tflite_gate.project.tree import WORK_TREE, Listing, Tree
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable, Sequence
+    from collections.abc import Iterable, Sequence
     from typing import Any
 
     from tflite_gate.core.findings import Result
@@ -85,6 +86,9 @@ class Request(Record):
     shard: tuple[int, int] | None = None
     workers: int | None = None
 
+    def given_overrides(self) -> dict[str, Any]:
+        return {key: value for key, value in self.overrides.items() if value}
+
 
 class Selection(Record):
     """`jobs` are those of `all_jobs` that `--changed-since` and `--shard` leave. `notes` belong to no model.
@@ -121,7 +125,8 @@ class Selector:
         self._is_static = is_static
         self._jobs: dict[tuple[str, str], Job] = {}
         self._excluded: list[str] = []
-        self._overrides = {key: value for key, value in request.overrides.items() if value}
+        self._files: dict[str, list[str]] = {}
+        self._overrides = request.given_overrides()
         if inputs := self._overrides.get("inputs"):
             self._overrides["inputs"] = tuple(tree.locate(os.path.abspath(source)) for source in inputs)
         if reference := self._overrides.get("reference"):
@@ -199,7 +204,7 @@ class Selector:
             raise _nothing_found(project.root, bool(self._excluded))
         self._add(jobs)
         if self._request.are_changes:  # its `exclude` may have changed
-            self._add(self.present(self._projects.nested(self._tree.listing(project.root).files, project)))
+            self._add(self.present(self._projects.nested(self._files_below(project.root), project)))
 
     def _is_in_use(self, config: str) -> bool:
         """Tells whether a run at the top reads this config. It does not load one that is excluded."""
@@ -278,25 +283,29 @@ class Selector:
         found = self._tree.glob(project.root, entry.glob) if is_glob(entry.pattern) else []
         return [path for path in found if not is_within(path, goldens)]
 
-    def present(self, projects: Iterable[Project], skip: Callable[[ModelEntry], bool] | None = None) -> list[Job]:
+    def present(self, projects: Iterable[Project], skips_tflite: bool = False) -> list[Job]:
         """Returns the jobs of those models that are there. An entry that matches nothing is no error here."""
         found: list[tuple[str, Project]] = []
         for project in projects:
-            entries = (entry for entry in project.entries if not (skip and skip(entry)))
+            entries = (entry for entry in project.entries if not (skips_tflite and is_tflite(entry.pattern)))
             found += ((path, project) for entry in entries for path in self._matches(project, entry))
-            if not project.entries and not skip:
+            if not project.entries and not skips_tflite:
                 found += self._judged_below(project.root)
         return [self._job(path, project) for path, project in found if not self._projects.excludes(path, project)]
 
     def all_projects(self) -> list[Project]:
         current = self._projects.current()
-        return [current, *self._projects.nested(self._tree.listing(current.root).files, current)]
+        return [current, *self._projects.nested(self._files_below(current.root), current)]
+
+    def _files_below(self, folder: str) -> list[str]:
+        """Lists each folder once, since a listing of the work tree is a call of Git."""
+        if folder not in self._files:
+            self._files[folder] = self._tree.listing(folder).files
+        return self._files[folder]
 
     def _judged_below(self, folder: str) -> list[tuple[str, Project]]:
-        models = _models_in(self._tree.listing(folder), self._tree)
-        there = (
-            path for path, absence in models.items() if not absence and not self._projects.current().excludes(path)
-        )
+        models = _models_in(Listing(self._files_below(folder)), self._tree)
+        there = (path for path in models if not self._projects.current().excludes(path))
         return [(path, project) for path in there for project in self._projects.judges(path)]
 
     def _resting_on(self, paths: Sequence[str]) -> list[Job]:
@@ -306,7 +315,7 @@ class Selector:
         are_models = all(map(is_tflite, paths))
         if are_models and (projects := self._only_projects(paths)):
             # Only a C array or a link rests on a .tflite file. The commit hook's usual call thus needs no Git.
-            jobs = self.present(projects, skip=lambda entry: is_tflite(entry.pattern))
+            jobs = self.present(projects, skips_tflite=True)
         else:
             jobs = self.present(self.all_projects())
         if are_models and not self._is_static:
@@ -331,19 +340,14 @@ class _Changes:
         self._paths = set(map(os.path.abspath, paths))
         self._below: dict[str, list[str]] = {}
         for path in self._paths:
-            for folder in _ancestors(path):
+            for folder in path_and_parents(os.path.dirname(path)):
                 self._below.setdefault(folder, []).append(path)
 
     def touch(self, source: str) -> bool:
         """A changed submodule or link changes all that lies below it."""
-        if not self._paths.isdisjoint((source, *_ancestors(source))):
+        if not self._paths.isdisjoint(path_and_parents(source)):
             return True
         return any(covers(source, path) for path in self._below.get(glob_base(source), ()))
-
-
-def _ancestors(path: str) -> list[str]:
-    parent = os.path.dirname(path)
-    return [] if parent == path else [parent, *_ancestors(parent)]
 
 
 def _models_in(listing: Listing, tree: Tree) -> dict[str, str | None]:

@@ -60,10 +60,9 @@ def _staged(request: Request, projects: Projects, tree: Checkout) -> Selection:
     rows = {
         os.path.join(tree.root, *it.split("/")): row[1:].split() for row, it in zip(*[iter(fields)] * 2, strict=True)
     }
-    letters = {path: row[-1] for path, row in rows.items()}
-    removed = [path for path, letter in letters.items() if letter == "D"]
+    removed = [path for path, row in rows.items() if row[-1] == "D"]
     _refuse_if_listed(removed, [path for path, row in rows.items() if SUBMODULE in row[:2]], projects, tree)
-    changed = [path for path, letter in letters.items() if letter != "D"]
+    changed = [path for path, row in rows.items() if row[-1] != "D"]
     tree.fetch(filter(is_c_source, changed))
     # Following the includes of every C file would take a call of Git for each.
     others = {path for path in changed if is_c_source(path) and not may_hold_models(path)}

@@ -150,8 +150,9 @@ def _job(request: Request, projects: Projects, new: Version, old: Version | None
     """The settings are NEW's. If the config lists only OLD, then NEW is taken for its replacement."""
     jobs = [Job.of(it.path, projects.nearest(it.path)) for it in (new, old) if it and it.path]
     job = next((job for job in jobs if job.project.lists(job.path)), jobs[0])
-    overrides = {key: value for key, value in request.overrides.items() if value}
-    return job.replace(name=new.label, settings=job.settings.replace(**overrides), options=request.options)
+    return job.replace(
+        name=new.label, settings=job.settings.replace(**request.given_overrides()), options=request.options
+    )
 
 
 def _beyond_git_diff(request: Request, projects: Projects, old: Version, new: Version) -> Iterator[Pair | Finding]:

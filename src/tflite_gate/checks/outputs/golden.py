@@ -114,8 +114,9 @@ def record_golden(trial: Trial, *reviews: Review) -> Generator[Result, None, boo
     if not golden.arrays:
         raise GateError("the model has no outputs, so a golden would hold nothing")
 
-    yield from (it for it in health.nan_findings() if it.severity == "note")
-    nans = [it for it in health.nan_findings() if it.severity != "note"]
+    all_nans = list(health.nan_findings())
+    yield from (it for it in all_nans if it.severity == "note")
+    nans = [it for it in all_nans if it.severity != "note"]
     doubts = [*health.stuck_findings(), *(it for review in reviews for it in review.findings(trial, trial.entries))]
     for doubt in (*doubts, *(nans if force else ())):
         yield doubt.replace(severity="warning") if isinstance(doubt, Finding) else doubt
