@@ -8,8 +8,9 @@ import pytest
 
 from support.data import echo, running_sum, write
 from support.jobs import job_of
+from tflite_gate.checks.accuracy.answers import Answer
 from tflite_gate.checks.accuracy.choice import MetricChoice
-from tflite_gate.checks.accuracy.dataset import Answer, Dataset
+from tflite_gate.checks.accuracy.dataset import Dataset
 from tflite_gate.core.errors import GateError
 from tflite_gate.model.ports import entries
 from tflite_gate.model.reader import parse

@@ -153,8 +153,27 @@ class DeviceReport(Result):
     artifacts: list[str] = []
 
 
+class ClassScore(Record):
+    """One class's share of a metric: its recall, AP or IoU. `samples` counts its samples, boxes or masks."""
+
+    name: str
+    samples: int
+    value: float | None
+
+
+class Confusion(Record):
+    """How often samples of the `expected` class were given the `predicted` one. A matrix lists its cells above 0."""
+
+    expected: str
+    predicted: str
+    samples: int
+
+
 class MetricReport(Record):
-    """One metric, on clean inputs or at `snr_db`. `reference` is the reference model's value."""
+    """One metric, on clean inputs or at `snr_db`. `reference` is the reference model's value.
+
+    `class_metric` says what the values of `classes` are, such as recall.
+    """
 
     metric: str
     output: str | None
@@ -164,6 +183,9 @@ class MetricReport(Record):
     snr_db: float | None = None
     correct: int | None = None
     is_share: bool = True
+    class_metric: str | None = None
+    classes: list[ClassScore] = []
+    confusion: list[Confusion] = []
 
     def format(self, value: float | None) -> str:
         return "not a number" if value is None else f"{value:.2%}" if self.is_share else f"{value:.4g}"
@@ -200,6 +222,90 @@ class AccuracyReport(Result):
     mistakes: list[Prediction] = []
     wrong: int | None = None
     predictions_file: str | None = None
+
+
+class ClassChange(Record):
+    name: str
+    samples: int
+    old: float
+    new: float
+
+
+class MetricChange(Record):
+    """One metric of the old and the new model on the same samples, clean or at `snr_db`.
+
+    `broke` counts the samples that only the old model got right, and `fixed` those that only the new one did.
+    `samples_needed` is the size of a dataset that would settle an unsure verdict. A metric with no `max_drop` has no
+    verdict.
+    """
+
+    metric: str
+    samples: int
+    old: float | None
+    new: float | None
+    snr_db: float | None = None
+    is_share: bool = True
+    is_better_lower: bool = False
+    max_drop: float | None = None
+    verdict: Literal["worse", "no worse", "unsure"] | None = None
+    samples_needed: int | None = None
+    broke: int | None = None
+    fixed: int | None = None
+    class_metric: str | None = None
+    worst_class: ClassChange | None = None
+
+
+class Box(Record):
+    """The sides are shares of the picture's width and height."""
+
+    name: str
+    score: float | None
+    left: float
+    top: float
+    right: float
+    bottom: float
+
+
+class SampleAnswer(Record):
+    """What one version made of a sample. `mask_png` is a Base64 picture with transparency, to lay over the sample's."""
+
+    text: str
+    score: float | None = None
+    is_right: bool | None = None
+    boxes: list[Box] = []
+    mask_png: str | None = None
+
+
+class ChangedSample(Record):
+    """`picture_jpeg` is the model's input in Base64: a photo, or a spectrogram with time running to the right."""
+
+    sample: str
+    old: SampleAnswer
+    new: SampleAnswer
+    expected: str | None = None
+    picture: Literal["photo", "spectrogram"] | None = None
+    picture_jpeg: str | None = None
+
+
+class AccuracyChange(Result):
+    """The model against its version at `base`, on the `source`: the dataset, or with none the inputs.
+
+    The verdict is the worst of the metrics', and is unknown with no labels. `changed_answers` counts the clean samples
+    with another class, other boxes, another mask or other values. `broke` and `fixed` name the first such samples.
+    """
+
+    kept_in = "accuracy_changes"
+
+    environment: str
+    base: str
+    source: str
+    samples: int
+    verdict: Literal["worse", "no worse", "unsure", "unknown"]
+    changed_answers: int = 0
+    metrics: list[MetricChange] = []
+    broke: list[str] = []
+    fixed: list[str] = []
+    most_changed: list[ChangedSample] = []
 
 
 class ScorePart(Record):

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
     from tflite_gate.core.findings import Status, Tier
     from tflite_gate.core.measurements import (
+        AccuracyChange,
         AccuracyReport,
         DeviceReport,
         LayerAnalysis,
@@ -102,6 +103,7 @@ class ModelReport(Record):
     score: Score | None = None
     file: str | None = None
     config: str | None = None
+    accuracy_changes: list[AccuracyChange] = []
 
     @property
     def name(self) -> str:

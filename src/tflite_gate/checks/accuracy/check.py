@@ -11,9 +11,10 @@ from dataclasses import dataclass
 from math import inf, isnan
 
 from tflite_gate.checks.accuracy import ACCURACY_DROP, ACCURACY_LIMIT, REFERENCE_REFUSED
+from tflite_gate.checks.accuracy.answers import Answer, answers, pooled
 from tflite_gate.checks.accuracy.choice import MetricChoice, choose_entry
 from tflite_gate.checks.accuracy.classes import Agreement, Choices
-from tflite_gate.checks.accuracy.dataset import Answer, Dataset, answers, pooled
+from tflite_gate.checks.accuracy.dataset import Dataset
 from tflite_gate.checks.accuracy.scorer import Scorer
 from tflite_gate.checks.outputs.reviews import Health, InputFit
 from tflite_gate.checks.trial import Trial, load_reference, runnable
@@ -109,9 +110,13 @@ class AccuracyCheck:
                 level,
                 scorer.correct,
                 scorer.is_share,
+                scorer.class_metric,
+                scorer.classes(),
+                scorer.confusion(),
             )
             accuracy.metrics.append(metric)
             trial.report(judge(metric, scorer))
+            trial.report(scorer.findings(metric))
 
     def _reference_passes(self, cleanup: ExitStack) -> dict[float | None, _ReferencePass]:
         """Runs the reference at each noise level. The result is empty if there is none, or it cannot be run."""

@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 
+from tflite_gate.checks.accuracy.answers import Answer
 from tflite_gate.checks.accuracy.classes import Classifier, TopK, is_one_hot, is_one_vector
-from tflite_gate.checks.accuracy.dataset import Answer, Dataset
-from tflite_gate.checks.accuracy.labels import class_names
+from tflite_gate.checks.accuracy.dataset import Dataset
 from tflite_gate.checks.accuracy.overlap import BoxIou, MaskIou
 from tflite_gate.checks.accuracy.scorer import MeanError, Scorer, Task, UserMetric, WordErrorRate, label_of
 from tflite_gate.core.errors import GateError, suggestion
 from tflite_gate.core.measurements import Prediction
 from tflite_gate.core.units import format_shape, some
+from tflite_gate.data.class_names import class_names
 from tflite_gate.model.graph import Model
 from tflite_gate.model.ports import Entry, Port
 from tflite_gate.project.settings import MetricSettings, Settings

@@ -7,8 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from tflite_gate.checks.accuracy.dataset import Answer
-from tflite_gate.checks.accuracy.labels import ClassNames
+from tflite_gate.checks.accuracy.answers import Answer
 from tflite_gate.checks.accuracy.overlap import class_map
 from tflite_gate.checks.accuracy.scorer import Scorer, Task, label_of
 from tflite_gate.core.errors import GateError, suggestion
@@ -16,6 +15,7 @@ from tflite_gate.core.measurements import Prediction
 from tflite_gate.core.units import count, format_shape, some
 from tflite_gate.data.arrays import Array
 from tflite_gate.data.case import Label
+from tflite_gate.data.class_names import ClassNames
 
 _NO_CLASS = -1
 

@@ -6,12 +6,13 @@ from collections import Counter
 
 import numpy as np
 
-from tflite_gate.checks.accuracy.dataset import Answer
+from tflite_gate.checks.accuracy.answers import Answer
 from tflite_gate.checks.accuracy.scorer import Scorer, Task, label_of, label_values
 from tflite_gate.core.errors import GateError
 from tflite_gate.core.measurements import Prediction
 from tflite_gate.core.units import count, format_shape
 from tflite_gate.data.arrays import Array
+from tflite_gate.data.detections import intersection_over_union
 
 
 class BoxIou(Scorer):
@@ -30,7 +31,7 @@ class BoxIou(Scorer):
         # Arrays of labels pad their rows with empty boxes.
         truth = self._corners(truth)
         truth = truth[(truth[:, 2:] != truth[:, :2]).any(axis=1)]
-        overlaps, total = _overlaps(self._corners(predicted), truth), 0.0
+        overlaps, total = intersection_over_union(self._corners(predicted), truth), 0.0
         for _ in range(min(overlaps.shape)):
             row, column = np.unravel_index(overlaps.argmax(), overlaps.shape)
             total += overlaps[row, column]
@@ -56,18 +57,6 @@ class BoxIou(Scorer):
         if self.task.options.box_format == "centre-size":
             first = first - second / 2
         return np.hstack([first, second if self.task.options.box_format == "corners" else first + second])
-
-
-def _overlaps(ours: Array, theirs: Array) -> Array:
-    def area(low: Array, high: Array) -> Array:
-        return np.asarray((high - low).clip(0).prod(axis=-1))
-
-    a, b = ours[:, np.newaxis], theirs[np.newaxis]
-    with np.errstate(all="ignore"):
-        shared = area(np.maximum(a[..., :2], b[..., :2]), np.minimum(a[..., 2:], b[..., 2:]))
-        return np.asarray(
-            np.nan_to_num(shared / (area(a[..., :2], a[..., 2:]) + area(b[..., :2], b[..., 2:]) - shared))
-        )
 
 
 def _boxes(number: int) -> str:
@@ -97,8 +86,8 @@ class MaskIou(Scorer):
         layout = task.settings.image.layout
         is_square_and_planar = self._has_channels and (shape[0] != shape[1] == shape[2] or shape[0] == 1)
         self._is_planar = self._has_channels and (layout == "nchw" if layout else is_square_and_planar)
-        self._classes = (shape[0] if self._is_planar else shape[-1]) if self._has_channels else 1
-        self._is_binary = self._classes == 1 and output.dtype.kind in "fb"
+        self._class_count = (shape[0] if self._is_planar else shape[-1]) if self._has_channels else 1
+        self._is_binary = self._class_count == 1 and output.dtype.kind in "fb"
 
     def add(self, answer: Answer) -> Prediction:
         output = self.task.numbers(answer)
@@ -134,9 +123,9 @@ class MaskIou(Scorer):
         if self._is_binary:
             return (mask > 0).astype(np.int64), is_judged
         is_judged &= mask != self.task.options.ignore
-        if self._classes > 1 and (most := mask[is_judged].max(initial=0)) >= self._classes:
+        if self._class_count > 1 and (most := mask[is_judged].max(initial=0)) >= self._class_count:
             raise GateError(
-                f"{label.origin}: the mask holds {most}, but the model has {self._classes} classes: "
+                f"{label.origin}: the mask holds {most}, but the model has {self._class_count} classes: "
                 "if that value marks pixels to leave out, give it as the metric's `ignore`"
             )
         return mask.astype(np.int64), is_judged

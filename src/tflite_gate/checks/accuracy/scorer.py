@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from math import isfinite
@@ -12,13 +12,14 @@ from unicodedata import normalize
 
 import numpy as np
 
-from tflite_gate.checks.accuracy.dataset import Answer
-from tflite_gate.checks.accuracy.labels import ClassNames
+from tflite_gate.checks.accuracy.answers import Answer
 from tflite_gate.core.errors import GateError
-from tflite_gate.core.measurements import Prediction
+from tflite_gate.core.findings import Finding
+from tflite_gate.core.measurements import ClassScore, Confusion, MetricReport, Prediction
 from tflite_gate.core.units import format_shape
 from tflite_gate.data.arrays import Array, to_real
 from tflite_gate.data.case import Label
+from tflite_gate.data.class_names import ClassNames
 from tflite_gate.data.user_code import load_function, running
 from tflite_gate.model.ports import Entry, Port
 from tflite_gate.project.settings import MetricSettings, Settings
@@ -57,6 +58,7 @@ class Scorer(ABC):
     is_share = True
     is_better_lower = False
     correct: int | None = None
+    class_metric: str | None = None
 
     def __init__(self, task: Task) -> None:
         self.task = task
@@ -67,6 +69,17 @@ class Scorer(ABC):
 
     def value(self) -> float | None:
         return self.total / self.weight if self.weight and isfinite(self.total) else None
+
+    def classes(self) -> list[ClassScore]:
+        """Returns the `class_metric` of each class that the labels hold."""
+        return []
+
+    def confusion(self) -> list[Confusion]:
+        return []
+
+    def findings(self, metric: MetricReport) -> Iterable[Finding]:
+        """Judges the limits that only this metric has."""
+        return ()
 
     def tally(self, total: float, weight: float = 1) -> float | None:
         """Adds one sample's share, and gives its own value."""
