@@ -93,7 +93,10 @@ MODEL_CASES = {
     **under("checkpoints.*.", "checkpoints: {KEY}", tensor="ab"),
     **under("checkpoints.*.", "checkpoints: {tensor: t, KEY}", expected=("a", None)),
     **under("labels.", "dataset: d, labels: {KEY}", path="ab", column="ab", array="ab", offset=(None, 1)),
-    **under("labels.", "dataset: d, labels: {KEY}", values=(None, "quantized")),
+    **under("labels.", "dataset: d, labels: {KEY}", values=(None, "quantized"), names="ab"),
+    **under("detection.", "detection: {KEY}", layout=(None, "none"), outputs="ab", units=(None, "pixels"), iou=(0, 1)),
+    **under("detection.", "detection: {KEY}", min_score=(0, 1), max_boxes=(2, 1), multi_label=(None, "false")),
+    **under("metrics.*.", "metrics: {map: {KEY}}", only=(None, "cat")),
     **under("metrics.*.", "metrics: {'m:f': {KEY}}", **LIMITS, better=(None, "lower"), at_snr=("{10: {}}", None)),
     **under("metrics.*.at_snr.*.", "metrics: {'m:f': {at_snr: {10: {KEY}}}}", **LIMITS),
     **under(

@@ -88,6 +88,8 @@ ABIS = ("arm64-v8a", "armeabi-v7a", "x86_64", "x86", "riscv64")
 SEVERITIES = ("ignore", "note", "warning", "error")
 YUV_FORMATS = ("nv21", "nv12", "i420", "yv12", "yuyv", "uyvy", "grey")
 ERROR_METRICS = ("mse", "mae")  # they are in the output's units; the other built-in metrics are shares
+BOX_METRICS = ("map", "map50")  # their labels are a COCO file or YOLO files
+DETECTION_LAYOUTS = ("ssd", "yolov5", "yolov8", "yolo-nms", "none")
 LEAST_RUNS = 30
 LEAST_SCORE_RUNS = 100
 DEFAULT_MINIMUM = 85.0
@@ -254,7 +256,10 @@ class ImageSettings(Section):
     """A value that is None comes from the model."""
 
     resize: str | None = key(
-        None, Choice("way to resize", ("stretch", "crop", "pad", "none")), _READING, "How another size is fitted."
+        None,
+        Choice("way to resize", ("stretch", "crop", "pad", "letterbox", "none")),
+        _READING,
+        "How another size is fitted.",
     )
     interpolation: str = key(
         "bicubic",
@@ -332,6 +337,7 @@ class LabelSettings(Section):
     keyword: str | None = key(None, TEXT, _LABELLING, None)
     values: str = key("real", _VALUES, _LABELLING, "For mse and mae, whether labels are the output's own integers.")
     offset: int = key(0, integer(), _LABELLING, "A number that is added to class numbers.")
+    names: str | None = key(None, FILE, _LABELLING, "The names of the classes in YOLO files, such as data.yaml.")
 
     @staticmethod
     def superseded_by(given: Mapping[str, Any]) -> Iterable[str]:
@@ -344,6 +350,20 @@ class LabelSettings(Section):
 
 def _short_labels(node: Node, scope: Scope) -> dict[str, str]:
     return {"keyword": text(node)} if text(node) in ("folders", "none") else {"path": FILE.parse(node, scope)}
+
+
+class DetectionSettings(Section):
+    """A value that is None comes from the model. The defaults for NMS are those of Ultralytics' validation."""
+
+    layout: str | None = key(
+        None, Choice("layout", DETECTION_LAYOUTS), ANY_CHANGE, "How the outputs hold boxes. Default: from the model."
+    )
+    outputs: tuple[str, ...] = key((), _TEXTS, ANY_CHANGE, "YOLO's output, or SSD's boxes, classes, scores and count.")
+    units: str | None = key(None, Choice("units", ("normalized", "pixels")), ANY_CHANGE, "The units of YOLO's boxes.")
+    min_score: float = key(0.001, _SHARE, ANY_CHANGE, "YOLO's boxes with a lower score are dropped.")
+    iou: float = key(0.7, _SHARE, ANY_CHANGE, "NMS drops a box that overlaps a better one of its class by more.")
+    max_boxes: int = key(300, integer(1), ANY_CHANGE, "The most boxes that NMS keeps.")
+    multi_label: bool = key(True, BOOLEAN, ANY_CHANGE, "Whether a box counts for each class, or only for its best.")
 
 
 class Limits(Section):
@@ -368,6 +388,7 @@ class MetricSettings(Limits):
     scores: str | None = key(None, TEXT, _OTHER_LIMIT, "The output that holds the boxes' confidences.")
     ignore: int = key(255, integer(), _OTHER_LIMIT, "The label of pixels that do not count.")
     blank: int | None = key(None, integer(0), _OTHER_LIMIT, "The number of the CTC blank.")
+    only: tuple[str, ...] = key((), _TEXTS, _OTHER_LIMIT, "The labels' classes that mAP scores. Default: all.")
 
 
 # Each metric's own keys, and what it measures.
@@ -378,6 +399,8 @@ METRICS = {
     "mse": ("max max_drop", "The mean squared error."),
     "mae": ("max max_drop", "The mean absolute error."),
     "box-iou": ("min max_drop box_format scores threshold", "The mean IoU of boxes."),
+    "map": ("min max_drop threshold only", "COCO's mean average precision, over IoU from 0.5 to 0.95."),
+    "map50": ("min max_drop threshold only", "The mean average precision at an IoU of 0.5."),
     "mask-iou": ("min max_drop threshold ignore", "The mean of each class's IoU."),
     "wer": ("max max_drop blank", "The word error rate."),
 }
@@ -653,6 +676,9 @@ class Settings(Section):
         Either(STATIC_FILE, _TEXTS),
         ANY_CHANGE.replace(when=lambda old: old.class_names or old.dataset),
         "A file of the classes' names, or a list of them.",
+    )
+    detection: DetectionSettings = key(
+        DetectionSettings(), Fields(DetectionSettings, "layout"), BY_ITS_KEYS, "How a detector's outputs are decoded."
     )
     metrics: dict[str, MetricSettings] = key(
         {}, Metrics(Fields(MetricSettings)), Looser("fewer metrics"), "What to measure on the dataset, with its limits."

@@ -36,7 +36,17 @@ from tflite_gate.targets.runtimes import PACKAGES
 
 # Runtimes are left out, because they are tried, and may be in another environment.
 EXTRAS = {
-    "sim": ("numpy", "flatbuffers", "Pillow", "matplotlib", "tqdm", "filelock", "platformdirs", "soundfile"),
+    "sim": (
+        "numpy",
+        "flatbuffers",
+        "Pillow",
+        "matplotlib",
+        "tqdm",
+        "filelock",
+        "platformdirs",
+        "soundfile",
+        "pycocotools",
+    ),
     "device": ("adbutils", "perfetto", "pip", "requests", "ziglang"),
     "ci": ("requests",),
 }

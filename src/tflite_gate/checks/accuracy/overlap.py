@@ -139,7 +139,7 @@ class MaskIou(Scorer):
         way = self.task.settings.image.resize
         picture = Image.fromarray(mask.astype(np.int32))
         return np.asarray(
-            resized(picture, (shape[1], shape[0]), way if way in ("crop", "pad") else "stretch", "nearest")
+            resized(picture, (shape[1], shape[0]), way if way in ("crop", "pad", "letterbox") else "stretch", "nearest")
         )
 
 

@@ -26,6 +26,7 @@ _SUFFIXES = {
     "binary.RAW": (".bin", ".raw", ".dat", ""),
     "table.TABLE": (".csv", ".tsv", ".txt"),
     "images.IMAGE": (".png", ".jpg", ".jpeg", ".bmp"),
+    "images.WEBP": (".webp",),
     "audio.WAV": (".wav",),
     "images.YUV": (".yuv", ".nv21", ".nv12", ".i420", ".yv12", ".yuyv", ".uyvy"),
 }
@@ -65,6 +66,10 @@ def format_of(file: File, settings: Settings) -> Format:
         )
     found: Format = _load(name or "binary.RAW")
     return found
+
+
+def is_photo(file: File) -> bool:
+    return _FORMATS.get(file.suffix) in ("images.IMAGE", "images.WEBP")
 
 
 def read_file(file: File, reading: Reading) -> Iterator[Sample]:

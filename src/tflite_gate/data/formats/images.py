@@ -5,9 +5,12 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from io import BytesIO
-from math import prod
+from math import floor, prod
+from pathlib import Path
+from typing import IO
 
 import numpy as np
 from PIL import Image, UnidentifiedImageError
@@ -17,12 +20,18 @@ from tflite_gate.data.cache import cached
 from tflite_gate.data.case import Misfit, Reading, Sample, Shape, input_metadata, pin_of, recipe_of
 from tflite_gate.data.files import File
 from tflite_gate.data.formats import Decoded, Format, file_hash, opening, whole_file
-from tflite_gate.model.graph import INTEGER_RANGES
+from tflite_gate.model.graph import INTEGER_RANGES, Model
+from tflite_gate.model.ports import Port
+from tflite_gate.model.ultralytics import read_export
 from tflite_gate.project.settings import YUV_FORMATS, Settings, YuvSettings
+
+Size = tuple[int, int]
 
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 _FILTERS = {"area": "BOX"}
-_FORMATS = ("PNG", "JPEG", "BMP")
+_FORMATS = ("PNG", "JPEG", "BMP", "WEBP")
+_LETTERBOX_GREY = 114
+_ORIENTATION_TAG = 0x0112
 # The shares of red and of blue in luma, from ITU-R BT.601 and BT.709.
 _LUMA_SHARES = {"bt601": (0.299, 0.114), "bt709": (0.2126, 0.0722)}
 # Where Y, U and V first stand in the four bytes of two pixels.
@@ -38,6 +47,9 @@ class _Frame:
     channels: int
     is_planar: bool
 
+    def size_for(self, picture: Size) -> Size:
+        return picture[0] if self.width < 0 else self.width, picture[1] if self.height < 0 else self.height
+
 
 def pixel_input(reading: Reading) -> PixelInput:
     return reading.once("pixels", lambda: PixelInput(reading))
@@ -49,25 +61,27 @@ class PixelInput:
     def __init__(self, reading: Reading) -> None:
         self._reading, self._image, self._port = reading, reading.settings.image, reading.port
         self._shape = reading.shape(self._port)
-        self._frame = self._find_frame()
+        self._frame = _find_frame(reading)
         self._metadata = input_metadata(reading.model, self._port)
-        self._resize = self._image.resize or ("stretch" if self._metadata.is_image else "none")
+        self._resize = way_to_resize(reading.model, self._port, reading.settings)
         self._mean, self._std = self._normalization()
-        chosen = {"resize": self._resize, "mean": self._mean, "std": self._std}
+        # A golden's pins must stay as they are, and a letterbox leaves a picture of the right size alone.
+        is_implied = self._resize == "letterbox" and not self._image.resize
+        chosen = {"resize": "none" if is_implied else self._resize, "mean": self._mean, "std": self._std}
         self.recipe = recipe_of(**self._image.as_dict() | vars(self._frame) | chosen)
         self.geometry = (self._frame, self._resize, self._image.interpolation, self._image.background)
 
     def pixels(self, picture: Image.Image) -> Array:
         """Returns the picture in the input's size and channels."""
-        frame = self._frame
-        size = (picture.width if frame.width < 0 else frame.width, picture.height if frame.height < 0 else frame.height)
+        frame, size = self._frame, self._frame.size_for(picture.size)
         if picture.size != size and self._resize == "none":
             raise Misfit(
                 f"it is {picture.width}x{picture.height}, but {self._reading.takes(self._port)}, which is "
-                f"{size[0]}x{size[1]}: set `image: {{resize: stretch}}`, or `crop` or `pad`"
+                f"{size[0]}x{size[1]}: set `image: {{resize: stretch}}`, or `crop`, `pad` or `letterbox`"
             )
         picture = with_channels(picture, frame.channels, self._image.background)
-        return np.asarray(resized(picture, size, self._resize, self._image.interpolation))
+        fill = _LETTERBOX_GREY if self._resize == "letterbox" else 0
+        return np.asarray(resized(picture, size, self._resize, self._image.interpolation, fill))
 
     def values(self, pixels: Array) -> Array:
         frame, size = self._frame, pixels.shape[1::-1]
@@ -80,22 +94,6 @@ class PixelInput:
         shape = [next(sides) if length < 0 else length for length in self._shape]
         return (real.transpose(2, 0, 1) if frame.is_planar else real).reshape(shape)
 
-    def _find_frame(self) -> _Frame:
-        shape, layout, size = self._shape, self._image.layout, self._image.size
-        if self._port.type == "string":
-            raise Misfit(f"it is an image, but '{self._port.name}' is a string: name a function in `preprocess`")
-        if axes := _three_axes(shape, layout):
-            for is_planar in (False, True) if layout is None else (layout == "nchw",):
-                height, width, channels = (*axes[1:], axes[0]) if is_planar else axes
-                if channels in _MODES and size in (None, (width, height)):
-                    return _Frame(width, height, channels, is_planar)
-        if size and prod(shape) / prod(size) in _MODES and -1 not in shape:
-            return _Frame(*size, prod(shape) // prod(size), layout == "nchw")
-        raise Misfit(
-            f"it is an image, but {self._reading.takes(self._port)}: for an input of flattened pixels set "
-            "`image: {size: WIDTHxHEIGHT}`, for open sides `input_shapes`, and else `preprocess`"
-        )
-
     def _normalization(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
         """Returns the means and deviations, which are empty where pixels are the input's own integers."""
         image, port, metadata = self._image, self._port, self._metadata
@@ -106,6 +104,8 @@ class PixelInput:
             mean, std = metadata.mean, metadata.std
         elif port.type in ("int8", "uint8") or (port.type in INTEGER_RANGES and not port.scale):
             return (), ()
+        elif _is_yolo(self._reading.model):
+            mean, std = (0.0,), (255.0,)
         else:
             raise Misfit(
                 f"'{port.name}' is {port.type}, and the model does not say how pixels are normalized: set "
@@ -133,6 +133,56 @@ class PixelInput:
         return real
 
 
+def way_to_resize(model: Model, port: Port, settings: Settings) -> str:
+    if settings.image.resize:
+        return settings.image.resize
+    return "stretch" if input_metadata(model, port).is_image else "letterbox" if _is_yolo(model) else "none"
+
+
+def _is_yolo(model: Model) -> bool:
+    export, graph = read_export(model), model.subgraphs[0]
+    has_head = any(len(graph.tensors[index].shape) == 3 for index in graph.outputs)
+    return bool(export and export.may_have_boxes and has_head)
+
+
+def placement(reading: Reading, picture: Size) -> tuple[float, float, float, float]:
+    """Returns the left, top, width and height that a picture has in the input, as shares of the input's sides."""
+    way = reading.once("resize", lambda: way_to_resize(reading.model, reading.port, reading.settings))
+    if way in ("stretch", "none"):
+        return 0, 0, 1, 1
+    size = _find_frame(reading).size_for(picture)
+    left, top, width, height = _fitted(picture, size, way)
+    return left / size[0], top / size[1], width / size[0], height / size[1]
+
+
+def _fitted(picture: Size, size: Size, way: str) -> tuple[float, float, float, float]:
+    """Returns the same in pixels, rounded as Ultralytics does it for `letterbox`, and as Pillow does for `pad`."""
+    scale = (max if way == "crop" else min)(size[0] / picture[0], size[1] / picture[1])
+    width, height = (side * scale if way == "crop" else max(round(side * scale), 1) for side in picture)
+    left, top = (size[0] - width) / 2, (size[1] - height) / 2
+    if way == "crop":
+        return left, top, width, height
+    return (round(left), round(top), width, height) if way == "pad" else (floor(left), floor(top), width, height)
+
+
+def _find_frame(reading: Reading) -> _Frame:
+    port, layout, size = reading.port, reading.settings.image.layout, reading.settings.image.size
+    shape = reading.shape(port)
+    if port.type == "string":
+        raise Misfit(f"it is an image, but '{port.name}' is a string: name a function in `preprocess`")
+    if axes := _three_axes(shape, layout):
+        for is_planar in (False, True) if layout is None else (layout == "nchw",):
+            height, width, channels = (*axes[1:], axes[0]) if is_planar else axes
+            if channels in _MODES and size in (None, (width, height)):
+                return _Frame(width, height, channels, is_planar)
+    if size and prod(shape) / prod(size) in _MODES and -1 not in shape:
+        return _Frame(*size, prod(shape) // prod(size), layout == "nchw")
+    raise Misfit(
+        f"it is an image, but {reading.takes(port)}: for an input of flattened pixels set "
+        "`image: {size: WIDTHxHEIGHT}`, for open sides `input_shapes`, and else `preprocess`"
+    )
+
+
 def _three_axes(shape: Shape, layout: str | None) -> Shape | None:
     """Returns the shape without its batch axis, and with a channel axis."""
     if len(shape) > 2 and shape[0] == 1:
@@ -153,13 +203,18 @@ def with_channels(picture: Image.Image, channels: int, background: str) -> Image
     return picture if picture.mode == _MODES[channels] else picture.convert(_MODES[channels])
 
 
-def resized(picture: Image.Image, size: tuple[int, int], way: str, interpolation: str, fill: int = 0) -> Image.Image:
-    """`crop` and `pad` keep the picture's proportions and its centre."""
+def resized(picture: Image.Image, size: Size, way: str, interpolation: str, fill: int = 0) -> Image.Image:
+    """`crop`, `pad` and `letterbox` keep the picture's proportions and its centre."""
     if picture.size == size:
         return picture
     resample = Image.Resampling[_FILTERS.get(interpolation, interpolation.upper())]
     if way == "stretch":
         return picture.resize(size, resample)
+    if way == "letterbox":
+        left, top, width, height = map(int, _fitted(picture.size, size, way))
+        canvas = Image.new(picture.mode, size, (fill, fill, fill, 255) if picture.mode.startswith("RGB") else fill)
+        canvas.paste(picture.resize((width, height), resample), (left, top))
+        return canvas
     from PIL import ImageOps
 
     return ImageOps.fit(picture, size, resample) if way == "crop" else ImageOps.pad(picture, size, resample, fill)
@@ -190,16 +245,30 @@ def _decode_image(file: File, settings: Settings) -> Array:
 
 def upright(content: bytes) -> Image.Image:
     """Decodes a picture, and rotates it as a viewer would."""
-    try:
-        picture = Image.open(BytesIO(content), formats=_FORMATS)
+    with _opened(BytesIO(content)) as picture:
         picture.load()
         if "exif" not in picture.info:
             return picture
         from PIL.ImageOps import exif_transpose
 
         return exif_transpose(picture)
+
+
+def size_and_orientation(path: str) -> tuple[Size, int]:
+    """Returns the size that `upright` gives a picture, and the EXIF orientation that it applies."""
+    with opening(path), open(path, "rb") as stream, _opened(stream) as picture:
+        orientation = picture.getexif().get(_ORIENTATION_TAG, 1)
+        if "exif" not in picture.info or orientation not in range(1, 9):
+            return picture.size, 1
+        return (picture.height, picture.width) if orientation > 4 else picture.size, orientation
+
+
+@contextmanager
+def _opened(stream: IO[bytes]) -> Iterator[Image.Image]:
+    try:
+        yield Image.open(stream, formats=_FORMATS)
     except UnidentifiedImageError:
-        raise Misfit("cannot read it: it is not a PNG, JPEG or BMP image") from None
+        raise Misfit("cannot read it: it is not a PNG, JPEG, BMP or WebP image") from None
     except (Image.DecompressionBombError, SyntaxError) as error:
         raise Misfit(f"cannot read it: {error}") from None
 
@@ -276,4 +345,6 @@ class _Layout:
 
 
 IMAGE = Format(_image_samples, whole_file(_decode_image), caches_itself=True)
+# Users' `preprocess` functions rely on getting a WebP file's bytes.
+WEBP = IMAGE._replace(decode=whole_file(lambda file, settings: Path(file.path).read_bytes()))
 YUV = Format(_yuv_samples, _decode_yuv)
