@@ -54,6 +54,7 @@ MODEL_CASES = {
         "", "KEY", memory_limit=("1M", None), memory_pressure=("1M", "1K"), threads=(None, 1), inputs=("[a, b]", "a")
     ),
     **under("", "KEY", input_range=(None, "[0, 0]"), input_shapes=(None, "{x: [1]}"), encoding=(None, "big5")),
+    **under("", "KEY", pattern_cases=(None, 0), sequence_steps=(None, 8), logits=(None, False)),
     **under("", "KEY", seed=(None, 1), random_cases=(None, 0), noise=(None, 0), noise_cases=(None, 0), snr=(10, None)),
     **under(
         "", "KEY", golden_sample=(None, 1), checkpoints=("[a, b]", "b"), dataset=("a", None), metrics=("mse", None)

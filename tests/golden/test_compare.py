@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tflite_gate.goldens.drift import compare
+from tflite_gate.goldens.tolerance import compare
 from tflite_gate.project.settings import Tolerance
 
 

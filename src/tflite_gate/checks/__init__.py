@@ -89,6 +89,7 @@ STATIC_FAMILIES: dict[str, Callable[[Job, Target], object]] = {
     "precision": lambda job, target: True,
     "speed": lambda job, target: target.runtime is MICRO,
     "contract": lambda job, target: True,
+    "class_names": lambda job, target: True,
     "metadata": lambda job, target: True,
     "custom_options": lambda job, target: True,
     "memory": lambda job, target: True,

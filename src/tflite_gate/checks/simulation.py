@@ -7,8 +7,10 @@ from collections.abc import Callable, Iterable, Iterator
 from tflite_gate.checks.accuracy.check import check_accuracy
 from tflite_gate.checks.layers.analysis import analyse_layers
 from tflite_gate.checks.layers.float16 import check_float16
+from tflite_gate.checks.outputs import NO_SEQUENCES
 from tflite_gate.checks.outputs.golden import hold_to_golden, record_golden, size_findings
 from tflite_gate.checks.outputs.reviews import InputFit, Repeats
+from tflite_gate.checks.static.class_names import CLASS_NAMES_CHANGED, check_recorded_names
 from tflite_gate.checks.static.weights import WEIGHTS_NON_FINITE, float_weights, scan
 from tflite_gate.checks.trial import (
     Trial,
@@ -18,7 +20,7 @@ from tflite_gate.checks.trial import (
 )
 from tflite_gate.core.errors import GateError
 from tflite_gate.core.findings import Completed, Result, Skipped
-from tflite_gate.model.ports import entries
+from tflite_gate.model.ports import entries, has_state
 from tflite_gate.project.job import Job
 from tflite_gate.runners.host import Host, HostRunner, choose_hosts, version_findings
 from tflite_gate.targets import find_target
@@ -28,12 +30,16 @@ from tflite_gate.targets.target import Target
 
 def simulate(job: Job) -> Iterator[Result]:
     yield from _scan_all_weights(job)
+    if not any(finding.rule == CLASS_NAMES_CHANGED.id for finding in job.so_far.findings):
+        yield from check_recorded_names(job)
     yield from on_each_host(job, _verify)
+    yield from _note_single_samples(job)
 
 
 def update_goldens(job: Job) -> Iterator[Result]:
     yield from on_each_host(job, _update)
     yield from size_findings(job)
+    yield from _note_single_samples(job)
 
 
 def _verify(trial: Trial, host: Host) -> Iterator[Result]:
@@ -46,6 +52,14 @@ def _verify(trial: Trial, host: Host) -> Iterator[Result]:
 def _update(trial: Trial, host: Host) -> Iterator[Result]:
     if (yield from record_golden(trial, Repeats(), InputFit(trial.entries))):
         yield from analyse_layers(trial, host)
+
+
+def _note_single_samples(job: Job) -> Iterator[Result]:
+    if has_state(job.model) and not job.settings.sequences:
+        yield NO_SEQUENCES.finding(
+            "the model has state, and only a generated sequence tests it",
+            "Give recordings as samples, and say with `sequences:` how their steps follow each other.",
+        )
 
 
 def _scan_all_weights(job: Job) -> Iterator[Result]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shlex
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from functools import cached_property
 from hashlib import sha256
 from typing import Protocol
 
@@ -17,10 +18,14 @@ from tflite_gate.core.progress import tracked
 from tflite_gate.core.units import count, format_shape
 from tflite_gate.data import all_cases
 from tflite_gate.data.case import Case
-from tflite_gate.goldens.comparison import what_changed
+from tflite_gate.data.detections import Detector, find_detector
+from tflite_gate.goldens.comparison import Comparison, what_changed
+from tflite_gate.goldens.golden import Golden, array_key
 from tflite_gate.goldens.manifest import Manifest
 from tflite_gate.model.files import read_model
+from tflite_gate.model.flow import Flow
 from tflite_gate.model.graph import Model
+from tflite_gate.model.heads import BOXES, role_of
 from tflite_gate.model.ports import Entry, entries, fits, setting_for
 from tflite_gate.project.config import find_config
 from tflite_gate.project.job import Job
@@ -83,6 +88,10 @@ class Trial:
         """Amends the findings so far, for a check that explains or overrules earlier ones."""
         self.reported[:] = [change(it) if isinstance(it, Finding) else it for it in self.reported]
 
+    @property
+    def is_on_device(self) -> bool:
+        return self._device is not None
+
     def _marked(self, result: Result) -> Result:
         if isinstance(result, Finding):
             marked = result.replace(target=result.target or self._target, environment=self.run.environment)
@@ -129,6 +138,24 @@ class Trial:
     def new_manifest(self) -> Manifest:
         digest = sha256(self.job.stored.data).hexdigest()
         return Manifest(digest, self.runner.facts(), self.entries, sample=self.settings.golden_sample)
+
+    def comparison(self, golden: Golden) -> Comparison:
+        return Comparison(golden, self.entries, self.settings, self._ranking_detectors)
+
+    def output_roles(self) -> dict[str, str]:
+        """Returns what the outputs hold, by the names of their arrays in a golden."""
+        roles = {}
+        for n, entry in enumerate(self.entries):
+            flow, detector = Flow(self.model.subgraphs[entry.subgraph]), self._ranking_detectors.get(entry.key)
+            for position, port in enumerate(entry.outputs):
+                if role := BOXES if detector and position in detector.positions else role_of(flow, port.tensor):
+                    roles[array_key(n, position)] = role
+        return roles
+
+    @cached_property
+    def _ranking_detectors(self) -> dict[str | None, Detector]:
+        found = {entry.key: find_detector(self.job.model, entry, self.settings) for entry in self.entries}
+        return {key: detector for key, detector in found.items() if detector and detector.is_suppressed}
 
     def changed_since(self, golden: Manifest) -> list[str]:
         """Says what differs from the golden's run: the model, the software or the device."""

@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from tflite_gate.data.case import Case
-from tflite_gate.data.generated import generated_cases, noisy_case
+from tflite_gate.data.generated import generated_cases, noisy_case, pattern_cases, sequence_cases
 from tflite_gate.data.samples import sample_cases
 from tflite_gate.model.graph import Model
-from tflite_gate.model.ports import Entry
+from tflite_gate.model.ports import Entry, has_state
 from tflite_gate.project.settings import Settings
 
 
@@ -20,6 +20,9 @@ def all_cases(model: Model, entries: Sequence[Entry], settings: Settings) -> Ite
     """
     for entry in entries:
         yield from generated_cases(entry, settings)
+        yield from pattern_cases(entry, settings)
+        if has_state(model):
+            yield from sequence_cases(entry, settings)
     # Noise must not break into a sequence, so its noisy copy follows it as a sequence of its own.
     noisy_copy: list[Case] = []
     seen: Counter[str | None] = Counter()

@@ -52,7 +52,7 @@ _NOT_FOR_READING = {
     "targets", "rules", "arena", "resolver", "source", "contract", "metadata", "custom_operators", "runtime", "kernels",
     "runtime_python", "timeout", "operator_libraries", "delegate_libraries", "memory_limit", "memory_pressure",
     "threads", "tolerance", "outputs", "golden_sample", "checkpoints", "metrics", "reference", "layers", "artifacts",
-    "device", "growth", "score", "detection",
+    "device", "growth", "score", "detection", "logits", "pattern_cases", "sequence_steps",
 }  # fmt: skip
 
 

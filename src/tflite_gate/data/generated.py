@@ -1,4 +1,4 @@
-"""Cases that need no data: zeros, both saturation values, random values, and noise over a sample."""
+"""Cases that need no data: constants, random values, patterns, sequences, and noise over a sample."""
 
 from __future__ import annotations
 
@@ -12,12 +12,14 @@ from tflite_gate.core.units import format_shape
 from tflite_gate.data import seeded
 from tflite_gate.data.arrays import Array, dtype_of, real_limits
 from tflite_gate.data.case import Case, Reading, Sample
+from tflite_gate.data.patterns import pattern
 from tflite_gate.model.graph import INTEGER_RANGES
 from tflite_gate.model.ports import Entry, Port, setting_for
 from tflite_gate.project.settings import Settings
 
 MOST_ELEMENTS = 1 << 28
 
+_STEPS_OF_A_KIND = 4
 _DEFAULT_FLOAT_RANGE = (-1.0, 1.0)
 _WORDS = np.array(["", "a", "the cat sat", "Hello, world!", "0 1 2 3", "naïve café".encode()], object).astype("S")
 
@@ -45,25 +47,51 @@ def _within_type(port: Port, low: float, high: float) -> tuple[float, float]:
 
 
 def generated_cases(entry: Entry, settings: Settings) -> Iterator[Case]:
-    ranges = [value_range(port, settings) for port in entry.inputs]
-    shapes = [_shape(port, settings) for port in entry.inputs]
-    recipe = ", ".join(
-        f"{format_shape(shape)} from {low:.7g} to {high:.7g}" for shape, (low, high) in zip(shapes, ranges, strict=True)
-    )
+    """Yields the constant and the random cases."""
+    inputs = _Inputs(entry, settings)
 
     def constant(name: str, pick: Callable[[float, float], float]) -> Case:
-        values = [np.full(shape, pick(*ends)) for shape, ends in zip(shapes, ranges, strict=True)]
-        return Case(name, entry, list(map(_typed, values, entry.inputs)), recipe)
+        return Case(name, entry, inputs.constant(pick), inputs.recipe)
 
     yield constant("zeros", lambda low, high: min(max(0, low), high))
     yield constant("minimum", min)
     yield constant("maximum", max)
     for number in range(settings.random_cases):
-        inputs = [
-            _random(f"{settings.seed} {number} {position}", port, shapes[position], *ranges[position])
-            for position, port in enumerate(entry.inputs)
-        ]
-        yield Case(f"random-{number}", entry, inputs, f"seed {settings.seed}, {recipe}")
+        yield Case(f"random-{number}", entry, inputs.random(f"{settings.seed} {number}"), inputs.seeded_recipe)
+
+
+def pattern_cases(entry: Entry, settings: Settings) -> Iterator[Case]:
+    inputs = _Inputs(entry, settings)
+    for number in range(settings.pattern_cases if inputs.has_signal else 0):
+        values = inputs.patterned(f"{settings.seed} pattern {number}", number)
+        yield Case(f"pattern-{number}", entry, values, inputs.seeded_recipe)
+
+
+def sequence_cases(entry: Entry, settings: Settings) -> Iterator[Case]:
+    """Yields steps that keep the model's state. Much of a streaming model acts only once its buffers have filled."""
+    inputs = _Inputs(entry, settings)
+    for step in range(settings.sequence_steps):
+        values = inputs.patterned(f"{settings.seed} step {step}", step // _STEPS_OF_A_KIND)
+        yield Case(f"sequence-{step}", entry, values, inputs.seeded_recipe, continues=step > 0)
+
+
+class _Inputs:
+    """Makes values for all of an entry's inputs. The recipe says all that they depend on."""
+
+    def __init__(self, entry: Entry, settings: Settings) -> None:
+        self._ports = [(port, _shape(port, settings), *value_range(port, settings)) for port in entry.inputs]
+        self.has_signal = any(_takes_pattern(port, shape) for port, shape, _, _ in self._ports)
+        self.recipe = ", ".join(f"{format_shape(it)} from {low:.7g} to {high:.7g}" for _, it, low, high in self._ports)
+        self.seeded_recipe = f"seed {settings.seed}, {self.recipe}"
+
+    def constant(self, pick: Callable[[float, float], float]) -> list[Array]:
+        return [_typed(np.full(shape, pick(low, high)), port) for port, shape, low, high in self._ports]
+
+    def random(self, seed: str) -> list[Array]:
+        return [_random(f"{seed} {position}", *port) for position, port in enumerate(self._ports)]
+
+    def patterned(self, seed: str, number: int) -> list[Array]:
+        return [_patterned(f"{seed} {position}", number, *port) for position, port in enumerate(self._ports)]
 
 
 def is_signal(values: Array, port: Port) -> bool:
@@ -102,6 +130,17 @@ def _random(seed: str, port: Port, shape: tuple[int, ...], low: float, high: flo
     unit = seeded.uniform(seed, shape)
     is_whole = port.scale is None and dtype_of(port).kind not in "fc"
     return _typed(low + (np.floor(unit * (high - low + 1)) if is_whole else unit * (high - low)), port)
+
+
+def _patterned(seed: str, number: int, port: Port, shape: tuple[int, ...], low: float, high: float) -> Array:
+    if not _takes_pattern(port, shape):
+        return _random(seed, port, shape, low, high)
+    values = pattern(seed, number, shape, low, high)
+    return _typed(np.rint(values) if port.scale is None and port.type in INTEGER_RANGES else values, port)
+
+
+def _takes_pattern(port: Port, shape: tuple[int, ...]) -> bool:
+    return 0 not in shape and bool(port.scale or port.type.startswith("float") or port.type.endswith(("int8", "int16")))
 
 
 def _typed(values: Array, port: Port) -> Array:

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from tflite_gate.core.findings import Finding, Location, Rule
 from tflite_gate.core.measurements import OutputReport
 from tflite_gate.core.units import count, format_shape, some
-from tflite_gate.data.arrays import Array
-from tflite_gate.goldens.drift import OutputDrift, tolerance_for
-from tflite_gate.goldens.golden import Golden
+from tflite_gate.data.detections import Detector
+from tflite_gate.goldens.boxes import BoxDrift
+from tflite_gate.goldens.drift import OutputDrift
+from tflite_gate.goldens.golden import Expected, Golden, stored_outputs
 from tflite_gate.goldens.manifest import Manifest, StoredCase
 from tflite_gate.goldens.rules import CASE_OUTCOME, GOLDEN_CASES
+from tflite_gate.goldens.tolerance import tolerance_for
+from tflite_gate.model.heads import BOXES
 from tflite_gate.model.ports import Entry, Port, label_output, pair_entries, pair_ports
 from tflite_gate.project.settings import Settings
 from tflite_gate.runners.runner import CaseResult
@@ -22,9 +25,9 @@ class _PendingCases:
 
     def __init__(self, golden: Golden) -> None:
         self._ahead = (((case.signature, case.name), (case, values)) for case, values in golden.cases())
-        self._passed: dict[tuple[str | None, str], tuple[StoredCase, list[Array]]] = {}
+        self._passed: dict[tuple[str | None, str], tuple[StoredCase, list[Expected]]] = {}
 
-    def take(self, signature: str | None, name: str) -> tuple[StoredCase | None, list[Array]]:
+    def take(self, signature: str | None, name: str) -> tuple[StoredCase | None, list[Expected]]:
         while (signature, name) not in self._passed and (ahead := next(self._ahead, None)):
             self._passed.update([ahead])
         return self._passed.pop((signature, name), (None, []))
@@ -34,18 +37,76 @@ class _PendingCases:
         return [name for _, name in self._passed]
 
 
-class Comparison:
-    """Collects a run's results, case by case, and reports how they differ from the golden."""
+class _EntryDrift:
+    """The drift of each output of one entry, and of its boxes if it is a detector that ranks them."""
 
-    def __init__(self, golden: Golden, entries: Sequence[Entry], settings: Settings) -> None:
-        self._pending = _PendingCases(golden)
-        self._drifts = {
-            old.key: [
-                OutputDrift(port, label_output(new, now, entries), tolerance_for(now, settings), golden.manifest.sample)
-                for port, now in pair_ports(old.outputs, new.outputs)
+    def __init__(
+        self,
+        manifest: Manifest,
+        old: Entry,
+        new: Entry,
+        among: Sequence[Entry],
+        settings: Settings,
+        detector: Detector | None,
+    ) -> None:
+        pairs = pair_ports(old.outputs, new.outputs)
+        samplings = [sampling for _, sampling in stored_outputs(manifest)[old.key]]
+        # Results come in the order of the golden's outputs, and the detector reads them in the model's.
+        self._order = sorted(range(len(pairs)), key=lambda n: new.outputs.index(pairs[n][1]))
+        self._matched = [self._order[position] for position in detector.positions] if detector else []
+        self.boxes = None
+        if detector and all(samplings[n].role == BOXES for n in self._matched):
+            ports = [pairs[n][1] for n in self._matched]
+            self.boxes = BoxDrift(detector, [tolerance_for(port, settings) for port in ports], ports[0].name)
+        else:
+            self._matched = []
+        self.outputs = [
+            OutputDrift(
+                port,
+                label_output(new, now, among),
+                tolerance_for(now, settings),
+                samplings[n],
+                is_matched=n in self._matched,
+            )
+            for n, (port, now) in enumerate(pairs)
+        ]
+
+    def add(self, result: CaseResult, expected: list[Expected]) -> None:
+        case, outputs = result.case, result.outputs
+        fits = [it.add(case.name, case.is_real, outputs[n], expected[n]) for n, it in enumerate(self.outputs)]
+        if self.boxes and all(fits[n] for n in self._matched):
+            golden = [
+                expected[n].values.reshape(outputs[n].shape) if n in self._matched else outputs[n] for n in self._order
             ]
+            self.boxes.add(case.name, [outputs[n] for n in self._order], golden)
+
+    def reports(self) -> Iterator[OutputReport]:
+        for n, drift in enumerate(self.outputs):
+            report = drift.summary()
+            unmatched = len(self.boxes.failed_cases()) if self.boxes and n in self._matched else 0
+            yield report.replace(failed=report.failed + min(unmatched, report.moved - report.failed))
+
+
+class Comparison:
+    """Collects a run's results, case by case, and reports how they differ from the golden.
+
+    `detectors` holds, by the key of an entry, those whose outputs are compared as boxes.
+    """
+
+    def __init__(
+        self,
+        golden: Golden,
+        entries: Sequence[Entry],
+        settings: Settings,
+        detectors: Mapping[str | None, Detector] | None = None,
+    ) -> None:
+        self._pending = _PendingCases(golden)
+        self._entries = {
+            old.key: _EntryDrift(golden.manifest, old, new, entries, settings, (detectors or {}).get(new.key))
             for old, new in pair_entries(golden.manifest.entries, entries)
         }
+        self.drifts = [drift for entry in self._entries.values() for drift in entry.outputs]
+        self._boxes = [entry.boxes for entry in self._entries.values() if entry.boxes]
         self._added: list[str] = []
         self._edited: list[str] = []
         self._now_rejected: list[str] = []
@@ -54,11 +115,11 @@ class Comparison:
 
     @property
     def compared_outputs(self) -> int:
-        return sum(drift.compared for drifts in self._drifts.values() for drift in drifts)
+        return sum(drift.compared for drift in self.drifts)
 
     def add(self, result: CaseResult) -> None:
         case = result.case
-        stored, golden_values = self._pending.take(case.entry.key, case.name)
+        stored, expected = self._pending.take(case.entry.key, case.name)
         if stored is None:
             self._added.append(case.name)
         elif stored.pin != case.pin:
@@ -69,26 +130,26 @@ class Comparison:
         elif result.rejection is None and stored.rejected is not None:
             self._now_running.append(case.name)
         elif result.rejection is None:
-            drifts = self._drifts[case.entry.key]
-            for n, drift in enumerate(drifts):
-                drift.add(case.name, case.is_real, result.outputs[n], stored.outputs[n], golden_values[n])
+            self._entries[case.entry.key].add(result, expected)
 
     def outputs(self) -> list[OutputReport]:
-        return [drift.summary() for drifts in self._drifts.values() for drift in drifts]
+        return [report for entry in self._entries.values() for report in entry.reports()]
 
-    def output_findings(self, context: str | None, accept: str) -> Iterator[Finding]:
-        for drifts in self._drifts.values():
-            for drift in drifts:
-                yield from drift.findings(context, accept)
+    def output_findings(self, context: str | None, accept: str, least_atol: float = 0) -> Iterator[Finding]:
+        for boxes in self._boxes:
+            yield from boxes.findings(context, accept)
+        for drift in self.drifts:
+            yield from drift.findings(context, accept, least_atol)
 
-    def findings(self, context: str, accept: str) -> Iterator[Finding]:
-        yield from self.output_findings(context, accept)
+    def findings(self, context: str, accept: str, least_atol: float = 0) -> Iterator[Finding]:
+        yield from self.output_findings(context, accept, least_atol)
         for rule, cases, message in self._case_changes():
             restore = "Use the inputs and settings that the golden was made with. " if rule is GOLDEN_CASES else ""
             yield rule.finding(message, f"{restore}If the change is meant, {accept}.", Location(case=cases[0]))
 
     def changes(self) -> list[str]:
-        moved = [change for drifts in self._drifts.values() for drift in drifts for change in drift.changes()]
+        moved = [change for boxes in self._boxes for change in boxes.changes()]
+        moved += [change for drift in self.drifts for change in drift.changes()]
         return moved + [message for _, _, message in self._case_changes()]
 
     def _case_changes(self) -> Iterator[tuple[Rule, list[str], str]]:

@@ -1,9 +1,9 @@
-"""Compares one output with its expected values within a tolerance, and sums up its drift over all cases."""
+"""Compares one output with its expected values, case by case, and sums up its drift."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from math import ceil, floor, inf, log10
+from math import inf, prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,105 +13,28 @@ from tflite_gate.core.measurements import Excerpt, OutputReport
 from tflite_gate.core.records import plain
 from tflite_gate.core.units import count, format_shape
 from tflite_gate.data.arrays import Array
-from tflite_gate.goldens.golden import count_non_finite, sample_indices, stored_values
+from tflite_gate.goldens.classes import TIE_SHARE, ClassPeaks, VanishedClass
+from tflite_gate.goldens.golden import Expected, count_non_finite
 from tflite_gate.goldens.manifest import StoredOutput
 from tflite_gate.goldens.rules import OUTPUT_DRIFT, OUTPUT_NON_FINITE, OUTPUT_SHAPE
-from tflite_gate.model.ports import Port, setting_for
-from tflite_gate.project.settings import ATOL, MAX_ABS_ERROR, MISMATCH_RATIO, RTOL, Settings, Tolerance
+from tflite_gate.goldens.sampling import STATISTICS, Channels, Sampling
+from tflite_gate.goldens.tolerance import Deviation, compare, is_identical
+from tflite_gate.model.heads import CLASSES, SCORES
+from tflite_gate.model.ports import Port
+from tflite_gate.project.settings import Tolerance
 
-MAX_ERROR_SHARE = 0.001
-# Dequantized neighbours are one step apart only to within rounding.
-_ONE_STEP = 1.01
-
-
-class Deviation(NamedTuple):
-    """How far values are from the expected ones. `worst` is the flat index of the largest mismatch, or else error."""
-
-    elements: int
-    mismatches: int
-    worst: int
-    error: float
-    needed_atol: float
-    mismatch_limit: float
-    error_limit: float
-
-    @property
-    def too_many(self) -> bool:
-        return self.mismatches > self.mismatch_limit * self.elements + 1e-9
-
-    @property
-    def too_large(self) -> bool:
-        return self.mismatches > 0 and self.error > self.error_limit
-
-    @property
-    def fails(self) -> bool:
-        return self.too_many or self.too_large
-
-
-def tolerance_for(port: Port, settings: Settings) -> Tolerance:
-    own = setting_for(port, settings.outputs)
-    return own.tolerance.over(settings.tolerance) if own else settings.tolerance
-
-
-def compare(actual: Array, expected: Array, tolerance: Tolerance, step: float | None) -> Deviation | None:
-    """Compares flat arrays of one size, and returns None if they are equal.
-
-    `step` is the expected output's scale, if it is quantized.
-    """
-    if actual.dtype == expected.dtype and actual.tobytes() == expected.tobytes():
-        return None
-    errors, magnitudes = _errors(actual, expected)
-    if not errors.any():
-        return None
-    one_step = (step or 0) * _ONE_STEP
-    atol = _given(tolerance.atol, max(ATOL, one_step))
-    beyond_rtol = errors - _given(tolerance.rtol, RTOL) * magnitudes
-    mismatching = beyond_rtol > atol
-    worst = int(np.argmax(np.where(mismatching, errors, -1) if mismatching.any() else errors))
-    default_limit = max(MAX_ABS_ERROR, MAX_ERROR_SHARE * float(magnitudes.max()), one_step)
-    return Deviation(
-        elements=errors.size,
-        mismatches=int(np.count_nonzero(mismatching)),
-        worst=worst,
-        error=float(errors[worst]),
-        needed_atol=round_up(float(beyond_rtol.max())),
-        mismatch_limit=_given(tolerance.mismatch_ratio, MISMATCH_RATIO),
-        error_limit=_given(tolerance.max_abs_error, default_limit),
-    )
-
-
-def round_up(value: float) -> float:
-    """Rounds up to two significant digits, so that a tolerance that we suggest really passes."""
-    if not 0 < value < inf:
-        return max(value, 0)
-    unit = 10.0 ** (floor(log10(value)) - 1)
-    return float(f"{ceil(value / unit * (1 + 1e-12)) * unit:.2g}")
-
-
-def _given(value: float | None, default: float) -> float:
-    return default if value is None else value
-
-
-def _errors(actual: Array, expected: Array) -> tuple[Array, Array]:
-    """Returns each element's error and expected magnitude. Unequal strings or non-finite values give infinity."""
-    if "S" in (actual.dtype.kind, expected.dtype.kind):
-        return np.where(actual.astype("S") == expected.astype("S"), 0, inf), np.zeros(expected.size)
-    wide = np.result_type(actual, expected, np.float64)
-    actual, expected = actual.astype(wide), expected.astype(wide)
-    with np.errstate(invalid="ignore", over="ignore"):
-        errors = np.nan_to_num(np.abs(actual - expected), nan=inf, posinf=inf)
-    errors[(actual == expected) | (np.isnan(actual) & np.isnan(expected))] = 0
-    return errors, np.where(np.isfinite(expected), np.abs(expected), 0)
-
-
-_MOST_LISTED_CASES = 100
+MOST_LISTED_CASES = 100
 _EXCERPT_ELEMENTS = 48
+# A tolerance above this share of an output's range would let real faults through.
+_MOST_SENSIBLE_SHARE = 0.05
+_FOR_CLASSES = Tolerance(mismatch_ratio=TIE_SHARE, max_abs_error=inf)
 
 
 class Failure(NamedTuple):
     """A case in which the output is beyond the tolerance.
 
     `top_class` is the old and the new class in the first row where it changed, or None if the output has no classes.
+    `statistic` names the part of a summary that failed, where the sampled elements did not.
     """
 
     case: str
@@ -120,7 +43,8 @@ class Failure(NamedTuple):
     element: tuple[int, ...]
     value: Any
     golden: Any
-    top_class: tuple[int, int] | None
+    top_class: tuple[int, int] | None = None
+    statistic: str | None = None
 
     @property
     def top_class_changed(self) -> bool | None:
@@ -142,6 +66,8 @@ class Failure(NamedTuple):
         deviation = self.deviation
         limit = f" (limit {deviation.error_limit:.3g})" if deviation.too_large else ""
         error = f", off by {deviation.error:.3g}{limit}" if deviation.error < inf else ""
+        if self.statistic:
+            return f"{self.statistic} is {_format(self.value)}, {against} {_format(self.golden)}{error}"
         share = f" (limit {deviation.mismatch_limit * 100:g}%)" if deviation.too_many else ""
         verb = "mismatches" if deviation.mismatches == 1 else "mismatch"
         return (
@@ -151,14 +77,26 @@ class Failure(NamedTuple):
 
 
 class OutputDrift:
+    """If the output `is_matched`, its values are compared as boxes elsewhere, and only its shape and NaN count here."""
+
     def __init__(
-        self, port: Port, label: str, tolerance: Tolerance, sample: int | None, against: str = "golden"
+        self,
+        port: Port,
+        label: str,
+        tolerance: Tolerance,
+        sampling: Sampling,
+        against: str = "golden",
+        is_matched: bool = False,
     ) -> None:
         self._against = against
         self._port = port
         self._label = label
-        self._tolerance = tolerance
-        self._sample = sample
+        self._sampling, role = sampling, sampling.role
+        self._tolerance = tolerance.over(_FOR_CLASSES) if role == CLASSES else tolerance
+        self._is_matched = is_matched
+        self._classes = ClassPeaks(role, tolerance, port.step) if role in (SCORES, CLASSES) else None
+        self._scale = 0.0
+        self.needed_atol = 0.0
         self.compared = 0
         self._moved = 0
         self._largest_error = 0.0
@@ -167,40 +105,97 @@ class OutputDrift:
         self._reshaped: dict[str, str] = {}
         self._non_finite: dict[str, str] = {}
 
-    def add(self, case: str, is_real: bool, values: Array, stored: StoredOutput, golden: Array) -> None:
+    def add(self, case: str, is_real: bool, values: Array, expected: Expected) -> bool:
+        """Returns False if the output has another shape or new NaN, so that its values could not be compared."""
         self.compared += 1
+        stored, golden = expected.stored, expected.values
         if values.shape != stored.shape:
             self._reshaped[case] = (
                 f"has shape {format_shape(values.shape)}, {self._against} {format_shape(stored.shape)}"
             )
-            return
-        actual = stored_values(values, self._sample)
+            return False
+        actual = self._sampling.sample(values, case)
         if (non_finite := count_non_finite(values)) and (new := _new_non_finite(values, actual, golden, stored)):
             self._non_finite[case] = f"{new}; {non_finite:,} of {count(values.size, 'element')} are not finite"
-            return
-        deviation = compare(actual, golden, self._tolerance, self._port.step)
-        if deviation is None:
+            return False
+        summary = None if expected.summary is None else self._sampling.summary(values)
+        if self._classes and (summary is not None or actual.size == values.size):
+            self._classes.add(case, values, summary, expected)
+        is_same = is_identical(actual, golden)
+        if not is_same or (summary is not None and not np.array_equal(summary, np.asarray(expected.summary))):
+            self._add_difference(case, is_real, values, actual, summary, expected)
+        return True
+
+    def _add_difference(
+        self, case: str, is_real: bool, values: Array, actual: Array, summary: Array | None, expected: Expected
+    ) -> None:
+        golden, indices = expected.values, self._sampling.indices(values.size, case)
+        channels, peaks = Channels(values.shape), self._channel_peaks(expected)
+        own_peaks = None if peaks is None else peaks[channels.of(indices)]
+        deviation = compare(actual, golden, self._tolerance, self._port.step, own_peaks)
+        failure = None
+        if summary is not None and expected.summary is not None:
+            failure = self._summary_failure(case, is_real, channels, summary, expected.summary, peaks)
+        if deviation is None and failure is None:
             return
         self._moved += 1
-        if deviation.error > self._largest_error:
+        if deviation and deviation.error > self._largest_error:
+            self._worst = _excerpt(case, indices, actual, golden, deviation.worst)
             self._largest_error = deviation.error
-            self._worst = _excerpt(case, values.size, actual, golden, deviation.worst)
-        if deviation.fails:
-            worst, is_whole = deviation.worst, actual.size == values.size
-            flat = worst if is_whole else sample_indices(values.size, actual.size)[worst]
-            top_class = _top_class(values, golden) if is_whole else None
-            element = _element(flat, values)
-            self._failures.append(Failure(case, is_real, deviation, element, actual[worst], golden[worst], top_class))
+        if failure:
+            self._largest_error = max(self._largest_error, failure.deviation.error)
+            self.needed_atol = max(self.needed_atol, failure.deviation.needed_atol)
+        if deviation and deviation.fails and not self._is_matched:
+            worst, top_class = deviation.worst, _top_class(values, golden) if actual.size == values.size else None
+            element = _element(indices[worst], values)
+            failure = Failure(case, is_real, deviation, element, actual[worst], golden[worst], top_class)
+            self.needed_atol = max(self.needed_atol, deviation.needed_atol)
+        if failure:
+            self._failures.append(failure)
+            if golden.dtype.kind == "f":
+                self._scale = max(self._scale, float(np.abs(golden[np.isfinite(golden)]).max(initial=0)))
+
+    def _channel_peaks(self, expected: Expected) -> Array | None:
+        """Returns the largest magnitude in each channel of the golden, where that is known."""
+        shape, summary = expected.stored.shape, expected.summary
+        if self._sampling.role == CLASSES or expected.values.dtype.kind not in "fiu" or not expected.values.size:
+            return None
+        if summary is None and expected.values.size == prod(shape):
+            summary = Channels(shape).summarise(expected.values)
+        return None if summary is None else np.abs(summary.reshape(len(STATISTICS), -1)).max(axis=0)
+
+    def _summary_failure(
+        self, case: str, is_real: bool, channels: Channels, summary: Array, golden: Array, peaks: Array | None
+    ) -> Failure | None:
+        """A summary moves no more than its elements do, so it fails only where the whole output would."""
+        if self._sampling.role == CLASSES:
+            shares = Tolerance(atol=self._tolerance.mismatch_ratio, rtol=0, mismatch_ratio=1, max_abs_error=0)
+            deviation = compare(summary, golden, shares, None)
+        else:
+            all_peaks = None if peaks is None else np.tile(peaks, len(STATISTICS))
+            deviation = compare(summary, golden, self._tolerance.replace(mismatch_ratio=1), self._port.step, all_peaks)
+        if deviation is None or not deviation.fails:
+            return None
+        worst = deviation.worst
+        if self._sampling.role == CLASSES:
+            statistic = f"the share of class {worst}"
+        else:
+            row, channel = divmod(worst, channels.count)
+            statistic = f"the {STATISTICS[row]} of {'band' if channels.are_bands else 'channel'} {channel}"
+        return Failure(case, is_real, deviation, (), summary[worst], golden[worst], statistic=statistic)
 
     def summary(self) -> OutputReport:
         broken = len(self._reshaped) + len(self._non_finite)
-        moved, failed = self._moved + broken, len(self._failures) + broken
+        moved, failed = self._moved + broken, (len(self._failures) or len(self._vanished()[:1])) + broken
         return OutputReport(
             self._label, self.compared, moved, failed, None if broken else plain(self._largest_error), self._worst
         )
 
-    def findings(self, context: str | None, accept: str) -> Iterator[Finding]:
-        """`context` says what has changed since the golden, and `accept` how to accept the change."""
+    def findings(self, context: str | None, accept: str, least_atol: float = 0) -> Iterator[Finding]:
+        """`context` says what has changed since the golden, and `accept` how to accept the change.
+
+        A tolerance is offered only if it is sensible even at `least_atol`, which the logits need.
+        """
         context = f"; {context}" if context else ""
         for rule, cases, fix in (
             (OUTPUT_SHAPE, self._reshaped, f"If the change is meant, {accept}."),
@@ -211,10 +206,17 @@ class OutputDrift:
                     f"{self._label} in case '{case}' {problem} ({self._share(len(cases))}){context}",
                     fix,
                     Location(case=case, output=self._port.name),
-                    details={"cases": list(cases)[:_MOST_LISTED_CASES]},
+                    details={"cases": list(cases)[:MOST_LISTED_CASES]},
                 )
         if self._failures:
-            yield self._drift(context, accept)
+            yield self._drift(context, accept, least_atol)
+        elif vanished := self._vanished():
+            yield OUTPUT_DRIFT.finding(
+                f"{self._label} has lost a class, which no tolerance allows{self._describe_vanished()}{context}",
+                f"If the change is meant, {accept}.",
+                Location(case=vanished[0].case, output=self._port.name),
+                details={"case": vanished[0].case, "vanished": [it.name for it in vanished[:MOST_LISTED_CASES]]},
+            )
 
     def changes(self) -> Iterator[str]:
         """Describes the differences for `golden update`, where they are not faults."""
@@ -224,25 +226,39 @@ class OutputDrift:
         if self._moved:
             size = f"by up to {self._largest_error:.3g}, {len(self._failures):,} beyond the tolerance"
             flips = f"; top class changed in {self._top_class_changes():,}" if self._top_class_changes() else ""
-            yield f"{self._label} moved in {self._share(self._moved)} {size}{flips}"
+            yield f"{self._label} moved in {self._share(self._moved)} {size}{flips}{self._describe_vanished()}"
 
-    def _drift(self, context: str, accept: str) -> Finding:
+    def _drift(self, context: str, accept: str, least_atol: float) -> Finding:
         failures = sorted(self._failures, key=lambda failure: -failure.deviation.error)
         worst = failures[0]
-        atol = max(failure.deviation.needed_atol for failure in failures)
-        passing = f"`tolerance: {{atol: {atol:g}}}` would have passed" if atol < inf else "No tolerance would pass"
+        atol = max(self.needed_atol, least_atol)
+        offer = f" `tolerance: {{atol: {atol:g}}}` would have passed." if self._is_sensible(atol) else ""
         return OUTPUT_DRIFT.finding(
             f"{self._label} differs in {self._share(len(failures))}, most in '{worst.case}': "
-            f"{worst.describe(self._against)}{self._describe_top_class(worst)}{context}",
-            f"If the change is meant, {accept}. {passing}.",
+            f"{worst.describe(self._against)}{self._describe_top_class(worst)}{self._describe_vanished()}{context}",
+            f"If the change is meant, {accept}.{offer}",
             Location(case=worst.case, output=self._port.name),
             details={
                 **worst.details(),
                 "passing_atol": atol,
                 "failed_cases": len(failures),
-                "cases": [failure.details() for failure in failures[:_MOST_LISTED_CASES]],
+                "cases": [failure.details() for failure in failures[:MOST_LISTED_CASES]],
             },
         )
+
+    def _is_sensible(self, atol: float) -> bool:
+        scale = min(self._scale, 1) if self._sampling.role == SCORES else self._scale
+        changes_answers = any(failure.top_class_changed and failure.is_real for failure in self._failures)
+        return atol <= _MOST_SENSIBLE_SHARE * scale and not changes_answers and not self._vanished()
+
+    def _vanished(self) -> list[VanishedClass]:
+        return self._classes.vanished() if self._classes and self._moved else []
+
+    def _describe_vanished(self) -> str:
+        if not (vanished := self._vanished()):
+            return ""
+        first, others = vanished[0], f", and {len(vanished) - 1:,} more have vanished" if vanished[1:] else ""
+        return f"; {first.name} reached {first.golden:.3g} and now never passes {first.now:.3g}{others}"
 
     def _describe_top_class(self, worst: Failure) -> str:
         if worst.top_class is None:
@@ -272,12 +288,12 @@ def _new_non_finite(values: Array, actual: Array, golden: Array, stored: StoredO
     return f"has a new {_format(values.flat[first])} at element {format_shape(_element(first, values))}"
 
 
-def _excerpt(case: str, size: int, actual: Array, golden: Array, worst: int) -> Excerpt | None:
+def _excerpt(case: str, indices: Array, actual: Array, golden: Array, worst: int) -> Excerpt | None:
     if actual.dtype.kind not in "fiub" or golden.dtype.kind not in "fiub":
         return None
-    first = max(0, min(worst - _EXCERPT_ELEMENTS // 2, actual.size - _EXCERPT_ELEMENTS))
-    window = slice(first, first + _EXCERPT_ELEMENTS)
-    indices = range(size) if actual.size == size else sample_indices(size, actual.size)
+    order = np.argsort(indices)
+    first = max(0, min(int(np.argmax(order == worst)) - _EXCERPT_ELEMENTS // 2, actual.size - _EXCERPT_ELEMENTS))
+    window = order[first : first + _EXCERPT_ELEMENTS]
     now, before = (plain(array[window].astype(float).tolist()) for array in (actual, golden))
     return Excerpt(case, list(map(int, indices[window])), now, before)
 

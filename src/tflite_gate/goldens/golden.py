@@ -1,24 +1,31 @@
-"""A golden in memory, and its recording from a run."""
+"""A golden in memory: its manifest, and the values that it expects of each case."""
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Iterator
-from functools import lru_cache
 from hashlib import sha256
 from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
-from tflite_gate.core.errors import GateError
-from tflite_gate.core.units import format_size
-from tflite_gate.data import seeded
 from tflite_gate.data.arrays import Array
 from tflite_gate.goldens.manifest import DamagedGolden, Manifest, StoredCase, StoredOutput
-from tflite_gate.runners.runner import CaseResult
+from tflite_gate.goldens.sampling import Sampling
+from tflite_gate.project.settings import Settings
 
-MOST_BYTES, _MOST_CASES = 1 << 30, 100_000
+MOST_BYTES = 1 << 30
+SUMMARY = "_summary"
+_LOGITS = "logits_"
+
+
+class Expected(NamedTuple):
+    """One output of one case. `values` are flat, and if they are only a sample, there may be a `summary`."""
+
+    stored: StoredOutput
+    values: Array
+    summary: Array | None = None
 
 
 class Golden(NamedTuple):
@@ -27,60 +34,80 @@ class Golden(NamedTuple):
     manifest: Manifest
     arrays: dict[str, Array]
 
-    def cases(self) -> Iterator[tuple[StoredCase, list[Array]]]:
-        for case, spans in self._spans():
-            yield case, [self.arrays[key][span] for key, span in spans]
+    def cases(self) -> Iterator[tuple[StoredCase, list[Expected]]]:
+        ends: Counter[str] = Counter()
+
+        def take(key: str, size: int) -> Array:
+            ends[key] += size
+            return self.arrays[key][ends[key] - size : ends[key]]
+
+        for case, sizes in self._sizes():
+            yield (
+                case,
+                [
+                    Expected(stored, take(key, kept), take(key + SUMMARY, summarised) if summarised else None)
+                    for stored, (key, kept, summarised) in zip(case.outputs, sizes, strict=True)
+                ],
+            )
+
+    def logits(self) -> Golden:
+        """Returns the logits as a golden of their own, whose outputs they are."""
+        manifest = self.manifest
+        cases = [case.replace(outputs=case.logits, logits=[]) for case in manifest.cases if case.logits]
+        own = manifest.replace(entries=manifest.logits, sample=manifest.logit_sample, roles={}, logits=[], cases=cases)
+        return Golden(own, {key.removeprefix(_LOGITS): it for key, it in self.arrays.items() if _LOGITS in key})
+
+    def with_logits(self, logits: Golden) -> Golden:
+        """`logits` must hold some of this golden's cases, in the same order."""
+        outputs = {(case.signature, case.name): case.outputs for case in logits.manifest.cases}
+        arrays = self.arrays | {_LOGITS + key: values for key, values in logits.arrays.items()}
+        manifest = self.manifest.replace(
+            arrays=arrays_name(arrays),
+            logits=logits.manifest.entries,
+            logit_sample=logits.manifest.sample,
+            cases=[case.replace(logits=outputs.get((case.signature, case.name), [])) for case in self.manifest.cases],
+        )
+        return Golden(manifest, arrays)
 
     def check_complete(self) -> None:
-        ends = {key: span.stop for _, spans in self._spans() for key, span in spans}
-        if not ends or {key: (end,) for key, end in ends.items()} != {k: v.shape for k, v in self.arrays.items()}:
+        totals: dict[str, int] = {}
+        for prefix, part in (("", self), (_LOGITS, self.logits())):
+            for key, kept, summarised in (size for _, sizes in part._sizes() for size in sizes):
+                totals[prefix + key] = totals.get(prefix + key, 0) + kept
+                if summarised:
+                    totals[prefix + key + SUMMARY] = totals.get(prefix + key + SUMMARY, 0) + summarised
+        if not totals or {key: (it,) for key, it in totals.items()} != {k: v.shape for k, v in self.arrays.items()}:
             raise DamagedGolden(f"has other cases in its manifest than in {self.manifest.arrays}")
 
-    def _spans(self) -> Iterator[tuple[StoredCase, list[tuple[str, slice]]]]:
-        ends: defaultdict[str, int] = defaultdict(int)
+    def _sizes(self) -> Iterator[tuple[StoredCase, list[tuple[str, int, int]]]]:
+        """Yields, for each output of a case, its array's name and how many values and summary values it has there."""
+        outputs = stored_outputs(self.manifest)
         for case in self.manifest.cases:
-            spans = []
-            for position, output in enumerate(case.outputs):
-                key, size = _array_key(self.manifest, case.signature, position), prod(output.shape)
-                start = ends[key]
-                ends[key] += min(size, self.manifest.sample or size)
-                spans.append((key, slice(start, ends[key])))
-            yield case, spans
-
-
-class Recorder:
-    def __init__(self, manifest: Manifest) -> None:
-        self._manifest = manifest
-        self._parts: defaultdict[str, list[Array]] = defaultdict(list)
-        self._size = 0
-
-    def add(self, result: CaseResult) -> None:
-        case = result.case
-        if len(self._manifest.cases) == _MOST_CASES:
-            raise GateError(
-                f"a golden holds at most {_MOST_CASES:,} cases: lower `random_cases`, or name a large set as `dataset`"
+            yield (
+                case,
+                [
+                    (key, how.kept(prod(it.shape)), how.summary_size(it.shape) if key + SUMMARY in self.arrays else 0)
+                    for (key, how), it in zip(outputs[case.signature], case.outputs, strict=False)
+                ],
             )
-        outputs = [
-            StoredOutput(values.shape, _rounded_hash(values), count_non_finite(values)) for values in result.outputs
-        ]
-        self._manifest.cases.append(
-            StoredCase(case.name, case.entry.key, case.pin, case.is_real, outputs, result.rejection)
-        )
-        for position, values in enumerate(result.outputs):
-            part = stored_values(values, self._manifest.sample)
-            self._parts[_array_key(self._manifest, case.entry.key, position)].append(part)
-            self._size += part.nbytes
-        _check_size(self._size)
-
-    def finish(self) -> Golden:
-        arrays = {key: np.concatenate(parts) for key, parts in self._parts.items()}
-        _check_size(sum(values.nbytes for values in arrays.values()))  # strings were padded to the longest
-        return Golden(self._manifest.replace(arrays=arrays_name(arrays)), arrays)
 
 
-def _check_size(size: int) -> None:
-    if size > MOST_BYTES:
-        raise GateError(f"the outputs take more than {format_size(MOST_BYTES)}; set `golden_sample: 4096`")
+def array_key(entry: int, output: int) -> str:
+    return f"entry{entry}_output{output}"
+
+
+def stored_outputs(manifest: Manifest) -> dict[str | None, list[tuple[str, Sampling]]]:
+    """Returns, by entry, the name of each output's array and how it is sampled."""
+    keys = {it.key: [array_key(n, m) for m in range(len(it.outputs))] for n, it in enumerate(manifest.entries)}
+    return {
+        entry: [(key, Sampling(manifest.sample, manifest.roles.get(key), manifest.format)) for key in names]
+        for entry, names in keys.items()
+    }
+
+
+def settings_for(manifest: Manifest, settings: Settings) -> Settings:
+    """Returns the settings that make the golden's cases. Format 1 has no patterns and no generated sequences."""
+    return settings.replace(pattern_cases=0, sequence_steps=0) if manifest.format == 1 else settings
 
 
 def arrays_name(arrays: dict[str, Array]) -> str:
@@ -92,29 +119,5 @@ def arrays_name(arrays: dict[str, Array]) -> str:
     return f"outputs-{digest.hexdigest()[:16]}.npz"
 
 
-def stored_values(values: Array, sample: int | None) -> Array:
-    """Returns the elements of an output that a golden stores: all of them, or a sample."""
-    flat = values.ravel()
-    return flat[sample_indices(flat.size, sample)] if sample and flat.size > sample else flat
-
-
-@lru_cache(maxsize=32)
-def sample_indices(size: int, sample: int) -> Array:
-    """Picks one index from each of `sample` equal ranges. A fixed stride could hit one channel only."""
-    edges = np.arange(sample + 1, dtype=np.int64) * size // sample
-    return np.asarray(edges[:-1] + (seeded.uniform("sample", (sample,)) * np.diff(edges)).astype(np.int64))
-
-
 def count_non_finite(values: Array) -> int:
     return values.size - int(np.count_nonzero(np.isfinite(values))) if values.dtype.kind in "fc" else 0
-
-
-def _array_key(manifest: Manifest, signature: str | None, position: int) -> str:
-    return f"entry{[entry.key for entry in manifest.entries].index(signature)}_output{position}"
-
-
-def _rounded_hash(values: Array) -> str:
-    if values.dtype.kind == "f":
-        # Adding zero turns -0.0 into 0.0, and NaN has many bit patterns.
-        values = np.nan_to_num(np.round(values.astype(np.float64), 3) + 0.0, nan=0.0005)
-    return sha256(values.tobytes()).hexdigest()[:12]

@@ -17,9 +17,10 @@ from tflite_gate.project.layout import MANIFEST
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterable, Iterator
     from typing import Any
 
-FORMAT = 1
+FORMAT = 2
 _FORMAT_KEY = "tflite_gate_golden"
 _CASES_START = b'\n  "cases": ['
 
@@ -37,16 +38,23 @@ class StoredOutput(Record):
 
 
 class StoredCase(Record):
+    """`logits` is empty for a case that the run for logits did not reach."""
+
     name: str
     signature: str | None
     pin: str
     real: bool
     outputs: list[StoredOutput]
     rejected: str | None = None
+    logits: list[StoredOutput] = []
 
 
 class Manifest(Record):
-    """What a golden was recorded from. `arrays` names its .npz file, which keeps `sample` elements of an output."""
+    """What a golden was recorded from. `arrays` names its .npz file, which keeps `sample` elements of an output.
+
+    `roles` says, by the name of an array, what its output holds. `logits` are the entries of the copy of the model
+    that shows the logits. `class_names` holds each list of names under the place that it came from.
+    """
 
     model_sha256: str
     environment: dict[str, str]
@@ -54,12 +62,18 @@ class Manifest(Record):
     holds_checkpoints: bool = False
     sample: int | None = None
     arrays: str = ""
+    format: int = FORMAT
+    roles: dict[str, str] = {}
+    logits: list[Entry] = []
+    logit_sample: int | None = None
+    class_names: dict[str, list[str]] = {}
     cases: list[StoredCase] = []
 
 
 def dump_manifest(manifest: Manifest) -> bytes:
     """Returns JSON with one line for each case, so that a diff shows the cases that changed."""
-    head = {_FORMAT_KEY: FORMAT, **plain(manifest.replace(cases=[]))}
+    fields = plain(manifest.replace(cases=[]))
+    head = {_FORMAT_KEY: fields.pop("format"), **fields}
     cases = ",\n".join(f"    {json.dumps(plain(case))}" for case in manifest.cases)
     return json.dumps(head, indent=2).removesuffix("[]\n}").encode() + f"[\n{cases}\n  ]\n}}\n".encode()
 
@@ -94,12 +108,23 @@ def read_manifest(folder: str, *, needs_cases: bool = True) -> Manifest | None:
     return parse_manifest(content, folder)
 
 
+def readable_manifests(folders: Iterable[str]) -> Iterator[Manifest]:
+    """Yields the manifests of the goldens of outputs, without their cases. A damaged one is for `simulate` to report."""
+    for folder in folders:
+        try:
+            manifest = read_manifest(folder, needs_cases=False)
+        except DamagedGolden:
+            continue
+        if manifest and not manifest.holds_checkpoints:
+            yield manifest
+
+
 def parse_manifest(content: bytes, folder: str) -> Manifest:
     try:
         version, fields = split_format(parse_json(content, object_hook=_decode_case_early), _FORMAT_KEY)
         if version > FORMAT:
             raise GateError(f"the golden {folder} has format {version}, and this is {FORMAT}: upgrade tflite-gate")
-        return _manifest(fields)
+        return _manifest(fields).replace(format=version)
     except Malformed as misfit:
         raise DamagedGolden(f"has a damaged {MANIFEST} ({misfit})") from None
 
@@ -108,14 +133,18 @@ def _manifest(document: Any) -> Manifest:
     manifest = _DECODER.record(Manifest, document, environment=read_object)
     if any(mark in manifest.arrays for mark in "/\\:\0") or not manifest.arrays.endswith(".npz"):
         raise Malformed("must name a file in the golden's own folder", ".arrays")
-    if manifest.sample is not None and manifest.sample < 1:
-        raise Malformed("must be at least 1", ".sample")
+    for name, sample in (("sample", manifest.sample), ("logit_sample", manifest.logit_sample)):
+        if sample is not None and sample < 1:
+            raise Malformed("must be at least 1", f".{name}")
+    logits = {entry.key: len(entry.outputs) for entry in manifest.logits}
     outputs = {entry.key: len(entry.outputs) for entry in manifest.entries}
     for n, case in enumerate(manifest.cases):
         if case.signature not in outputs:
             raise Malformed("is none of the entries", f".cases[{n}].signature")
         if len(case.outputs) != (outputs[case.signature] if case.rejected is None else 0):
             raise Malformed("has the wrong number of outputs", f".cases[{n}]")
+        if len(case.logits) not in (0, logits.get(case.signature)):
+            raise Malformed("has the wrong number of logits", f".cases[{n}]")
     return manifest
 
 

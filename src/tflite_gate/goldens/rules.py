@@ -30,8 +30,8 @@ GOLDEN_SIZE = Rule(
     "golden-size",
     "warning",
     "A model's goldens are large for Git",
-    """Git keeps every version of a golden, and this model's take over 10 MB. `golden_sample: N` stores only N
-    elements of each large output; its shape and any NaN or infinity are still checked in full.""",
+    """Git keeps every version of a golden, and this model's take over 10 MB. Large outputs are sampled to stay below
+    that, unless `golden_sample` is set, there are thousands of cases, or the model has many environments.""",
     "simulation",
 )
 OUTPUT_DRIFT = Rule(
@@ -40,8 +40,9 @@ OUTPUT_DRIFT = Rule(
     "An output differs from the golden by more than the tolerance",
     """An element matches when |value - golden| <= atol + rtol * |golden|. An output fails when more than
     `mismatch_ratio` of its elements mismatch, or when the error of one that does passes `max_abs_error`.
+    A class that vanishes fails under any tolerance, and a detector's boxes are matched before they are compared.
     The finding names the worst case and element, whether the top class changed, what has changed since
-    the golden was made, and the tolerance that would have passed.""",
+    the golden was made, and a tolerance that would have passed, if there is a sensible one.""",
     "simulation",
 )
 OUTPUT_SHAPE = Rule(
@@ -67,5 +68,13 @@ CASE_OUTCOME = Rule(
     "The runtime now rejects a case that it ran, or runs one that it rejected",
     """The golden records which generated cases the runtime rejected. A change either way means that the model
     accepts other inputs than it did.""",
+    "simulation",
+)
+GOLDEN_OUTDATED = Rule(
+    "golden-outdated",
+    "note",
+    "A new golden would notice more",
+    """The golden is of format 1, or the model has been given class names since. It is still compared on all that it
+    holds, and the finding says what recording it again would add.""",
     "simulation",
 )

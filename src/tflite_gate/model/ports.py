@@ -139,10 +139,15 @@ def label_output(entry: Entry, port: Port, among: Sequence[Entry]) -> str:
     return f"output '{port.name}'" + (f" of signature '{entry.key}'" if len(among) > 1 else "")
 
 
-def may_keep_state(model: Model) -> bool:
-    """Returns whether the model has variables, or a custom operator, which may keep any state."""
+def has_state(model: Model) -> bool:
+    """Returns whether the model is known to remember earlier inputs."""
     has_variables = any(tensor.is_variable or tensor.type == "resource" for _, tensor in model.tensors())
-    return has_variables or any(operator.code.is_custom for _, operator in model.operators())
+    return has_variables or any(code.name.startswith(("CIRCULAR_BUFFER", "Signal")) for code in model.operator_codes)
+
+
+def may_keep_state(model: Model) -> bool:
+    """Returns whether the model has state, or a custom operator, which may keep any."""
+    return has_state(model) or any(operator.code.is_custom for _, operator in model.operators())
 
 
 def is_stateful(model: Model) -> bool:

@@ -653,12 +653,20 @@ class Settings(Section):
     )
     seed: int = key(0, integer(0), ANY_CHANGE, "The seed of the generated cases and of the noise.")
     random_cases: int = key(4, integer(0, 100_000), SMALLER_TEST, "How many random cases are generated.")
+    pattern_cases: int = key(24, integer(0, 100_000), SMALLER_TEST, "How many cases with structure are generated.")
+    sequence_steps: int = key(
+        64, integer(0, 100_000), SMALLER_TEST, "The length of the sequence that is generated for a model with state."
+    )
     noise: float = key(0.03, _SHARE, SMALLER_TEST, "The deviation of the noise on samples, as a share of their span.")
     noise_cases: int = key(100, integer(0), SMALLER_TEST, "How many samples are run again with noise.")
     tolerance: Tolerance = key(Tolerance(), _TOLERANCE, BY_ITS_KEYS, "How far outputs may be from the golden.")
     outputs: dict[str, OutputSettings] = key({}, MapOf(Fields(OutputSettings)), BY_ITS_KEYS, "Settings by output.")
+    logits: bool = key(True, BOOLEAN, SMALLER_TEST, "Whether the golden also holds the logits.")
     golden_sample: int | None = key(
-        None, integer(1), SMALLER_TEST.replace(unset=float("inf")), "How many elements of a large output are stored."
+        None,
+        integer(1),
+        SMALLER_TEST.replace(unset=float("inf")),
+        "How many elements of a large output are stored. Unset, it is as many as keep the golden small.",
     )
     checkpoints: tuple[Checkpoint, ...] = key(
         (), ListOf(Fields(Checkpoint, "tensor"), named_by="tensor"), FEWER_ITEMS, "Intermediate tensors to store."

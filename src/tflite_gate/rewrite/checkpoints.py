@@ -9,7 +9,7 @@ from tflite_gate.core.errors import GateError, suggestion
 from tflite_gate.core.units import some
 from tflite_gate.model.graph import Model, Operator, Subgraph, Tensor
 from tflite_gate.project.settings import Checkpoint, Settings
-from tflite_gate.rewrite.writer import pack, unpack, with_only_outputs
+from tflite_gate.rewrite.file_map import with_only_outputs
 
 MARK = "CHECKPOINT"
 
@@ -73,6 +73,8 @@ def _tensor_called(name: str, graph: Subgraph, computed: list[int]) -> int:
 def without_markers(model: Model) -> Model:
     """Replaces each CHECKPOINT operator, which no runtime has, with a RESHAPE that changes nothing."""
     from ai_edge_litert import schema_py_generated as schema
+
+    from tflite_gate.rewrite.writer import pack, unpack
 
     editable = unpack(model)
     for graph, operator in model.operators():

@@ -1,4 +1,4 @@
-"""The one place that makes a model's bytes. Each edit takes a Model and returns a new one.
+"""Writes a model's bytes. Each edit takes a Model and returns a new one.
 
 A file is a flatbuffer, then any weights and custom options that are stored outside it, then any appended zip. An edit
 builds a new flatbuffer, puts what it keeps of the old file after that, and corrects the offsets that moved.
@@ -6,18 +6,18 @@ builds a new flatbuffer, puts what it keeps of the old file after that, and corr
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator
 from struct import error as StructError
 from struct import pack_into, unpack_from
 from typing import Any
 
 from tflite_gate.core.errors import GateError, needs_extra
 from tflite_gate.core.units import aligned
-from tflite_gate.model.flatbuffer import FlatBuffer, TableType
 from tflite_gate.model.graph import Model
 from tflite_gate.model.metadata import LONGEST_ZIP_END, ZIP_END, attachments
 from tflite_gate.model.reader import parse
-from tflite_gate.model.schema import TABLES
+from tflite_gate.rewrite.file_map import ROOT, FileMap, check_editable
+from tflite_gate.targets.arena.micro import OFFLINE_PLAN_NAME
 
 try:
     import flatbuffers
@@ -26,19 +26,11 @@ try:
 except ImportError:
     raise needs_extra("editing a model", "sim") from None
 
-_LARGEST_FLATBUFFER = (1 << 31) - (1 << 24)
 _ALIGNMENT = 64  # the schema asks for 16, and XNNPACK likes 64
 
 # The attributes for the data, the offset and the size of what a BufferT or an OperatorT may store outside.
 _BUFFER_FIELDS = ("data", "offset", "size")
 _OPTIONS_FIELDS = ("customOptions", "largeCustomOptionsOffset", "largeCustomOptionsSize")
-
-_ROOT = TableType(TABLES["Model"])
-_OPERATORS = TableType(TABLES["SubGraph"], "operators")
-_METADATA = TableType(TABLES["Metadata"])
-_DATA = TableType(TABLES["Buffer"], "data")
-(_BUFFER_OFFSET,) = TableType(TABLES["Buffer"], "offset").slots
-(_OPTIONS_OFFSET,) = TableType(TABLES["Operator"], "large_custom_options_offset").slots
 
 _END_64, _LOCATOR, _ENTRY = b"PK\x06\x06", b"PK\x06\x07", b"PK\x01\x02"
 _LOCATOR_SIZE, _END_64_SIZE, _ENTRY_SIZE = 20, 56, 46
@@ -52,8 +44,7 @@ def unpack(model: Model) -> Any:
     What is stored outside the flatbuffer is in its `data` or `customOptions` like the rest, and keeps its offset as
     a mark. `source` is the model that it came from.
     """
-    if len(model.data) > _LARGEST_FLATBUFFER:
-        raise GateError("a model of 2 GiB or more cannot be edited to show its intermediate tensors")
+    check_editable(model)
     editable = schema.ModelT.InitFromPackedBuf(model.data, 0)
     editable.source = model
     for index in model.outside_buffers:
@@ -91,7 +82,7 @@ def pack(editable: Any) -> Model:
             setattr(table, fields[0], data)
     file = builder.Output()
     if outside:
-        offsets = list(_FileMap(memoryview(bytes(file))).outside_offsets())
+        offsets = list(FileMap(memoryview(bytes(file))).outside_offsets())
         file += bytes(-len(file) % _ALIGNMENT)
         _shift(file, offsets, 0, len(file) - _ALIGNMENT)
         file += tail
@@ -107,7 +98,7 @@ def with_metadata(model: Model, name: str, content: bytes) -> Model:
     This edit is made to the user's own file, so it must keep even the fields of a newer schema, which `unpack` would
     lose. Offsets in a flatbuffer point forward only, so a new root can stand before the whole old file and refer to it.
     """
-    old = _FileMap(model.data)
+    old = FileMap(model.data)
     if old.has_unknown_root_fields():
         raise GateError("it has parts that this version's schema does not know; update tflite-gate")
     used = [tensor.buffer for _, tensor in model.tensors()] + [index for _, _, index in old.entries]
@@ -131,21 +122,6 @@ def with_outputs(model: Model, tensors: Iterable[int], subgraph: int = 0) -> Mod
     return pack(editable)
 
 
-def with_only_outputs(model: Model, names: Mapping[int, str], subgraph: int = 0) -> Model:
-    """Returns the model with this subgraph as its main graph, and these tensors, renamed, as its only outputs."""
-    editable = unpack(model)
-    graphs = editable.subgraphs
-    graphs[0], graphs[subgraph] = graphs[subgraph], graphs[0]
-    graphs[0].outputs = []
-    add_ports(editable, 0, outputs=names)
-    for index, name in names.items():
-        graphs[0].tensors[index].name = name
-    editable.signatureDefs = [it for it in editable.signatureDefs or () if it.subgraphIndex == subgraph][:1]
-    for signature in editable.signatureDefs:
-        signature.subgraphIndex, signature.outputs = 0, []
-    return pack(editable)
-
-
 def add_ports(editable: Any, subgraph: int, inputs: Iterable[int] = (), outputs: Iterable[int] = ()) -> None:
     """Adds tensors to the inputs and outputs of a ModelT's subgraph."""
     graph = editable.subgraphs[subgraph]
@@ -159,7 +135,7 @@ def add_ports(editable: Any, subgraph: int, inputs: Iterable[int] = (), outputs:
                 named = [_tensor_map(f"tensor {index}", index) for index in added]
                 setattr(signature, side, [*(getattr(signature, side) or ()), *named])
     # An offline plan lets tensors share memory that must now outlive them.
-    editable.metadata = [entry for entry in editable.metadata or () if entry.name != b"OfflineMemoryAllocation"]
+    editable.metadata = [entry for entry in editable.metadata or () if entry.name != OFFLINE_PLAN_NAME.encode()]
 
 
 def indices(vector: Any) -> list[int]:
@@ -182,43 +158,7 @@ class _AligningBuilder(flatbuffers.Builder):  # type: ignore[misc]
         return super().CreateNumpyVector(values)
 
 
-class _FileMap(FlatBuffer):
-    """Finds where a file keeps its buffers, its metadata entries and its offsets to outside data."""
-
-    def __init__(self, data: memoryview) -> None:
-        super().__init__(data)
-        self.fields = dict(zip(_ROOT.names, self.table(self.root(), _ROOT), strict=True))
-        self.buffers = self._positions(self.fields["buffers"])
-        tables = [(at, *self.table(at, _METADATA)) for at in self._positions(self.fields["metadata"])]
-        self.entries = [(at, self.string(name), index) for at, name, index in tables]
-
-    def has_unknown_root_fields(self) -> bool:
-        return any(self._slots(self.root())[max(_ROOT.slots) + 1 :])
-
-    def data_start(self, buffer: int) -> int:
-        offset = self._uint64(self.buffers[buffer], _BUFFER_OFFSET)
-        return offset if offset > 1 else int(self.table(self.buffers[buffer], _DATA)[0]) + 4
-
-    def outside_offsets(self) -> Iterator[tuple[int, str]]:
-        """Yields the position and struct format of each offset to outside data. These count from the file's start."""
-        graphs = self.tables(self.fields["subgraphs"], _OPERATORS)
-        operators = [operator for (vector,) in graphs for operator in self._positions(vector)]
-        for tables, slot in ((self.buffers, _BUFFER_OFFSET), (operators, _OPTIONS_OFFSET)):
-            yield from ((at + self._slots(at)[slot], "<Q") for at in tables if self._uint64(at, slot) > 1)
-
-    def _positions(self, vector: int) -> list[int]:
-        return [vector + 4 * n + offset for n, offset in enumerate(self.vector(vector, "I"), 1)]
-
-    def _uint64(self, table: int, slot: int) -> int:
-        offset = sum(self._slots(table)[slot : slot + 1])
-        return offset and int(unpack_from("<Q", self.data, table + offset)[0])
-
-    def _slots(self, table: int) -> Sequence[int]:
-        vtable = table - unpack_from("<i", self.data, table)[0]
-        return unpack_from(f"<{max(unpack_from('<H', self.data, vtable)[0] - 4, 0) // 2}H", self.data, vtable + 4)
-
-
-def _new_root(old: _FileMap, name: str, content: bytes) -> bytearray:
+def _new_root(old: FileMap, name: str, content: bytes) -> bytearray:
     """Builds a root that shares the old file's tables and adds the entry.
 
     The builder counts back from its end, where the old file will begin, so an old position is a negative offset.
@@ -237,10 +177,10 @@ def _new_root(old: _FileMap, name: str, content: bytes) -> bytearray:
 
     offsets = {field: -position for field, position in old.fields.items() if field != "version"}
     offsets |= {"buffers": _tables(builder, buffers), "metadata": _tables(builder, entries)}
-    builder.StartObject(max(_ROOT.slots) + 1)
+    builder.StartObject(max(ROOT.slots) + 1)
     schema.ModelAddVersion(builder, old.fields["version"])
     for field, offset in offsets.items():
-        builder.PrependUOffsetTRelativeSlot(_ROOT.slots[_ROOT.names.index(field)], offset, 0)
+        builder.PrependUOffsetTRelativeSlot(ROOT.slots[ROOT.names.index(field)], offset, 0)
     builder.Finish(builder.EndObject(), b"TFL3")
     return bytearray(builder.Output())
 

@@ -16,8 +16,8 @@ from tflite_gate.core.units import count, format_shape
 from tflite_gate.data import all_cases
 from tflite_gate.data.arrays import Array
 from tflite_gate.data.case import Case
-from tflite_gate.goldens.drift import compare
 from tflite_gate.goldens.rules import OUTPUT_DRIFT, OUTPUT_NON_FINITE
+from tflite_gate.goldens.tolerance import compare
 from tflite_gate.model.graph import Model
 from tflite_gate.model.ports import Port, entries, label_output
 from tflite_gate.project.settings import Tolerance, device_settings

@@ -27,10 +27,9 @@ from tflite_gate.core.paths import display_path
 from tflite_gate.core.progress import tracked
 from tflite_gate.core.report import ModelReport
 from tflite_gate.core.units import count, some
-from tflite_gate.data import seeded
-from tflite_gate.data.arrays import Array
 from tflite_gate.data.case import Case
 from tflite_gate.data.generated import generated_cases, value_range
+from tflite_gate.data.patterns import smooth_noise
 from tflite_gate.data.samples import sample_cases
 from tflite_gate.model.flow import Flow, is_conversion
 from tflite_gate.model.graph import INTEGER_RANGES, Model, Operator, Subgraph
@@ -241,15 +240,3 @@ def _range(graph: Subgraph, port: Port, settings: Settings) -> tuple[float, floa
                     low, high = ((end - result.zero_point) * result.scale for end in INTEGER_RANGES[result.type])
                     return low, high
     return value_range(port, settings)
-
-
-def smooth_noise(seed: str, shape: tuple[int, ...], grain: int) -> Array:
-    """Interpolates between Gaussian values at every `grain`th position. Batch and channels stay independent."""
-    axes = range(1, len(shape) - 1) if len(shape) > 2 else range(len(shape))[-1:]
-    coarse = tuple(size // grain + 2 if axis in axes else size for axis, size in enumerate(shape))
-    noise = seeded.gaussian(seed, coarse)
-    for axis in axes:
-        before, offset = np.divmod(np.arange(shape[axis]), grain)
-        share = (offset / grain).astype(np.float32).reshape(-1, *[1] * (len(shape) - axis - 1))
-        noise = noise.take(before, axis) * (1 - share) + noise.take(before + 1, axis) * share
-    return noise

@@ -23,14 +23,14 @@ from tflite_gate.data.case import Case
 from tflite_gate.data.generated import generated_cases
 from tflite_gate.data.samples import sample_cases
 from tflite_gate.goldens.comparison import mismatched_interface
-from tflite_gate.goldens.drift import compare
+from tflite_gate.goldens.tolerance import compare
 from tflite_gate.model.files import read_model
 from tflite_gate.model.graph import Model, Operator, Subgraph, describe
 from tflite_gate.model.matching import align
 from tflite_gate.model.ports import Entry, Port, entries
 from tflite_gate.project.job import Job
 from tflite_gate.project.settings import Settings, Tolerance, device_settings
-from tflite_gate.rewrite.writer import with_only_outputs
+from tflite_gate.rewrite.file_map import with_only_outputs
 from tflite_gate.runners.devices import kind_of, open_device
 from tflite_gate.runners.host import Host, HostRunner, choose_hosts, host_for
 from tflite_gate.runners.runner import NO_DELEGATE, Runner, RuntimeFailure, evaluate

@@ -65,3 +65,36 @@ DIVERGES = Rule(
     it is a warning, and if the sides agree, a note.""",
     "simulation",
 )
+LOGIT_DRIFT = Rule(
+    "logit-drift",
+    "error",
+    "The logits differ from the golden, though the outputs do not",
+    """A softmax that is sure of one class, an arg-max and a detector's threshold all hide changes that other inputs
+    would show. So a golden also holds the tensors that feed them, for the generated cases and the first 25 samples.
+    An `atol` or `max_abs_error` in the config counts for them as a share of their span. `logits: false` switches
+    this off.""",
+    "simulation",
+)
+LOGITS_UNAVAILABLE = Rule(
+    "logits-unavailable",
+    "note",
+    "The outputs were compared without the logits",
+    """The model no longer has the logits that its golden holds, or the copy that shows them does not run.""",
+    "simulation",
+)
+OUTPUTS_UNCHANGED = Rule(
+    "outputs-unchanged",
+    "note",
+    "The model's bytes changed, and its outputs did not",
+    """That is expected of new metadata or a newer converter. If the weights changed, the cases do not reach the
+    change. With no real samples that is likely, and this is a warning.""",
+    "simulation",
+)
+NO_SEQUENCES = Rule(
+    "no-sequences",
+    "note",
+    "The model has state, but its samples are run one by one",
+    """The state is reset before each sample, so only the generated sequence tests what the model remembers.
+    `sequences:` says which samples are the steps of one recording.""",
+    "simulation",
+)

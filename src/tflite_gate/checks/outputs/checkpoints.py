@@ -20,11 +20,14 @@ from tflite_gate.core.units import count, format_shape, some
 from tflite_gate.data import all_cases
 from tflite_gate.data.arrays import Array
 from tflite_gate.goldens.comparison import Comparison, mismatched_interface
-from tflite_gate.goldens.drift import OutputDrift, tolerance_for
-from tflite_gate.goldens.golden import Golden, Recorder, count_non_finite
+from tflite_gate.goldens.drift import OutputDrift
+from tflite_gate.goldens.golden import Expected, Golden, count_non_finite
 from tflite_gate.goldens.manifest import DamagedGolden, StoredOutput
+from tflite_gate.goldens.recorder import SMALL_BUDGET, Recorder
 from tflite_gate.goldens.rules import GOLDEN_MISSING
+from tflite_gate.goldens.sampling import Sampling
 from tflite_gate.goldens.store import load_golden, remove_golden, save_golden
+from tflite_gate.goldens.tolerance import tolerance_for
 from tflite_gate.model.ports import Entry, Port
 from tflite_gate.project.settings import OutputSettings, Tolerance
 from tflite_gate.rewrite.checkpoints import Watched, find_checkpoints
@@ -54,7 +57,7 @@ def record_checkpoints(trial: Trial) -> Golden | None:
     if not watched:
         return None
     run = _CheckpointRun(trial, watched)
-    recorder = Recorder(trial.new_manifest().replace(entries=run.entries, holds_checkpoints=True))
+    recorder = Recorder(trial.new_manifest().replace(entries=run.entries, holds_checkpoints=True), SMALL_BUDGET)
     for result in run.results(run.entries):
         recorder.add(result)
     return recorder.finish()
@@ -146,7 +149,7 @@ class TrainingValues:
     def __init__(self, watched: Watched, path: str, port: Port, tolerance: Tolerance) -> None:
         self._watched = watched
         self._name = display_path(path)
-        self._drift = OutputDrift(port, str(watched), tolerance, None, against="training")
+        self._drift = OutputDrift(port, str(watched), tolerance, Sampling(), against="training")
         self._samples = 0
         try:
             saved = np.load(path, mmap_mode="r")
@@ -166,7 +169,9 @@ class TrainingValues:
     def add(self, case: str, values: Array) -> None:
         if self._samples < len(self._saved):
             expected = np.asarray(self._saved[self._samples]).ravel()
-            self._drift.add(case, True, values, StoredOutput(self._shape, "", count_non_finite(expected)), expected)
+            self._drift.add(
+                case, True, values, Expected(StoredOutput(self._shape, "", count_non_finite(expected)), expected)
+            )
         self._samples += 1
 
     def findings(self) -> Iterator[Finding]:

@@ -7,21 +7,28 @@ import shlex
 from collections.abc import Generator, Iterator
 from pathlib import Path
 
+from tflite_gate.checks.outputs import OUTPUTS_UNCHANGED
 from tflite_gate.checks.outputs.checkpoints import record_checkpoints, save_checkpoints, verify_checkpoints
+from tflite_gate.checks.outputs.logits import LogitDrift, record_logits
 from tflite_gate.checks.outputs.reviews import Health
+from tflite_gate.checks.static.class_names import changed_names
 from tflite_gate.checks.trial import Review, Trial
 from tflite_gate.core.errors import GateError
 from tflite_gate.core.findings import Finding, Result
 from tflite_gate.core.paths import display_path
 from tflite_gate.core.progress import tracked
-from tflite_gate.core.units import format_size
+from tflite_gate.core.units import count, format_size, some
 from tflite_gate.data import all_cases
 from tflite_gate.goldens.comparison import Comparison, mismatched_interface
-from tflite_gate.goldens.golden import Golden, Recorder
-from tflite_gate.goldens.manifest import DamagedGolden
+from tflite_gate.goldens.golden import Golden, settings_for
+from tflite_gate.goldens.manifest import DamagedGolden, Manifest
 from tflite_gate.goldens.orphans import find_orphans
-from tflite_gate.goldens.rules import GOLDEN_MISSING, GOLDEN_SIZE, OUTPUT_NON_FINITE, OUTPUT_SHAPE
+from tflite_gate.goldens.recorder import OUTPUTS_BUDGET, SMALL_BUDGET, Recorder
+from tflite_gate.goldens.rules import GOLDEN_MISSING, GOLDEN_OUTDATED, GOLDEN_SIZE, OUTPUT_NON_FINITE, OUTPUT_SHAPE
 from tflite_gate.goldens.store import load_golden, save_golden, stored_bytes
+from tflite_gate.model.heads import logit_tensors
+from tflite_gate.model.ports import has_state
+from tflite_gate.project.class_lists import listed_classes
 from tflite_gate.project.job import Job
 from tflite_gate.project.layout import MANIFEST, golden_folders, model_of
 from tflite_gate.runners.runner import evaluate
@@ -34,7 +41,10 @@ def hold_to_golden(trial: Trial, *reviews: Review) -> Generator[Result, None, Go
     # With no golden the cases still run, since a crash or a dead output is worth knowing of.
     golden = yield from _usable_golden(trial)
     made_for = golden.manifest.entries if golden else trial.entries
-    comparison = golden and Comparison(golden, trial.entries, trial.settings)
+    if golden:
+        yield from _what_a_new_one_adds(trial, golden.manifest)
+        trial.settings = settings_for(golden.manifest, trial.settings)
+    comparison = golden and trial.comparison(golden)
     health = Health(trial.model, made_for, trial.entries)
     for result in trial.results(made_for):
         health.add(result)
@@ -56,16 +66,48 @@ def hold_to_golden(trial: Trial, *reviews: Review) -> Generator[Result, None, Go
 
 def _differences(
     trial: Trial, golden: Golden, comparison: Comparison, health: Health, checkpoint_news: str | None
-) -> Iterator[Finding]:
+) -> Iterator[Result]:
+    logits = LogitDrift(trial, golden)
     trial.run.compared_outputs = comparison.compared_outputs
     trial.run.outputs = comparison.outputs()
     changed = " and ".join(trial.changed_since(golden.manifest))
     context = "; ".join(filter(None, (changed or "model and environment are those of the golden", checkpoint_news)))
-    differences = list(comparison.findings(context, f"run `{trial.update_command()}`"))
+    differences = list(comparison.findings(context, f"run `{trial.update_command()}`", logits.passing_atol))
     yield from differences
+    yield from logits.findings(context, outputs_pass=not any(output.failed for output in trial.run.outputs))
+    has_moved = differences or logits.have_moved or any(output.moved for output in trial.run.outputs)
+    if golden.manifest.model_sha256 != trial.new_manifest().model_sha256 and not has_moved:
+        yield _unchanged(trial)
     if not any(finding.rule == OUTPUT_NON_FINITE.id for finding in differences):
         # A NaN that the golden holds too was accepted with --force.
         yield from (it.replace(severity="warning") if it.severity == "error" else it for it in health.nan_findings())
+
+
+def _unchanged(trial: Trial) -> Finding:
+    run, accept = trial.run, f"run `{trial.update_command()}`"
+    message = f"the model file changed, but its outputs are the same in all {count(run.cases, 'case')}"
+    if run.real_cases:
+        return OUTPUTS_UNCHANGED.finding(f"{message} ({run.real_cases:,} real)", f"If that is expected, {accept}.")
+    fix = f"Give real samples with `inputs:`. If no change in behaviour is meant, {accept}."
+    return OUTPUTS_UNCHANGED.finding(f"{message}, none of which is a real sample", fix, severity="warning")
+
+
+def _what_a_new_one_adds(trial: Trial, manifest: Manifest) -> Iterator[Finding]:
+    settings, model, is_first_format = trial.settings, trial.job.model, manifest.format == 1
+    has_logits = is_first_format and any(logit_tensors(model.subgraphs[it.subgraph]) for it in trial.entries)
+    gains = {
+        "cases with patterns": is_first_format and settings.pattern_cases,
+        "a generated sequence": is_first_format and settings.sequence_steps and has_state(model),
+        "the logits": has_logits and settings.logits and not trial.is_on_device,
+        "a comparison by class or by box": is_first_format and trial.output_roles(),
+        "a summary of each channel": is_first_format and manifest.sample,
+        "the class names": not manifest.class_names and listed_classes(model, settings),
+    }
+    if added := [gain for gain, applies in gains.items() if applies]:
+        yield GOLDEN_OUTDATED.finding(
+            f"recording the golden again would add {some(added, len(added))}",
+            f"While the model passes, run `{trial.update_command()}` and commit it.",
+        )
 
 
 def _usable_golden(trial: Trial) -> Generator[Finding, None, Golden | None]:
@@ -104,7 +146,10 @@ def record_golden(trial: Trial, *reviews: Review) -> Generator[Result, None, boo
     """Runs the cases and stores their outputs. Returns False if the outputs were refused."""
     run, force = trial.run, trial.job.options.force
     run.golden_state = "refused"
-    recorder, health = Recorder(trial.new_manifest()), Health(trial.model, trial.entries, trial.entries)
+    names = listed_classes(trial.job.model, trial.settings)
+    manifest = trial.new_manifest().replace(roles=trial.output_roles(), class_names=names)
+    recorder = Recorder(manifest, SMALL_BUDGET if trial.is_on_device else OUTPUTS_BUDGET)
+    health = Health(trial.model, trial.entries, trial.entries)
     for result in trial.results(trial.entries):
         recorder.add(result)
         health.add(result)
@@ -124,6 +169,7 @@ def record_golden(trial: Trial, *reviews: Review) -> Generator[Result, None, boo
         yield from (nan.replace(severity="error", fix=f"{nan.fix} To store it anyway, add --force.") for nan in nans)
         return False
     checkpoints = record_checkpoints(trial)
+    golden = yield from record_logits(trial, golden)
     existed = Path(trial.folder, MANIFEST).exists()
     try:
         old = load_golden(trial.folder)
@@ -141,18 +187,21 @@ def _changes(trial: Trial, old: Golden, new: Golden) -> list[str]:
     if old.manifest == new.manifest:
         return []
     changed, made_for = trial.changed_since(old.manifest), old.manifest.entries
+    changed += changed_names(old.manifest.class_names, new.manifest.class_names)
+    if old.manifest.format != new.manifest.format:
+        changed.append(f"the golden's format changed from {old.manifest.format} to {new.manifest.format}")
     if mismatch := mismatched_interface(made_for, trial.entries):
         return [*changed, mismatch]
-    comparison = Comparison(old, trial.entries, trial.settings)
+    comparison = trial.comparison(old)
     trial.load()
-    cases = all_cases(trial.job.model, made_for, trial.settings)
+    cases = all_cases(trial.job.model, made_for, settings_for(old.manifest, trial.settings))
     try:
         for result in tracked(evaluate(trial.runner, cases, trial.entries, made_for), "comparing"):
             comparison.add(result)
     except GateError as error:
         return [*changed, f"the samples do not suit the old golden: {error}"]
     trial.run.outputs = comparison.outputs()
-    return changed + (comparison.changes() or ["no output moved"])
+    return changed + (comparison.changes() or ["no output moved", *LogitDrift(trial, old).changes()])
 
 
 def size_findings(job: Job) -> Iterator[Finding]:
@@ -161,5 +210,5 @@ def size_findings(job: Job) -> Iterator[Finding]:
     if size > LARGE_GOLDEN_BYTES:
         yield GOLDEN_SIZE.finding(
             f"the model's goldens take {format_size(size)}, over the 10 MB that suit Git",
-            "Set `golden_sample: 4096` to store a sample of each large output, or use fewer inputs.",
+            "Record them again with `golden_sample` unset or lower, or use fewer inputs.",
         )

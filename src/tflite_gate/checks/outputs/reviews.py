@@ -14,8 +14,8 @@ from tflite_gate.core.findings import Finding, Location, Result, Skipped
 from tflite_gate.core.units import count
 from tflite_gate.data.arrays import Array, known_raw, real_limits, to_raw, to_real
 from tflite_gate.data.case import Case
-from tflite_gate.goldens.drift import compare, tolerance_for
 from tflite_gate.goldens.rules import OUTPUT_NON_FINITE
+from tflite_gate.goldens.tolerance import compare, tolerance_for
 from tflite_gate.model.graph import DETECTION, Model, Subgraph
 from tflite_gate.model.ports import Entry, Port, label_output, may_keep_state, pair_entries, pair_ports
 from tflite_gate.runners.runner import CaseResult, evaluate

@@ -21,9 +21,10 @@ from tflite_gate.core.units import count
 from tflite_gate.data.case import Case
 from tflite_gate.data.generated import generated_cases
 from tflite_gate.data.samples import sample_cases
-from tflite_gate.goldens.comparison import Comparison, mismatched_interface
-from tflite_gate.goldens.golden import Golden, Recorder, count_non_finite
+from tflite_gate.goldens.comparison import mismatched_interface
+from tflite_gate.goldens.golden import Golden, count_non_finite
 from tflite_gate.goldens.manifest import DamagedGolden
+from tflite_gate.goldens.recorder import Recorder
 from tflite_gate.goldens.store import load_golden
 from tflite_gate.model.ports import Entry, pair_entries
 from tflite_gate.project.job import Job
@@ -115,7 +116,7 @@ class Expectation:
         # A NaN that a golden holds was accepted with --force.
         if not self._is_golden and any(map(count_non_finite, result.outputs)):
             return "not finite"
-        comparison = Comparison(self._golden, self._trial.entries, self._trial.settings)
+        comparison = self._trial.comparison(self._golden)
         comparison.add(result)
         return None if comparison.compared_outputs and not any(comparison.output_findings(None, "")) else "different"
 

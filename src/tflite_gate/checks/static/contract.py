@@ -1,8 +1,7 @@
-"""The inputs, outputs and class names that the app was written for."""
+"""The inputs and outputs that the app was written for."""
 
 from __future__ import annotations
 
-from tflite_gate.core.errors import GateError
 from tflite_gate.core.findings import NOWHERE, Location, Result, Rule, Skipped
 from tflite_gate.core.records import Record
 from tflite_gate.core.units import count, format_shape, some
@@ -17,7 +16,6 @@ if TYPE_CHECKING:
     from typing import Any
 
     from tflite_gate.checks.static import Subject
-    from tflite_gate.core.findings import Finding
     from tflite_gate.model.graph import Model
     from tflite_gate.model.ports import Entry, Port
 
@@ -40,21 +38,8 @@ IO_REQUANTIZED = Rule(
 # A scale in a config is copied from a print-out, with a few digits.
 _SCALE_PRECISION = 1e-4
 
-LABEL_COUNT = Rule(
-    "label-count",
-    "error",
-    "`class_names` has another number of names than the classifier has classes",
-    """A list that is one short, as when a background class is added, gives every prediction its neighbour's name.
-    The rule applies to a model whose one output is a row of several scores.""",
-)
-
 
 def check(subject: Subject) -> Iterator[Result]:
-    yield from _check_ports(subject)
-    yield from _check_class_names(subject)
-
-
-def _check_ports(subject: Subject) -> Iterator[Result]:
     job, declared = subject.job, subject.settings.contract
     folders = [] if declared else golden_folders(job.project, job.path, job.member)
     mismatches: list[Mismatch] | None = None
@@ -104,16 +89,9 @@ def against_goldens(model: Model, folders: Sequence[str]) -> list[Mismatch] | No
 
     The closest one counts because an update may not have reached every environment.
     """
-    from tflite_gate.goldens.manifest import DamagedGolden, read_manifest
+    from tflite_gate.goldens.manifest import readable_manifests
 
-    verdicts = []
-    for folder in folders:
-        try:
-            manifest = read_manifest(folder, needs_cases=False)
-        except DamagedGolden:
-            continue
-        if manifest and not manifest.holds_checkpoints:
-            verdicts.append(list(_golden_mismatches(entries(model), manifest.entries)))
+    verdicts = [list(_golden_mismatches(entries(model), it.entries)) for it in readable_manifests(folders)]
     return min(verdicts, key=len, default=None)
 
 
@@ -181,31 +159,3 @@ def _shown(value: Any) -> str:
     if isinstance(value, tuple):
         return format_shape(value)
     return "none" if value is None else f"{value:.7g}" if isinstance(value, float) else str(value)
-
-
-def _check_class_names(subject: Subject) -> Iterator[Finding]:
-    given, graph = subject.settings.class_names, subject.model.subgraphs[0]
-    if not given or len(graph.outputs) != 1:
-        return
-    output = graph.tensors[graph.outputs[0]]
-    if len(output.shape) != 2 or (classes := output.shape[1]) < 2:
-        return
-    names = _read(given, classes) if isinstance(given, str) else given
-    if len(names) != classes:
-        yield LABEL_COUNT.finding(
-            f"`class_names` has {count(len(names), 'name')}, but output {output} has {classes:,} classes",
-            "Give one name for each class, in order; see whether the model has gained or lost a background class.",
-            Location(0, tensor=output.index),
-        )
-
-
-def _read(path: str, classes: int) -> list[str]:
-    from tflite_gate.core.files import map_file
-    from tflite_gate.core.paths import display_path
-    from tflite_gate.core.text import source_text
-    from tflite_gate.model.metadata import class_list
-
-    try:
-        return class_list(source_text(map_file(path)).split("\n"), classes)
-    except GateError as error:
-        raise GateError(f"the class names {display_path(path)}: {error}") from None
