@@ -109,7 +109,7 @@ def read_manifest(folder: str, *, needs_cases: bool = True) -> Manifest | None:
 
 
 def readable_manifests(folders: Iterable[str]) -> Iterator[Manifest]:
-    """Yields the manifests of the goldens of outputs, without their cases. A damaged one is for `simulate` to report."""
+    """Yields the manifests of the outputs, without their cases. A damaged one is for `simulate` to report."""
     for folder in folders:
         try:
             manifest = read_manifest(folder, needs_cases=False)
