@@ -42,7 +42,7 @@ def test_conv0_is_exact_on_tflite_micro(accuracy, gate, corpus):
     )
     assert report["values"] == {"mse": 0, "mae": 0}
     golden = load_golden(gate("golden", "update").model["runs"][0]["golden"])
-    (stored,) = (outputs[0] for case, outputs in golden.cases() if case.real)
+    (stored,) = (outputs[0].values for case, outputs in golden.cases() if case.real)
     expected = np.loadtxt(data / "conv0_golden_int16.csv", delimiter=",")
     assert np.array_equal(np.rint(stored / golden.manifest.entries[0].outputs[0].scale), expected)
 

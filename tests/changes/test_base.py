@@ -217,7 +217,7 @@ def test_a_rewritten_golden_is_listed_and_a_moved_one_is_not(relaxations, gate, 
     dense(seed=5).save(A)
     assert gate("golden", "update", "--changed-since", "main").code == 0
     assert relaxations() == [
-        ("a", "the golden for litert-xnnpack is rewritten: of its 7 cases, 6 changed or were removed (0 real)")
+        ("a", "the golden for litert-xnnpack is rewritten: of its 31 cases, 30 changed or were removed (0 real)")
     ]
     shutil.rmtree(f"tflite-goldens/{A}")
     assert relaxations() == [("a", "the golden for litert-xnnpack is removed")]

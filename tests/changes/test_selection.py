@@ -40,7 +40,7 @@ def test_a_nested_config_gives_its_own_settings_and_goldens(repository, gate):
     dense().save(Path("team/c.tflite"))
     write("team/.tflite-gate.yaml", "models: [{path: c.tflite, random_cases: 1}]")
     cases = [model["runs"][0]["cases"] for model in gate("golden", "update").json["models"]]
-    assert cases == [7, 7, 4]
+    assert cases == [31, 31, 28]
     assert Path("team/tflite-goldens/c.tflite").is_dir()
     commit_all()
     assert statuses(gate("simulate", "--revision", "HEAD"))["team/c.tflite"] == "pass"

@@ -65,7 +65,7 @@ def test_a_new_file_with_the_same_outputs_leaves_the_arrays_alone(recorded, proj
 
 def test_shows_what_changed(recorded, project, cli):
     dense(seed=1).save(project / "m.tflite")
-    assert "output 'y' moved in 6 of 7 cases by up to" in cli("golden", "update").out
+    assert "output 'y' moved in 30 of 31 cases by up to" in cli("golden", "update").out
     assert len(files()) == 2
     assert cli("simulate").code == 0
 
@@ -107,7 +107,7 @@ def test_the_hashes_show_what_moved_but_decide_nothing(recorded, project, cli):
     assert cli("simulate").code == 0
     dense(seed=1).save(project / "m.tflite")
     cli("golden", "update")
-    assert [old == new for old, new in zip(before, hashes(), strict=True)] == [True] + [False] * 6
+    assert [old == new for old, new in zip(before, hashes(), strict=True)] == [True] + [False] * 30
 
 
 def test_cases_are_found_in_any_order(project, configure, gate):
@@ -180,7 +180,7 @@ def test_a_damaged_golden_is_named_and_can_be_recorded_again(pattern, damage, ca
 
 def test_a_golden_of_a_later_format_is_refused_and_kept(recorded, cli):
     manifest = GOLDEN / "manifest.json"
-    manifest.write_text(manifest.read_text().replace('"tflite_gate_golden": 1', '"tflite_gate_golden": 2'))
+    manifest.write_text(manifest.read_text().replace('"tflite_gate_golden": 2', '"tflite_gate_golden": 3'))
     before = files()
     for command in (["simulate"], ["golden", "update"]):
         outcome = cli(*command)
@@ -190,10 +190,11 @@ def test_a_golden_of_a_later_format_is_refused_and_kept(recorded, cli):
 
 def test_a_large_golden_warns_and_a_sample_of_it_still_catches_drift(project, configure, gate):
     shape = (1, 900_000)
+    configure("defaults: {golden_sample: 900000, pattern_cases: 0}")
     unary("NEG", shape).save(project / "m.tflite")
     assert "golden_sample" in gate("golden", "update").finding("golden-size")["fix"]
 
-    configure("defaults: {golden_sample: 100}")
+    configure("defaults: {golden_sample: 100, pattern_cases: 0}")
     assert not gate("golden", "update").findings("golden-size")
     assert sum(len(content) for content, _ in files().values()) < 10_000
     assert gate("simulate").code == 0

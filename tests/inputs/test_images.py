@@ -96,7 +96,7 @@ def test_a_damaged_image_is_named(refusal):
     path.write_bytes(path.read_bytes()[:50])
     assert "data/a.png: cannot read it" in refusal(AS_IS)
     write("data/a.png", "<html>")
-    assert "it is not a PNG, JPEG or BMP" in refusal(AS_IS)
+    assert "it is not a PNG, JPEG, BMP or WebP" in refusal(AS_IS)
 
 
 def test_the_pin_is_the_file_and_the_settings(read, project):

@@ -13,7 +13,7 @@ def test_state_is_kept_inside_each_sequence_only(gate, configure):
     write("data/b.npy", np.float32([[[10], [20]], [[100], [200]]]))
     configure("defaults: {inputs: data, sequences: file}")
     (run,) = gate("golden", "update").model["runs"]
-    sums = {case.name: outputs[0].item() for case, outputs in load_golden(run["golden"]).cases() if case.real}
+    sums = {case.name: outputs[0].values.item() for case, outputs in load_golden(run["golden"]).cases() if case.real}
     assert list(sums.values()) == [1, 3, 6, 10, 30, 100, 300]
     assert gate("simulate").code == 0
 

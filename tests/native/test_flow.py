@@ -31,7 +31,7 @@ def test_an_unknown_device_fails_with_the_command_that_records_it(gate, cli, set
     assert (passed.code, device["id"], device["delegate"], device["fallback_ops"]) == (0, "local", "xnnpack", [])
     assert 0 < device["latency_ms"]["p50"] <= device["latency_ms"]["p95"] <= device["latency_ms"]["p99"]
     assert min(device["load_ms"], device["prepare_ms"], device["first_run_ms"], device["run"]["peak_memory_bytes"]) > 0
-    assert device["run"]["compared_outputs"] == 7
+    assert device["run"]["compared_outputs"] == 31
     assert device["timing"]["runs"] >= 30 * device["timing"]["rounds"]
     samples = device["timing"]["samples_ms"]
     assert samples == sorted(samples)

@@ -21,7 +21,7 @@ from tflite_gate.runners.runner import Call
         ("s/^@loaded .*/@loaded soon/", "'loaded' does not hold 2 numbers"),
         ("/^@loaded/d", "does not describe the model"),
         ("s/^@node 0/@node 9/", "does not describe the model"),
-        ("/^@call/d", "answers 0 of 7 calls"),
+        ("/^@call/d", "answers 0 of 31 calls"),
         ("/^@sample/d", "does not time"),
         ("/^@version/d", "the runner does not work on local"),
     ],

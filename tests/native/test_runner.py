@@ -201,7 +201,7 @@ def test_cmake_builds_a_runner_that_the_config_can_name(gate, set_device):
         subprocess.run([need_tool("cmake"), *words], check=True, capture_output=True)
     set_device(runner="build/tflite-gate-runner")
     dense().save(Path("model.tflite"))
-    assert gate("device", "model.tflite").model["devices"][0]["run"]["cases"] == 7
+    assert gate("device", "model.tflite").model["devices"][0]["run"]["cases"] == 31
 
     Path("build/tflite-gate-runner").write_text("#!/bin/sh\nexit 126")
     assert "the runner does not work on local" in error_of(gate("device", "model.tflite"))

@@ -108,7 +108,7 @@ def test_reviewing_a_change(cli):
     assert "error output-drift" in cli(*run).out
     cli("golden", "update", "--changed-since", "main")
     outcome = cli(*run)
-    assert (outcome.code, "of its 7 cases, 7 changed" in outcome.out) == (0, True)
+    assert (outcome.code, "of its 31 cases, 31 changed" in outcome.out) == (0, True)
 
 
 def test_troubleshooting_names_the_rule_that_fires_where_the_runtime_says_so(corpus):

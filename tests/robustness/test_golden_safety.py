@@ -214,9 +214,9 @@ def test_a_golden_of_format_1_is_read(old, gate):
 
 
 def test_the_store_never_replaces_a_later_format(old, new):
-    later = json.dumps({"tflite_gate_golden": 2, "parts": []})
+    later = json.dumps({"tflite_gate_golden": 3, "parts": []})
     write(GOLDEN / "manifest.json", later)
-    with pytest.raises(GateError, match="has format 2, and this is 1: upgrade tflite-gate"):
+    with pytest.raises(GateError, match="has format 3, and this is 2: upgrade tflite-gate"):
         save_golden(FOLDER, new)
     assert (names(), (GOLDEN / "manifest.json").read_text()) == (["manifest.json", ARRAYS], later)
 

@@ -212,7 +212,7 @@ def test_an_input_too_large_to_generate(capped):
 )
 def test_recording_stops_at_a_limit(gate, monkeypatch, limit, complaint):
     """Lowered, since only recording that much can reach them."""
-    monkeypatch.setattr(f"tflite_gate.goldens.golden.{limit}", 5)
+    monkeypatch.setattr(f"tflite_gate.goldens.recorder.{limit}", 5)
     dense().save(Path("m.tflite"))
     assert complaint in error_of(gate("golden", "update"))
     assert not Path("tflite-goldens").exists()

@@ -68,8 +68,9 @@ def test_noise_is_gaussian_and_three_percent_of_the_samples_span(project):
 
 def test_the_cases_never_change():
     """Goldens pin generated cases by seed and range alone, so new values here would fail every user's."""
-    content = b"".join(values.tobytes() for values in cases().values())
-    assert hashlib.sha256(content).hexdigest()[:16] == "a50b52256f5c7552"
+    content = [values.tobytes() for values in cases().values()]
+    assert hashlib.sha256(b"".join(content[:7])).hexdigest()[:16] == "a50b52256f5c7552"
+    assert hashlib.sha256(b"".join(content)).hexdigest()[:16] == "d88725cdac6c95cf"
 
 
 def test_the_noise_never_changes_and_each_sample_has_its_own(project):

@@ -31,7 +31,10 @@ def simulate(project, gate):
 )
 def test_a_dead_output_warns_on_generated_cases_and_fails_on_real_ones(model, symptom, simulate):
     finding = simulate(model).finding("output-stuck")
-    assert (finding["message"], finding["severity"]) == (f"output 'y' is {symptom} in all 7 generated cases", "warning")
+    assert (finding["message"], finding["severity"]) == (
+        f"output 'y' is {symptom} in all 31 generated cases",
+        "warning",
+    )
     assert simulate(model, "--inputs", "samples.npy").finding("output-stuck")["severity"] == "error"
 
 
@@ -119,4 +122,4 @@ def test_nan_on_constant_cases_alone_does_not_block_a_golden_of_good_samples(sim
 def test_the_constant_count_of_a_detector_is_not_stuck(corpus, gate):
     model = corpus / "public/tflite-support/coco_ssd_mobilenet_v1_1.0_quant_2018_06_29.tflite"
     outcome = gate("simulate", model)
-    assert (outcome.model["runs"][0]["cases"], outcome.findings("output-stuck")) == (7, [])
+    assert (outcome.model["runs"][0]["cases"], outcome.findings("output-stuck")) == (31, [])

@@ -59,7 +59,7 @@ def test_it_records_verifies_and_locates(gate, monkeypatch, configure):
     goldens = sorted(path.name for path in Path("tflite-goldens/m.tflite").iterdir())
     assert goldens == ["gd32f407-firmware-cpu", "gd32f407-firmware-cpu-checkpoints"]
     sound = gate("device", *BOARD)
-    assert (sound.code, sound.model["devices"][0]["run"]["compared_outputs"]) == (0, 7)
+    assert (sound.code, sound.model["devices"][0]["run"]["compared_outputs"]) == (0, 31)
     assert skipped(sound)["latency"] == "on serial:COM7, the runner has no clock"
     assert "agree on 2 tensors" in gate("locate", "m.tflite", *BOARD).finding("diverges")["message"]
 

@@ -59,8 +59,8 @@ def two_signatures(bias, outputs=("sum", "difference")):
     return model
 
 
-def test_a_failure_names_case_output_element_top_class_and_tolerance(swap, configure, gate):
-    configure("defaults: {random_cases: 0}")
+def test_a_failure_names_case_output_element_and_top_class(swap, configure, gate):
+    configure("defaults: {random_cases: 0, pattern_cases: 0}")
     outcome = swap(adding([0.5, 0, 0]), adding([0.5, 0, 0.75]))
     finding = outcome.finding("output-drift")
     assert outcome.code == 1
@@ -69,10 +69,10 @@ def test_a_failure_names_case_output_element_top_class_and_tolerance(swap, confi
         "(limit 0.01); 1 of 3 elements mismatches (limit 2%); the top class changed in 3 cases (0 real), "
         "from 0 to 2 in this one; the model file changed"
     )
-    assert "`tolerance: {atol: 0.76}` would have passed" in finding["fix"]
+    assert ("tolerance" in finding["fix"], finding["details"]["passing_atol"]) == (False, 0.76)
     assert (finding["location"]["case"], finding["location"]["output"]) == ("zeros", "y")
 
-    configure("defaults: {random_cases: 0, tolerance: {atol: 0.76}}")
+    configure("defaults: {random_cases: 0, pattern_cases: 0, tolerance: {atol: 0.76}}")
     assert gate("simulate").code == 0
 
 
@@ -80,7 +80,7 @@ def test_a_tolerance_for_one_output_beats_the_models(swap, configure, gate):
     configure("defaults: {tolerance: {atol: 1}, outputs: {difference: {tolerance: {atol: 0.1}}}}")
     outcome = swap(two_signatures(0), two_signatures(0.5))
     assert outcome.finding("output-drift")["message"].startswith("output 'difference' of signature 'combine' differs")
-    assert outcome.model["runs"][0]["compared_outputs"] == 7 * 3
+    assert outcome.model["runs"][0]["compared_outputs"] == 31 * 3
     configure("defaults: {outputs: {difference: {tolerance: {atol: 0.6}}}}")
     assert gate("simulate").code == 0
 
@@ -101,7 +101,7 @@ def test_several_inputs_come_by_name_from_an_npz(swap, project):
     swap(two_signatures(0), two_signatures(0), "--inputs", "pair.npz")
     (arrays,) = project.glob("tflite-goldens/**/*.npz")
     with np.load(arrays) as golden:
-        assert golden["entry1_output1"].reshape(-1, 2)[7].tolist() == [9, 18]
+        assert golden["entry1_output1"].reshape(-1, 2)[31].tolist() == [9, 18]
 
 
 @pytest.mark.parametrize("constant", [np.nan, np.inf])
@@ -128,7 +128,7 @@ def test_a_model_that_was_quantized_again_meets_the_same_stimulus(swap, project)
     """The saturation values of the new input are twice the old ones, and so would be its raw samples."""
     np.save("raw.npy", np.int8([[-100, 50, 20, 0, 126, -8, 64, 2]]))
     outcome = swap(dense("int8"), dense("int8", input_scale=1 / 32), "--inputs", "raw.npy")
-    assert (outcome.code, outcome.model["runs"][0]["compared_outputs"]) == (0, 9)
+    assert (outcome.code, outcome.model["runs"][0]["compared_outputs"]) == (0, 33)
 
 
 def test_changed_samples_fail_and_the_rest_is_still_compared(swap, project, gate, configure):
@@ -145,7 +145,7 @@ def test_changed_samples_fail_and_the_rest_is_still_compared(swap, project, gate
         "1 case with other inputs than the golden's: a.npy",
         "1 case of the golden not in this run: c.npy",
     ]
-    assert outcome.model["runs"][0]["compared_outputs"] == 8
+    assert outcome.model["runs"][0]["compared_outputs"] == 32
 
 
 def test_says_so_when_there_are_no_real_inputs(swap):
@@ -186,7 +186,7 @@ def test_string_inputs_and_outputs(swap):
         return model
 
     assert swap(picking(2), picking(2)).code == 0
-    assert "No tolerance would pass" in swap(picking(2), picking(0)).finding("output-drift")["fix"]
+    assert "tolerance" not in swap(picking(2), picking(0)).finding("output-drift")["fix"]
 
 
 @pytest.mark.parametrize("runtime", ["litert", "tflm"])
@@ -196,7 +196,7 @@ def test_the_order_of_cases_changes_no_output(name, runtime, corpus):
     model, host = parse((corpus / f"public/{name}.tflite").read_bytes()), Host(PACKAGES[runtime], "reference")
     with HostRunner(host, Settings()) as running:
         entries = running.entries(model)
-        cases = list(all_cases(model, entries, Settings(random_cases=60)))
+        cases = list(all_cases(model, entries, Settings(random_cases=60, sequence_steps=0)))
         running.load(model)
 
         def outputs(order):

@@ -43,10 +43,14 @@ def update_goldens(job: Job) -> Iterator[Result]:
 
 
 def _verify(trial: Trial, host: Host) -> Iterator[Result]:
-    yield from hold_to_golden(trial, Repeats(), InputFit(trial.entries))
+    golden = yield from hold_to_golden(trial, Repeats(), InputFit(trial.entries))
     check_accuracy(trial)
     yield from check_float16(trial, host)
     yield from analyse_layers(trial, host)
+    if trial.job.options.sensitivity:
+        from tflite_gate.checks.outputs.sensitivity import check_sensitivity
+
+        yield from check_sensitivity(trial, golden)
 
 
 def _update(trial: Trial, host: Host) -> Iterator[Result]:

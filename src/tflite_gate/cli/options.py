@@ -161,6 +161,7 @@ def request_from(arguments: Namespace) -> Request:
         delegates=tuple(given("delegate", ())),
         perfetto=given("perfetto", False),
         force=given("force", False),
+        sensitivity=given("sensitivity", False),
         embed=given("embed", False),
         minimum_score=given("minimum"),
         chamber=tuple(map(os.path.abspath, given("chamber", ()))),

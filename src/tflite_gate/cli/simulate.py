@@ -8,6 +8,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_run_options(parser)
     add_base_option(parser)
     parser.add_argument("--score", action="store_true", help="also require each `score:` that needs no device")
+    parser.add_argument("--sensitivity", action="store_true", help="plant faults, and say which the cases notice")
     parser.add_argument("--revision", metavar="REV", help="judge the files of this Git commit, not the work tree's")
     add_docker_option(parser)
 

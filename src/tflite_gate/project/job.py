@@ -28,6 +28,7 @@ class Options(Record):
     delegates: tuple[str, ...] = ()
     perfetto: bool = False
     force: bool = False
+    sensitivity: bool = False
     embed: bool = False
     minimum_score: float | None = None
     chamber: tuple[str, ...] = ()

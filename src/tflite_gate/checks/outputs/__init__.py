@@ -98,3 +98,12 @@ NO_SEQUENCES = Rule(
     `sequences:` says which samples are the steps of one recording.""",
     "simulation",
 )
+SENSITIVITY = Rule(
+    "sensitivity",
+    "note",
+    "How many planted faults the cases notice",
+    """`simulate --sensitivity` edits the weights of copies of the model, one fault in each: swapped colours, a dead
+    or swapped channel, a lost bias, smaller weights. A model with state also loses it between steps. Each copy is held
+    to the golden as the model is. The result never fails the gate.""",
+    "simulation",
+)

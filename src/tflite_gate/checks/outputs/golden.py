@@ -142,13 +142,17 @@ def _rename(trial: Trial, message: str) -> Finding | None:
     return None
 
 
+def new_recorder(trial: Trial) -> Recorder:
+    names = listed_classes(trial.job.model, trial.settings)
+    manifest = trial.new_manifest().replace(roles=trial.output_roles(), class_names=names)
+    return Recorder(manifest, SMALL_BUDGET if trial.is_on_device else OUTPUTS_BUDGET)
+
+
 def record_golden(trial: Trial, *reviews: Review) -> Generator[Result, None, bool]:
     """Runs the cases and stores their outputs. Returns False if the outputs were refused."""
     run, force = trial.run, trial.job.options.force
     run.golden_state = "refused"
-    names = listed_classes(trial.job.model, trial.settings)
-    manifest = trial.new_manifest().replace(roles=trial.output_roles(), class_names=names)
-    recorder = Recorder(manifest, SMALL_BUDGET if trial.is_on_device else OUTPUTS_BUDGET)
+    recorder = new_recorder(trial)
     health = Health(trial.model, trial.entries, trial.entries)
     for result in trial.results(trial.entries):
         recorder.add(result)

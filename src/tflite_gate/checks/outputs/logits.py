@@ -156,6 +156,10 @@ class LogitDrift:
     def have_moved(self) -> bool:
         return self._comparison is not None and any(it.moved for it in self._comparison.outputs())
 
+    @property
+    def fails(self) -> bool:
+        return self._comparison is not None and any(it.failed for it in self._comparison.outputs())
+
     def changes(self) -> list[str]:
         drifts = self._comparison.drifts if self._comparison else ()
         return [_as_logits(change) for drift in drifts for change in drift.changes()]
