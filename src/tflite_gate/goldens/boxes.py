@@ -49,10 +49,10 @@ class BoxDrift:
         lost, new = self._unmatched(golden, now)
         differences, ties = list[_Difference](), list[_Difference]()
         for ours, theirs, all_theirs, is_lost in ((lost, new, now, True), (new, lost, golden, False)):
-            for row in np.flatnonzero(ours.scores > self._cut_off(all_theirs) + self._limit):
+            for row, score in enumerate(ours.scores.tolist()):
                 box = ours.take(slice(row, row + 1))
-                found = _Difference(case, float(box.scores[0]), _describe(box, theirs, is_lost))
-                (ties if self._has_rival(box, theirs) else differences).append(found)
+                if (is_tie := self._has_rival(box, theirs)) or score > self._cut_off(all_theirs) + self._limit:
+                    (ties if is_tie else differences).append(_Difference(case, score, _describe(box, theirs, is_lost)))
         self._tied_boxes += (len(ties) + 1) // 2
         for found_here, so_far in ((differences, self._differences), (ties, self._ties)):
             so_far += sorted(found_here, key=lambda it: -it.score)[:1]
