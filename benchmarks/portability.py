@@ -19,7 +19,7 @@ GATE = [sys.executable, "-m", "tflite_gate"]
 
 
 def run(folder: Path, *command: str, python: str | None = None) -> dict:
-    settings = {"runtime_python": python, "timeout": "10min"} if python else {}
+    settings = {"runtime_python": python, "timeout": 600} if python else {}
     (folder / ".tflite-gate.yaml").write_text(json.dumps({"defaults": settings}))
     done = subprocess.run(
         [*GATE, *command, "m.tflite", "--format", "json"], cwd=folder, capture_output=True, check=False
