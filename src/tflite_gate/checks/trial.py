@@ -22,7 +22,6 @@ from tflite_gate.data.detections import Detector, find_detector
 from tflite_gate.goldens.comparison import Comparison, what_changed
 from tflite_gate.goldens.golden import Golden, array_key
 from tflite_gate.goldens.manifest import Manifest
-from tflite_gate.model.files import read_model
 from tflite_gate.model.flow import Flow
 from tflite_gate.model.graph import Model
 from tflite_gate.model.heads import BOXES, role_of
@@ -236,7 +235,3 @@ def check_port_names(settings: Settings, entries: Sequence[Entry]) -> None:
                 f"the config's 'input_shapes' gives '{port.name}' {format_shape(shape)}, "
                 f"but it takes {format_shape(signature)}, where only -1 is open"
             )
-
-
-def load_reference(path: str) -> Model:
-    return read_model(path, f"the reference {display_path(path)}")

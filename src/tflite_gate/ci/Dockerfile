@@ -16,7 +16,7 @@ RUN python3 -m venv /opt/tflite-gate \
     && /opt/tflite-gate/bin/pip install --no-cache-dir --only-binary :all: \
         "ai-edge-litert==${LITERT_VERSION}" "tflite-micro==${TFLITE_MICRO_VERSION}" \
         numpy==2.4.6 Pillow==13.0.0 flatbuffers==26.12.11 matplotlib==3.11.2 soundfile==0.14.0 \
-        'PyYAML<7' charset-normalizer filelock platformdirs pycocotools requests tqdm
+        'PyYAML<7' charset-normalizer filelock platformdirs pycocotools pymicro-features requests tqdm
 
 # tflite-runtime needs numpy 1, so it has an environment of its own.
 ARG TFLITE_RUNTIME_VERSION=2.14.0

@@ -188,7 +188,15 @@ class MetricReport(Record):
     confusion: list[Confusion] = []
 
     def format(self, value: float | None) -> str:
-        return "not a number" if value is None else f"{value:.2%}" if self.is_share else f"{value:.4g}"
+        return _format_value(value, self.is_share)
+
+
+def _format_value(value: float | None, is_share: bool) -> str:
+    return "not a number" if value is None else f"{value:.2%}" if is_share else f"{value:.4g}"
+
+
+def format_drop(drop: float, is_share: bool) -> str:
+    return f"{drop * 100:.2f} points" if is_share else f"{drop:.4g}"
 
 
 class Prediction(Record):
@@ -253,6 +261,9 @@ class MetricChange(Record):
     fixed: int | None = None
     class_metric: str | None = None
     worst_class: ClassChange | None = None
+
+    def format(self, value: float | None) -> str:
+        return _format_value(value, self.is_share)
 
 
 class Box(Record):

@@ -20,13 +20,25 @@ T = TypeVar("T")
 Shape = tuple[int, ...]
 
 
+class LabelledBox(NamedTuple):
+    """The sides are shares of the photo's. `category` is a class's name, or the model's own number for it."""
+
+    category: str | int
+    left: float
+    top: float
+    right: float
+    bottom: float
+    is_crowd: bool = False
+
+
 class Label(NamedTuple):
-    """The right answer as the user wrote it: `text`, `values`, or both. `origin` is its place, for messages."""
+    """The right answer as the user wrote it: `text`, `values`, both, or `boxes`. `origin` is its place."""
 
     origin: str
     text: str | None = None
     values: Array | None = None
     is_picture: bool = False
+    boxes: Sequence[LabelledBox] | None = None
 
 
 class Case(NamedTuple):
@@ -52,7 +64,7 @@ _NOT_FOR_READING = {
     "targets", "rules", "arena", "resolver", "source", "contract", "metadata", "custom_operators", "runtime", "kernels",
     "runtime_python", "timeout", "operator_libraries", "delegate_libraries", "memory_limit", "memory_pressure",
     "threads", "tolerance", "outputs", "golden_sample", "checkpoints", "metrics", "reference", "layers", "artifacts",
-    "device", "growth", "score", "detection", "logits", "pattern_cases", "sequence_steps",
+    "device", "growth", "score", "detection", "show_samples", "logits", "pattern_cases", "sequence_steps",
 }  # fmt: skip
 
 

@@ -149,10 +149,14 @@ def _typed(values: Array, port: Port) -> Array:
     return np.asarray(values, dtype_of(port) if port.scale is None else np.float32)
 
 
-def with_noise(values: Array, snr_db: float, seed: str) -> Array:
-    """The signal's power is its variance, so that an offset, as between two normalizations, changes nothing."""
+def with_noise(values: Array, snr_db: float, seed: str, noise: Array | None = None) -> Array:
+    """The signal's power is its variance, so that an offset, as between two normalizations, changes nothing.
+
+    The noise is white unless it is given, with a variance of 1.
+    """
+    noise = seeded.gaussian(seed, values.shape) if noise is None else noise
     power = float(values.var(dtype=np.float64)) if values.size > 1 else float(np.square(values, dtype=float).sum())
-    noisy = values + seeded.gaussian(seed, values.shape) * np.float32((power / 10 ** (snr_db / 10)) ** 0.5)
+    noisy = values + noise * np.float32((power / 10 ** (snr_db / 10)) ** 0.5)
     if values.dtype.kind != "f":
         limits = np.iinfo(values.dtype)
         noisy = np.clip(np.rint(noisy), limits.min, limits.max)

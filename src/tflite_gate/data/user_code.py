@@ -15,6 +15,7 @@ from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.machinery import ModuleSpec, PathFinder
+from io import StringIO
 from threading import RLock, local
 from types import ModuleType
 from typing import Any
@@ -88,6 +89,13 @@ def running(named: UserFunction, when: str) -> Iterator[None]:
         own = [it for it in frames if _is_users(it.filename, folder)]
         where = f" at {display_path(own[0].filename)}:{own[0].lineno}" if own else ""
         raise GateError(f"{named} failed{where} {when}: {type(error).__name__}: {error}") from None
+
+
+@contextmanager
+def muted() -> Iterator[None]:
+    """Drops what a library prints. It shares the lock of the user's code, since all threads have one stdout."""
+    with holding(_lock), redirect_stdout(StringIO()):
+        yield
 
 
 @contextmanager

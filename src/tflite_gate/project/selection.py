@@ -24,6 +24,7 @@ from tflite_gate.project.config import CONFIG_NAMES, find_root
 from tflite_gate.project.job import Job, Options
 from tflite_gate.project.projects import Projects
 from tflite_gate.project.tree import WORK_TREE, Listing, Tree
+from tflite_gate.project.values import FileOrRevision
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -130,7 +131,7 @@ class Selector:
         if inputs := self._overrides.get("inputs"):
             self._overrides["inputs"] = tuple(tree.locate(os.path.abspath(source)) for source in inputs)
         if reference := self._overrides.get("reference"):
-            self._overrides["reference"] = tree.locate(os.path.abspath(reference))
+            self._overrides["reference"] = FileOrRevision.of(tree.locate(os.path.abspath(reference)), reference)
 
     def select(self, names: Sequence[str], other_changes: Sequence[str] = ()) -> Selection:
         """`other_changes` are files that hold no model to judge, such as removed ones, but that a model may rest on."""

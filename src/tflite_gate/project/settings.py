@@ -43,6 +43,7 @@ from tflite_gate.project.values import (
     NUMBER,
     OUTPUT_FOLDER,
     PROGRAM,
+    REFERENCE,
     RULE_ID,
     SHA256,
     SIZE_UNITS,
@@ -87,7 +88,8 @@ DELEGATES = ("cpu", "xnnpack", "gpu", "nnapi")
 ABIS = ("arm64-v8a", "armeabi-v7a", "x86_64", "x86", "riscv64")
 SEVERITIES = ("ignore", "note", "warning", "error")
 YUV_FORMATS = ("nv21", "nv12", "i420", "yv12", "yuyv", "uyvy", "grey")
-ERROR_METRICS = ("mse", "mae")  # they are in the output's units; the other built-in metrics are shares
+ERROR_METRICS = ("mse", "mae", "false-accepts")  # they have units; the other built-in metrics are shares
+BOX_METRICS, WAKE_METRICS = ("map", "map50"), ("false-accepts", "false-rejects")
 BOX_METRICS = ("map", "map50")  # their labels are a COCO file or YOLO files
 DETECTION_LAYOUTS = ("ssd", "yolov5", "yolov8", "yolo-nms", "none")
 LEAST_RUNS = 30
@@ -301,6 +303,10 @@ class AudioSettings(Section):
     hop: int | None = key(None, integer(1), _READING, "The samples from one window's start to the next.")
     mix: bool = key(False, BOOLEAN, _READING, "Whether to average the channels.")
     full_scale: float | None = key(None, Number(1e-9), _READING, "The value of the loudest sound. Default: 1.")
+    features: str | None = key(
+        None, Choice("front end", ("micro",)), _READING, "What makes features of the sound: TFLite Micro's front end."
+    )
+    noise: tuple[str, ...] = key((), _FILES, _READING, "Recordings that `snr` mixes in, in place of white noise.")
 
     @staticmethod
     def superseded_by(given: Mapping[str, Any]) -> Iterable[str]:
@@ -370,7 +376,7 @@ class Limits(Section):
     min: float | None = key(None, ratio(), LOWER, "The metric may not be lower.")
     max: float | None = key(None, ratio(), HIGHER, "The metric may not be higher.")
     max_drop: float | None = key(
-        None, ratio(), Looser("higher drop", "limit"), "How much worse than the reference the model may be."
+        None, ratio(), Looser("higher drop", "limit"), "How much worse than the reference or the base it may be."
     )
 
 
@@ -389,12 +395,20 @@ class MetricSettings(Limits):
     ignore: int = key(255, integer(), _OTHER_LIMIT, "The label of pixels that do not count.")
     blank: int | None = key(None, integer(0), _OTHER_LIMIT, "The number of the CTC blank.")
     only: tuple[str, ...] = key((), _TEXTS, _OTHER_LIMIT, "The labels' classes that mAP scores. Default: all.")
+    min_recall: float | None = key(None, _SHARE, LOWER, "No class's recall on clean samples may be lower.")
+    over: str = key(
+        "sample", Choice("scope", ("sample", "dataset")), _OTHER_LIMIT, "What your function sees in one call."
+    )
+    word: str | None = key(None, TEXT, _OTHER_LIMIT, "The label of the wake word. Default: positive, or 1.")
+    window: int = key(1, integer(1), _OTHER_LIMIT, "How many steps' scores are averaged.")
+    cooldown: float = key(1.0, Number(0), _OTHER_LIMIT, "The seconds after a detection in which no other counts.")
+    step: float | None = key(None, Number(1e-9), _OTHER_LIMIT, "The seconds of one step. Default: from the WAV file.")
 
 
 # Each metric's own keys, and what it measures.
 METRICS = {
-    "top-1": ("min max_drop threshold", "The share of samples whose class has the highest score."),
-    "top-5": ("min max_drop", "The share of samples whose class is among the five highest scores."),
+    "top-1": ("min max_drop min_recall threshold", "The share of samples whose class has the highest score."),
+    "top-5": ("min max_drop min_recall", "The share of samples whose class is among the five highest scores."),
     "agreement": ("min threshold", "The share of samples on which model and reference choose one class."),
     "mse": ("max max_drop", "The mean squared error."),
     "mae": ("max max_drop", "The mean absolute error."),
@@ -403,6 +417,8 @@ METRICS = {
     "map50": ("min max_drop threshold only", "The mean average precision at an IoU of 0.5."),
     "mask-iou": ("min max_drop threshold ignore", "The mean of each class's IoU."),
     "wer": ("max max_drop blank", "The word error rate."),
+    "false-accepts": ("max max_drop threshold word window cooldown step", "Detections an hour without the wake word."),
+    "false-rejects": ("max max_drop threshold word window", "The share of the wake word's clips with no detection."),
 }
 
 
@@ -411,7 +427,7 @@ class Metrics(MapOf):
 
     @staticmethod
     def fields_of(name: str) -> Fields:
-        own = ("min max max_drop better" if ":" in name else METRICS.get(name, METRICS["top-5"])[0]).split()
+        own = ("min max max_drop better over" if ":" in name else METRICS.get(name, METRICS["top-5"])[0]).split()
         amount = None if ":" in name or name in ERROR_METRICS else _SHARE
         limits = {it: amount for it in own if it in Limits.declared}
         at_snr = MapOf(Fields(Limits, only=limits), DECIBELS)
@@ -693,10 +709,14 @@ class Settings(Section):
     )
     snr: tuple[float, ...] = key((), ListOf(DECIBELS), FEWER_ITEMS, "Noise levels in dB at which to score it again.")
     sequence_output: str = key(
-        "each", Choice("output of a sequence", ("each", "last", "mean", "max")), _READING, "Which output is scored."
+        "each",
+        Choice("output of a sequence", ("each", "last", "mean", "max", "all")),
+        _READING,
+        "Which output is scored.",
     )
 
-    reference: str | None = key(None, FILE, ONCE_SET, "The float model that this one was quantized from.")
+    reference: str | None = key(None, REFERENCE, ONCE_SET, "The float model, or a revision, to hold this one to.")
+    show_samples: bool = key(True, BOOLEAN, NEVER, "Whether reports hold pictures of the samples that changed.")
     layers: bool = key(False, BOOLEAN, SMALLER_TEST, "Whether to measure each layer's error, and draw the heat map.")
     artifacts: str | None = key(
         None, OUTPUT_FOLDER, NEVER, "The folder for pictures and logs. Default: tflite-gate-artifacts."
@@ -722,6 +742,10 @@ class Settings(Section):
         for _, it, value in self.changed_keys():
             if it.kind.read_by == "static" or (it.kind.read_by and not is_static):
                 yield from value if isinstance(it.kind, ListOf) else [value] if isinstance(value, str) else ()
+
+    def conflict(self) -> str | None:
+        has_both = self.preprocess and self.audio.features
+        return "'preprocess' and 'audio.features' both make the features: give only one" if has_both else None
 
     def user_functions(self) -> Iterator[UserFunction]:
         return (value for _, it, value in self.changed_keys() if it.kind is _FUNCTION)

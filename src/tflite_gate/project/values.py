@@ -225,6 +225,18 @@ def _path(node: Node, scope: Scope) -> str:
     return os.path.expanduser(text(node).replace("\\", "/"))
 
 
+class FileOrRevision(str):
+    """An absolute path. If there is no such file, the text that was `written` may name a revision."""
+
+    written: str
+
+    @classmethod
+    def of(cls, path: str, written: str) -> FileOrRevision:
+        made = cls(path)
+        made.written = written
+        return made
+
+
 def _absolute(node: Node, scope: Scope) -> str:
     return scope.project.absolute(_path(node, scope))
 
@@ -275,6 +287,7 @@ TARGET_NAME = Value(_target_name)
 RULE_ID = Value(_rule_id)
 
 FILE = Value(_absolute, "simulation")
+REFERENCE = Value(lambda node, scope: FileOrRevision.of(_absolute(node, scope), text(node)), "simulation")
 STATIC_FILE = Value(_absolute, "static")
 OUTPUT_FOLDER = Value(_absolute)
 PROGRAM = Value(lambda node, scope: _absolute(node, scope) if "/" in _path(node, scope) else text(node))

@@ -29,3 +29,35 @@ REFERENCE_REFUSED = Rule(
     reference, or add a LiteRT target, on which the drop is then measured.""",
     "simulation",
 )
+ACCURACY_WORSE = Rule(
+    "accuracy-worse",
+    "error",
+    "The model is less accurate than its version at the base",
+    """Under `--base`, both versions run on the same samples, with the same noise, and this one is worse by more than
+    `max_drop` (2 points; a metric with units of its own has no default). The golden plays no part in this, so
+    recording it again changes nothing.""",
+    "simulation",
+)
+ACCURACY_UNSURE = Rule(
+    "accuracy-unsure",
+    "warning",
+    "The dataset is too small to show that the model is no worse",
+    """The drop against the base is within `max_drop`, but with 95% confidence a larger one cannot be ruled out. The
+    finding says how many samples would settle it, if they behave as these do.""",
+    "simulation",
+)
+ANSWERS_CHANGED = Rule(
+    "answers-changed",
+    "note",
+    "The model gives other answers than its version at the base",
+    """With no labels, nothing says which version is right. The HTML report shows the samples that changed most.""",
+    "simulation",
+)
+BASE_NOT_SCORED = Rule(
+    "base-not-scored",
+    "warning",
+    "The version at the base could not be run on the samples",
+    """The old version is read and decoded with today's config. If it takes other inputs, has other classes or does not
+    run, nothing says whether the change is better or worse. With no `dataset`, this is a note.""",
+    "simulation",
+)

@@ -3,20 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cache, partial
+from functools import cache, cached_property, partial
 
 from tflite_gate.checks.accuracy.answers import Answer
 from tflite_gate.checks.accuracy.classes import Classifier, TopK, is_one_hot, is_one_vector
 from tflite_gate.checks.accuracy.dataset import Dataset
+from tflite_gate.checks.accuracy.detection import AveragePrecision, BoxReader
 from tflite_gate.checks.accuracy.overlap import BoxIou, MaskIou
-from tflite_gate.checks.accuracy.scorer import MeanError, Scorer, Task, UserMetric, WordErrorRate, label_of
+from tflite_gate.checks.accuracy.scorer import (
+    MeanError,
+    Scorer,
+    Task,
+    UserDatasetMetric,
+    UserMetric,
+    WordErrorRate,
+    label_of,
+)
+from tflite_gate.checks.accuracy.wake import FalseAccepts, FalseRejects
 from tflite_gate.core.errors import GateError, suggestion
 from tflite_gate.core.measurements import Prediction
 from tflite_gate.core.units import format_shape, some
 from tflite_gate.data.class_names import class_names
+from tflite_gate.data.detections import Detector, find_detector, required_detector
 from tflite_gate.model.graph import Model
 from tflite_gate.model.ports import Entry, Port
-from tflite_gate.project.settings import MetricSettings, Settings
+from tflite_gate.project.settings import BOX_METRICS, MetricSettings, Settings
 
 _AGREEMENT = "agreement"
 _KEEP_VALUES = ("DEQUANTIZE", "QUANTIZE", "RESHAPE", "SQUEEZE")
@@ -25,6 +36,8 @@ _SCORERS: dict[str, Callable[[Task, Answer], Scorer]] = {
     "mae": MeanError,
     "mask-iou": MaskIou,
     "wer": WordErrorRate,
+    "false-accepts": FalseAccepts,
+    "false-rejects": FalseRejects,
 }
 
 
@@ -60,7 +73,21 @@ class MetricChoice:
         if options is None and self._dataset.has_labels:
             return None
         if options and options.output:
-            return self._task(_AGREEMENT, options, self._position(options.output))
+            return self.task(_AGREEMENT, options, self._position(options.output))
+        position = self._first_with_classes(first)
+        if position is None and options is None:
+            return None
+        return self.task(_AGREEMENT, options or MetricSettings(), position or 0)
+
+    def class_output(self, first: Answer) -> Task | None:
+        """Returns the output that is sure to hold classes: it comes from a softmax or a sigmoid, or has their names."""
+        position = self._first_with_classes(first)
+        if position is None:
+            return None
+        task, size = self.task("top-1", MetricSettings(), position), first.outputs[position].size
+        return task if self._is_probability(task.port, size) or task.names(None).names else None
+
+    def _first_with_classes(self, first: Answer) -> int | None:
         # An output in an input's shape is a reconstruction or a state, and its largest element means nothing.
         shapes = [port.shape for port in self._entry.inputs]
         has_classes = [
@@ -68,10 +95,7 @@ class MetricChoice:
             and (self._is_probability(port, output.size) or (output.size > 1 and output.shape not in shapes))
             for port, output in zip(self._entry.outputs, first.outputs, strict=True)
         ]
-        position = has_classes.index(True) if any(has_classes) else None
-        if position is None and options is None:
-            return None
-        return self._task(_AGREEMENT, options or MetricSettings(), position or 0)
+        return has_classes.index(True) if any(has_classes) else None
 
     def _is_probability(self, port: Port, size: int) -> bool:
         graph = self._model.subgraphs[self._entry.subgraph]
@@ -86,12 +110,14 @@ class MetricChoice:
         if self._unlabelled is None:
             if len(answer.outputs) > 1 or output.dtype.kind not in "iuf" or not is_one_vector(output):
                 return None
-            self._unlabelled = Classifier(self._task("top-1", MetricSettings(), 0), output)
+            self._unlabelled = Classifier(self.task("top-1", MetricSettings(), 0), output)
         return self._unlabelled.prediction(answer, self._unlabelled.ranked(answer, 1))
 
     def _default_metrics(self, first: Answer) -> list[str]:
         if not self._dataset.has_labels:
             return []
+        if self._dataset.has_boxes:
+            return list(BOX_METRICS)
         values, output = label_of(first).values, first.outputs[0]
         if len(first.outputs) == 1 and output.dtype.kind != "S":
             is_class = values is None or is_one_hot(values) or (values.size == 1 < output.size)
@@ -104,17 +130,28 @@ class MetricChoice:
         outputs = zip(self._entry.outputs, first.outputs, strict=True)
         raise GateError(
             f"the labels and the outputs ({some(f'{port.name} {format_shape(it.shape)}' for port, it in outputs)}) do "
-            "not show which metric is meant: set `metrics` to top-1, box-iou, "
+            "not show which metric is meant: set `metrics` to top-1, map, box-iou, "
             f"{', '.join(_SCORERS)} or a function"
         )
 
     def _scorer(self, name: str, options: MetricSettings, first: Answer) -> Scorer:
-        task = self._task(name, options, self._output_for(name, options, first))
+        if name in BOX_METRICS:
+            reader = self.box_reader or self._reader(required_detector(self._model, self._entry, self._settings, name))
+            return AveragePrecision(self.task(name, options, reader.detector.positions[0]), reader)
+        task = self.task(name, options, self._output_for(name, options, first))
         if options.function:
-            return UserMetric(task, first)
+            return (UserDatasetMetric if options.over == "dataset" else UserMetric)(task, first)
         if name == "box-iou":
             return BoxIou(task, first, self._position(options.scores) if options.scores else None)
         return _SCORERS.get(name, TopK)(task, first)
+
+    @cached_property
+    def box_reader(self) -> BoxReader | None:
+        detector = find_detector(self._model, self._entry, self._settings)
+        return self._reader(detector) if detector else None
+
+    def _reader(self, detector: Detector) -> BoxReader:
+        return BoxReader(detector, self._model, self._entry, self._settings)
 
     def _output_for(self, name: str, options: MetricSettings, first: Answer) -> int:
         if options.output:
@@ -134,6 +171,6 @@ class MetricChoice:
         hint = suggestion(name, [port.name for port in ports])
         raise GateError(f"the config's 'metrics' names the output '{name}', which the model does not have; {hint}")
 
-    def _task(self, name: str, options: MetricSettings, position: int) -> Task:
+    def task(self, name: str, options: MetricSettings, position: int) -> Task:
         names = cache(partial(class_names, self._model, self._entry.outputs[position], self._settings))
         return Task(name, options, self._entry, position, self._settings, names, self._dataset.folders)

@@ -3,21 +3,27 @@
 from __future__ import annotations
 
 import tempfile
+from collections import Counter
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
 
+from tflite_gate.checks.accuracy import ACCURACY_LIMIT
 from tflite_gate.checks.accuracy.answers import Answer
 from tflite_gate.checks.accuracy.overlap import class_map
 from tflite_gate.checks.accuracy.scorer import Scorer, Task, label_of
 from tflite_gate.core.errors import GateError, suggestion
-from tflite_gate.core.measurements import Prediction
+from tflite_gate.core.findings import Finding, Location
+from tflite_gate.core.measurements import ClassScore, Confusion, MetricReport, Prediction
+from tflite_gate.core.records import plain
 from tflite_gate.core.units import count, format_shape, some
 from tflite_gate.data.arrays import Array
 from tflite_gate.data.case import Label
 from tflite_gate.data.class_names import ClassNames
 
 _NO_CLASS = -1
+_MOST_CELLS = 2500
 
 
 def is_one_vector(output: Array) -> bool:
@@ -102,8 +108,13 @@ class Classifier:
 
 
 class TopK(Scorer):
+    class_metric, gives_words = "recall", True
+
     def __init__(self, task: Task, first: Answer) -> None:
         super().__init__(task)
+        self._samples: Counter[int] = Counter()
+        self._right: Counter[int] = Counter()
+        self._confusion: Counter[tuple[int, int]] = Counter()
         self._most = int(task.name.removeprefix("top-"))
         self._classifier = Classifier(task, task.numbers(first))
         if self._most > 1 and self._most >= (self._classifier.classes or 1):
@@ -115,8 +126,37 @@ class TopK(Scorer):
         prediction = classifier.prediction(answer, ranked)
         prediction.expected, prediction.is_right = classifier.names.name(right[0]), not set(right).isdisjoint(ranked)
         self.tally(prediction.is_right)
-        self.correct = int(self.total)
+        self.correct = (self.correct or 0) + prediction.is_right
+        self._samples[right[0]] += 1
+        self._right[right[0]] += prediction.is_right
+        best = next(iter(ranked), _NO_CLASS)
+        self._confusion[right[0], right[0] if best in right else best] += 1
         return prediction
+
+    def classes(self) -> list[ClassScore]:
+        name = self._classifier.names.name
+        return [ClassScore(name(n), size, self._right[n] / size) for n, size in sorted(self._samples.items())]
+
+    def confusion(self) -> list[Confusion]:
+        name, cells = self._classifier.names.name, sorted(self._confusion.most_common(_MOST_CELLS))
+        return [
+            Confusion(name(right), "NaN" if chosen == _NO_CLASS else name(chosen), samples)
+            for (right, chosen), samples in (cells if self._most == 1 else ())
+        ]
+
+    def findings(self, metric: MetricReport) -> Iterator[Finding]:
+        least = self.task.options.min_recall
+        if least is None or metric.snr_db is not None:
+            return
+        weak = sorted((it for it in metric.classes if (it.value or 0) < least), key=lambda it: it.value or 0)
+        if weak:
+            listed = some(f"'{it.name}' has {metric.format(it.value)} of {count(it.samples, 'sample')}" for it in weak)
+            yield ACCURACY_LIMIT.finding(
+                f"{metric.metric} recall is under the minimum of {metric.format(least)}: {listed}",
+                "See in the confusion matrix what these are taken for. Improve the model, or change `min_recall`.",
+                Location(output=metric.output),
+                details={"metric": metric.metric, "min_recall": least, "classes": plain(weak)},
+            )
 
 
 def _chosen(task: Task, answer: Answer) -> Array:
@@ -165,5 +205,5 @@ class Agreement(Scorer):
         classifier = self._classifier = self._classifier or Classifier(task, output)
         prediction = classifier.prediction(answer, classifier.ranked(answer, 1))
         prediction.expected, prediction.is_right = classifier.names.name(int(theirs[0])), share == 1
-        self.correct = int(self.total)
+        self.correct = (self.correct or 0) + prediction.is_right
         return prediction

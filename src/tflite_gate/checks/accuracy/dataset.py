@@ -6,17 +6,20 @@ import os
 from collections.abc import Iterator
 from dataclasses import replace
 
-from tflite_gate.checks.accuracy.answers import Answer
+from tflite_gate.checks.accuracy.answers import Answer, sequence_output
+from tflite_gate.checks.accuracy.box_labels import CocoLabels, YoloLabels, find_box_labels
 from tflite_gate.checks.accuracy.labels import LabelFile, Sidecars
 from tflite_gate.core.errors import GateError
 from tflite_gate.core.paths import display_path
 from tflite_gate.core.units import some
 from tflite_gate.data.case import Case, Label, Reading
+from tflite_gate.data.detections import find_detector
 from tflite_gate.data.files import group_files, sample_files
+from tflite_gate.data.formats import is_photo
 from tflite_gate.data.samples import Sequences, group_cases
 from tflite_gate.model.graph import Model
 from tflite_gate.model.ports import Entry
-from tflite_gate.project.settings import Settings
+from tflite_gate.project.settings import BOX_METRICS, Settings
 
 _LABEL_FILES = ("labels.csv", "labels.tsv", "labels.npy", "labels.json")
 
@@ -28,10 +31,15 @@ class Dataset:
         self._model, self._entry, self._settings = model, entry, settings
         if not (settings.dataset or settings.inputs):
             raise GateError("`metrics` and `snr` need samples to be measured on: name a `dataset`")
-        self._groups = list(group_files(sample_files(settings.dataset or settings.inputs, settings), entry.inputs))
+        files = sample_files(settings.dataset or settings.inputs, settings)
+        self.has_boxes = bool(settings.dataset) and self._wants_boxes()
+        if self.has_boxes:  # a detector's labels often lie among its photos
+            files = list(filter(is_photo, files)) or files
+        self._files, self._paths = files, {file.name: file.path for file in files}
+        self._groups = list(group_files(files, entry.inputs))
         self._is_unlabelled = not settings.dataset or settings.labels.keyword == "none"
         self.folders: list[str] = []
-        self._label_files: LabelFile | Sidecars | None = None
+        self._label_files: LabelFile | Sidecars | CocoLabels | YoloLabels | None = None
         self.has_labels = False
         if not self._is_unlabelled:
             self._find_labels()
@@ -44,6 +52,7 @@ class Dataset:
             yield from group_cases(group, sequences, reading)
 
     def labelled(self, answers: Iterator[Answer]) -> Iterator[Answer]:
+        answers = (replace(answer, path=self._paths.get(answer.file, "")) for answer in answers)
         if self._is_unlabelled:
             yield from (replace(answer, label=None) for answer in answers)
             return
@@ -56,9 +65,18 @@ class Dataset:
                 raise GateError(f"'{answer.name}' has {has} label, unlike the dataset's first sample")
             yield answer
 
+    def _wants_boxes(self) -> bool:
+        if metrics := self._settings.metrics:
+            return not metrics.keys().isdisjoint(BOX_METRICS)
+        return find_detector(self._model, self._entry, self._settings) is not None
+
     def _find_labels(self) -> None:
         """Looks where the config says, or else in the samples' files, in a file beside them, or at their folders."""
         labels, names = self._settings.labels, [group.name for group in self._groups]
+        if self.has_boxes:
+            self._label_files = find_box_labels(self._files, self._settings)
+            self.has_labels = self._label_files is not None
+            return
         first = next(self.cases(None))
         self.has_labels = True
         if labels.column is not None or labels.array is not None:
@@ -91,7 +109,7 @@ class Dataset:
             self.has_labels = False
 
     def _read_labels(self, path: str, names: list[str]) -> None:
-        if self._settings.sequences == "folder" and self._settings.sequence_output != "each":
+        if self._settings.sequences == "folder" and sequence_output(self._settings) != "each":
             names = list(dict.fromkeys(name.rpartition("/")[0] or name for name in names))
         if os.path.isfile(path):
             self._label_files = LabelFile(path, names, self._settings)

@@ -77,7 +77,7 @@ class LabelFile:
                 yield from (table_label(self._table, [row], self._name) for row in skip_header_rows(self._table.rows()))
 
     def _read_json(self, encoding: str | None) -> None:
-        document = _load_json(self._path, encoding)
+        document = load_json(self._path, encoding)
         if isinstance(document, dict):
             self._by_name = {name_key(key): json_label(it, f"{self._name}, '{key}'") for key, it in document.items()}
         elif isinstance(document, list):
@@ -148,7 +148,7 @@ class Sidecars:
             if suffix == ".npy":
                 return label_of(np.load(stream), name)
             if suffix == ".json":
-                return json_label(_load_json(path, self._encoding), name)
+                return json_label(load_json(path, self._encoding), name)
             if suffix not in (".txt", ".csv", ".tsv"):
                 raise Misfit("a label must be a .png, .bmp, .npy, .json, .csv or .txt file")
             table = Table(path, self._csv, self._encoding)
@@ -193,7 +193,7 @@ def table_label(table: Table, rows: list[Row], file: str) -> Label:
     return Label(origin, " ".join(cells), np.stack(numbers) if is_table else np.concatenate([np.empty(0), *numbers]))
 
 
-def _load_json(path: str, encoding: str | None) -> object:
+def load_json(path: str, encoding: str | None) -> object:
     try:
         return json.loads("\n".join(read_lines(path, encoding)))
     except json.JSONDecodeError as error:

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections import Counter
+from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
 from tflite_gate.checks.accuracy.answers import Answer
 from tflite_gate.checks.accuracy.scorer import Scorer, Task, label_of, label_values
 from tflite_gate.core.errors import GateError
-from tflite_gate.core.measurements import Prediction
+from tflite_gate.core.measurements import ClassScore, Prediction
 from tflite_gate.core.units import count, format_shape
 from tflite_gate.data.arrays import Array
+from tflite_gate.data.class_names import ClassNames
 from tflite_gate.data.detections import intersection_over_union
 
 
@@ -73,11 +76,11 @@ def class_map(output: Array, threshold: float, is_planar: bool = False) -> Array
     return np.asarray(scores.argmax(axis=-1))
 
 
-class MaskIou(Scorer):
+class Segmenter:
+    """Reads an output as a class for each pixel."""
+
     def __init__(self, task: Task, first: Answer) -> None:
-        super().__init__(task)
-        self._shared: Counter[int] = Counter()
-        self._union: Counter[int] = Counter()
+        self._task = task
         output = task.numbers(first)
         shape = output.shape[1:] if output.ndim > 2 and output.shape[0] == 1 else output.shape
         if len(shape) not in (2, 3):
@@ -86,25 +89,54 @@ class MaskIou(Scorer):
         layout = task.settings.image.layout
         is_square_and_planar = self._has_channels and (shape[0] != shape[1] == shape[2] or shape[0] == 1)
         self._is_planar = self._has_channels and (layout == "nchw" if layout else is_square_and_planar)
-        self._class_count = (shape[0] if self._is_planar else shape[-1]) if self._has_channels else 1
-        self._is_binary = self._class_count == 1 and output.dtype.kind in "fb"
+        self.class_count = (shape[0] if self._is_planar else shape[-1]) if self._has_channels else 1
+        self.is_binary = self.class_count == 1 and output.dtype.kind in "fb"
+
+    def mask(self, answer: Answer) -> Array:
+        output = self._task.numbers(answer)
+        scores = output if self._has_channels else output[..., np.newaxis]
+        return class_map(scores, self._task.options.threshold, self._is_planar).squeeze().astype(np.int64)
+
+    @cached_property
+    def names(self) -> ClassNames:
+        return self._task.names(None)
+
+
+class MaskIou(Scorer):
+    class_metric = "IoU"
+
+    def __init__(self, task: Task, first: Answer) -> None:
+        super().__init__(task)
+        self._segmenter = Segmenter(task, first)
+        self._areas: list[tuple[Counter[int], Counter[int]]] = []
+        self._masks: Counter[int] = Counter()
 
     def add(self, answer: Answer) -> Prediction:
-        output = self.task.numbers(answer)
-        scores = output if self._has_channels else output[..., np.newaxis]
-        predicted = class_map(scores, self.task.options.threshold, self._is_planar).squeeze().astype(np.int64)
+        predicted = self._segmenter.mask(answer)
         truth, is_judged = self._truth(answer, predicted.shape)
         predicted, truth = predicted[is_judged], truth[is_judged]
         shared = _areas(truth[truth == predicted])
-        union = _areas(truth) + _areas(predicted) - shared
-        if self._is_binary:
-            del shared[0], union[0]
-        self._shared += shared
-        self._union += union
+        labelled = _areas(truth)
+        union = labelled + _areas(predicted) - shared
+        if self._segmenter.is_binary:
+            del shared[0], union[0], labelled[0]
+        self._areas.append((shared, union))
+        self._masks.update(labelled.keys())
         return Prediction(answer.name, score=_mean_iou(shared, union))
 
-    def value(self) -> float | None:
-        return _mean_iou(self._shared, self._union)
+    def value(self, among: Array | None = None) -> float | None:
+        return _mean_iou(*self._summed(among))
+
+    def classes(self) -> list[ClassScore]:
+        (shared, union), name = self._summed(None), self._segmenter.names.name
+        return [ClassScore(name(n), masks, shared[n] / union[n]) for n, masks in sorted(self._masks.items())]
+
+    def _summed(self, among: Array | None) -> tuple[Counter[int], Counter[int]]:
+        shared, union = Counter[int](), Counter[int]()
+        for own_shared, own_union in self._areas if among is None else compress(self._areas, among):
+            shared.update(own_shared)
+            union.update(own_union)
+        return shared, union
 
     def _truth(self, answer: Answer, shape: tuple[int, ...]) -> tuple[Array, Array]:
         """Returns the label's classes, and the pixels that count."""
@@ -120,12 +152,13 @@ class MaskIou(Scorer):
             raise GateError(
                 f"{label.origin}: the mask is {format_shape(mask.shape)}, but the model's is {format_shape(shape)}"
             )
-        if self._is_binary:
+        if self._segmenter.is_binary:
             return (mask > 0).astype(np.int64), is_judged
         is_judged &= mask != self.task.options.ignore
-        if self._class_count > 1 and (most := mask[is_judged].max(initial=0)) >= self._class_count:
+        classes = self._segmenter.class_count
+        if classes > 1 and (most := mask[is_judged].max(initial=0)) >= classes:
             raise GateError(
-                f"{label.origin}: the mask holds {most}, but the model has {self._class_count} classes: "
+                f"{label.origin}: the mask holds {most}, but the model has {classes} classes: "
                 "if that value marks pixels to leave out, give it as the metric's `ignore`"
             )
         return mask.astype(np.int64), is_judged

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import re
 from abc import ABC, abstractmethod
+from array import array
 from collections.abc import Callable, Iterable, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import compress, groupby
 from math import isfinite
+from typing import Any
 from unicodedata import normalize
 
 import numpy as np
@@ -22,7 +25,7 @@ from tflite_gate.data.case import Label
 from tflite_gate.data.class_names import ClassNames
 from tflite_gate.data.user_code import load_function, running
 from tflite_gate.model.ports import Entry, Port
-from tflite_gate.project.settings import MetricSettings, Settings
+from tflite_gate.project.settings import MAX_DROP, Limits, MetricSettings, Settings
 
 
 @dataclass(frozen=True)
@@ -53,22 +56,44 @@ class Task:
 
 
 class Scorer(ABC):
-    """Keeps running totals only. The value is `total / weight`."""
+    """Keeps two numbers of each sample. The value is the sum of the totals over the sum of the weights."""
 
     is_share = True
     is_better_lower = False
+    gives_words = False  # whether a prediction is a class or a text, rather than a quantity
     correct: int | None = None
     class_metric: str | None = None
 
     def __init__(self, task: Task) -> None:
         self.task = task
-        self.total = self.weight = 0.0
+        self._totals, self._weights = array("d"), array("d")
 
     @abstractmethod
     def add(self, answer: Answer) -> Prediction: ...
 
-    def value(self) -> float | None:
-        return self.total / self.weight if self.weight and isfinite(self.total) else None
+    def value(self, among: Array | None = None) -> float | None:
+        """`among` has a flag for each sample, and chooses those that count."""
+        chosen = slice(None) if among is None else among
+        total, weight = (sum(np.array(it)[chosen].tolist()) for it in (self._totals, self._weights))
+        return total / weight if weight and isfinite(total) else None
+
+    def successes(self) -> Array | None:
+        """Returns whether each sample that counts was a success, if the metric is the share of such samples."""
+        totals, weights = np.array(self._totals), np.array(self._weights)
+        if not self.is_share or not weights.any() or not np.isin([totals, weights], (0, 1)).all():
+            return None
+        return np.asarray(totals[weights == 1] != self.is_better_lower)
+
+    def limits(self, snr_db: float | None) -> Limits:
+        options = self.task.options
+        own = {} if snr_db is None else options.at_snr.get(snr_db, Limits()).as_dict()
+        changes = {key: limit for key, limit in own.items() if limit is not None}
+        return Limits(options.min, options.max, options.max_drop).replace(**changes)
+
+    def most_drop(self, snr_db: float | None) -> float | None:
+        """A metric with units of its own has no default."""
+        most = self.limits(snr_db).max_drop
+        return MAX_DROP if most is None and (self.is_share or self.task.options.function) else most
 
     def classes(self) -> list[ClassScore]:
         """Returns the `class_metric` of each class that the labels hold."""
@@ -83,8 +108,8 @@ class Scorer(ABC):
 
     def tally(self, total: float, weight: float = 1) -> float | None:
         """Adds one sample's share, and gives its own value."""
-        self.total += total
-        self.weight += weight
+        self._totals.append(total)
+        self._weights.append(weight)
         return total / weight if weight else None
 
 
@@ -110,14 +135,41 @@ class UserMetric(Scorer):
         self.is_better_lower = task.options.better == "lower"
 
     def add(self, answer: Answer) -> Prediction:
-        task, label, function = self.task, answer.label, load_function(self._named)
+        return Prediction(answer.name, score=self.tally(self._call(*self._arguments(answer), f"on '{answer.name}'")))
+
+    def _arguments(self, answer: Answer) -> tuple[Any, Any]:
+        task, label = self.task, answer.label
         outputs = {port.name: values.copy() for port, values in zip(task.entry.outputs, answer.outputs, strict=True)}
         output = outputs[task.port.name] if task.options.output or len(outputs) == 1 else outputs
-        truth = label and (label.text if label.values is None else label.values.squeeze()[()])
-        with running(self._named, f"on '{answer.name}'"):
+        return output, label and (label.text if label.values is None else label.values.squeeze()[()])
+
+    def _call(self, output: Any, truth: Any, when: str) -> float:
+        function = load_function(self._named)
+        with running(self._named, when):
             result = function(output, truth)
-            value = float(result.item() if hasattr(result, "item") else result)
-        return Prediction(answer.name, score=self.tally(value))
+            return float(result.item() if hasattr(result, "item") else result)
+
+
+class UserDatasetMetric(UserMetric):
+    """Calls the function with a list of all outputs and a list of all labels, so it keeps them in memory."""
+
+    def __init__(self, task: Task, first: Answer) -> None:
+        super().__init__(task, first)
+        self._samples: list[tuple[Any, Any]] = []
+
+    def add(self, answer: Answer) -> Prediction:
+        self._samples.append(self._arguments(answer))
+        return Prediction(answer.name)
+
+    def value(self, among: Array | None = None) -> float | None:
+        chosen = deepcopy(self._samples if among is None else list(compress(self._samples, among)))
+        try:
+            value = self._call([output for output, _ in chosen], [truth for _, truth in chosen], "on the dataset")
+        except GateError:
+            if among is None:
+                raise
+            return None  # a part of the dataset may lack a class that the function needs
+        return value if isfinite(value) else None
 
 
 class MeanError(Scorer):
@@ -164,7 +216,7 @@ _SPECIAL = re.compile(r"<.*>|\[.*\]")
 class WordErrorRate(Scorer):
     """The output is text, token numbers, or a score for each token at each step, which is decoded as CTC."""
 
-    is_better_lower = True
+    is_better_lower = gives_words = True
 
     def __init__(self, task: Task, first: Answer) -> None:
         super().__init__(task)

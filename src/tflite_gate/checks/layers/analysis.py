@@ -20,7 +20,7 @@ from tflite_gate.checks.layers.reference import (
     check_weights,
     float_twin,
 )
-from tflite_gate.checks.trial import Trial, load_reference, runnable
+from tflite_gate.checks.trial import Trial, runnable
 from tflite_gate.core.findings import Result, Skipped
 from tflite_gate.core.measurements import LayerAnalysis, LayerReport
 from tflite_gate.core.paths import display_path
@@ -37,6 +37,7 @@ from tflite_gate.model.matching import Alignment, align
 from tflite_gate.model.ports import Entry, Port, entries, may_keep_state, setting_for
 from tflite_gate.project.job import Job
 from tflite_gate.project.layout import artifact_path
+from tflite_gate.project.reference import load_reference, reference_name
 from tflite_gate.project.settings import Settings
 from tflite_gate.runners.host import Host, HostRunner
 from tflite_gate.runners.runner import Runner, RuntimeFailure
@@ -76,7 +77,7 @@ class Analysis:
     def __init__(self, trial: Trial, host: Host) -> None:
         self._trial, self._host = trial, host
         self._model = trial.model
-        self._reference = display_path(trial.settings.reference) if trial.settings.reference else None
+        self._reference = reference_name(trial.settings.reference) if trial.settings.reference else None
         # Signatures may share a graph, which is measured once.
         self._entries = {entry.subgraph: entry for entry in reversed(trial.entries)}
         self._meters: list[ErrorMeter] = []
@@ -121,7 +122,7 @@ class Analysis:
 
     def _float_model(self) -> Generator[Result, None, tuple[Model, list[Alignment]]]:
         path = self._trial.settings.reference
-        reference = runnable(load_reference(path), self._trial.settings) if path else float_twin(self._model)
+        reference = runnable(load_reference(self._trial.job), self._trial.settings) if path else float_twin(self._model)
         alignments = [it for it in align(self._model, reference) if it.left_entry in self._entries.values()]
         if self._reference:
             check_structure(self._reference, alignments)

@@ -210,7 +210,7 @@ def _run_under_noise(job: Job) -> Generator[Result, None, list[AccuracyReport]]:
     metrics = {name: options for name, options in settings.metrics.items() if name != _AGREEMENT}
     levels = settings.snr or (() if any(options.at_snr for options in metrics.values()) else (DEFAULT_SNR_DB,))
     settings = settings.replace(snr=levels, metrics=metrics, reference=None)
-    results = list(on_each_host(job.replace(settings=settings), _accuracy_only))
+    results = list(on_each_host(job.replace(settings=settings, old=None), _accuracy_only))
     findings = (result for result in results if isinstance(result, Finding))
     yield from (failures := [it for it in findings if it.severity == "error" and it.rule != ACCURACY_LIMIT.id])
     return [] if failures else [result for result in results if isinstance(result, AccuracyReport)]

@@ -59,6 +59,8 @@ def format_of(file: File, settings: Settings) -> Format:
     name = _FORMATS.get(file.suffix)
     if name == "binary.RAW" and settings.yuv:
         name = "images.YUV"
+    if name == "audio.WAV" and settings.audio.features:
+        name = "front_end.MICRO_FEATURES"
     if name is None and not settings.preprocess:
         raise Misfit(
             f"{file.suffix} is not a format that is read ({' '.join(filter(None, _FORMATS))}): "
@@ -81,8 +83,8 @@ def read_file(file: File, reading: Reading) -> Iterator[Sample]:
         with opening(file.path):
             yield from samples(file, reading)
 
-    # Noise is added after the reader, except in the sound that `preprocess` gets.
-    snr_db = reading.snr_db if not found and file.suffix == ".wav" else None
+    # Noise is added after the reader, except to sound.
+    snr_db = reading.snr_db if file.suffix == ".wav" else None
     with _as_misfit():
         if found and found.caches_itself:
             yield from samples(file, reading)

@@ -12,11 +12,15 @@ from io import BytesIO
 import numpy as np
 import soundfile  # type: ignore[import-untyped]
 
-from tflite_gate.core.units import count
+from tflite_gate.core.errors import GateError
+from tflite_gate.core.paths import display_path
+from tflite_gate.core.units import count, some
+from tflite_gate.data import seeded
 from tflite_gate.data.arrays import Array, dtype_of, real_limits, to_real
 from tflite_gate.data.case import Misfit, Reading, Sample, Shape, input_metadata, pin_of, recipe_of
-from tflite_gate.data.files import File
-from tflite_gate.data.formats import Decoded, Format, file_hash
+from tflite_gate.data.files import File, find_files
+from tflite_gate.data.formats import Decoded, Format, file_hash, opening
+from tflite_gate.data.generated import with_noise
 from tflite_gate.model.graph import INTEGER_RANGES
 from tflite_gate.project.settings import Settings
 
@@ -28,7 +32,7 @@ _ENCODINGS = {
 }  # fmt: skip
 # A recorder that writes to a pipe cannot go back to its header, and announces 2 or 4 GiB there.
 _LEAST_PLACEHOLDER = 0x7FFF_0000
-_FEATURES = "for a model that takes features, such as MFCC, name a function in `preprocess`"
+_FEATURES = "for a model that takes features, set `audio: {features: micro}` or name a function in `preprocess`"
 
 
 class Wave:
@@ -57,7 +61,7 @@ class Wave:
 
 
 @contextmanager
-def _open(path: str) -> Iterator[Wave]:
+def open_wave(path: str) -> Iterator[Wave]:
     try:
         with soundfile.SoundFile(os.fsencode(path) if os.name == "posix" else path) as sound:
             _refuse_if_cut_short(path)
@@ -93,8 +97,8 @@ def _refuse_if_cut_short(path: str) -> None:
 
 def _samples(file: File, reading: Reading) -> Iterator[Sample]:
     audio, port = reading.settings.audio, reading.port
-    with _open(file.path) as wave:
-        _check_rate(wave, audio.sample_rate or reading.once("rate", lambda: _rate_in_metadata(reading)))
+    with open_wave(file.path) as wave:
+        check_rate(wave, audio.sample_rate or reading.once("rate", lambda: _rate_in_metadata(reading)))
         shape, length, channels = _waveform_shape(wave, reading)
         full_scale = _full_scale(reading)
         recipe = f"{wave.recipe} {recipe_of(shape=shape, full_scale=full_scale)}"
@@ -102,24 +106,62 @@ def _samples(file: File, reading: Reading) -> Iterator[Sample]:
             values, content = wave.read(start, length)
             values = values if channels == wave.channels else values.mean(axis=1, keepdims=True)
             values = np.pad(values, ((0, length - len(values)), (0, 0))) if len(values) < length else values
+            pin, has_noise = pin_of(content, recipe=recipe), reading.snr_db is not None and bool(audio.noise)
+            values = noisy_sound(values, wave.rate, pin, reading) if has_noise else values
             if full_scale:
                 values = values * np.float32(full_scale)
             if not full_scale or (port.scale is None and port.type in INTEGER_RANGES):
                 values = to_real(_integers(values, reading, is_scaled=bool(full_scale)), port)
             is_planar = channels > 1 and shape[-1] != channels
-            yield Sample([(values.T if is_planar else values).reshape(shape)], pin_of(content, recipe=recipe))
+            yield Sample([(values.T if is_planar else values).reshape(shape)], pin, has_noise=has_noise)
 
 
 def _decode(file: File, settings: Settings) -> Iterator[Decoded]:
-    with _open(file.path) as wave:
-        _check_rate(wave, settings.audio.sample_rate)
+    with open_wave(file.path) as wave:
+        check_rate(wave, settings.audio.sample_rate)
         values, _ = wave.read(0, wave.length)
     values = values.mean(axis=1) if wave.channels == 1 or settings.audio.mix else values
     yield Decoded(values, file_hash(file.path))
 
 
+def noisy_sound(values: Array, rate: int, pin: str, reading: Reading) -> Array:
+    """Adds the reading's noise: white, or a stretch of one of the user's recordings, which the pin chooses."""
+    if reading.snr_db is None:
+        return values
+    seed, sources = f"{reading.settings.seed} {pin}", reading.settings.audio.noise
+    if not sources:
+        return with_noise(values, reading.snr_db, seed)
+    files = reading.once(
+        "noise", lambda: [it for source in sources for it in find_files(source) if it.suffix == ".wav"]
+    )
+    if not files:
+        raise GateError(f"`audio.noise` holds no WAV file: {some(map(display_path, sources))}")
+    which, where = seeded.uniform(seed, (2,))
+    noise = _stretch(files[int(which * len(files))].path, where, len(values), rate)
+    return with_noise(values, reading.snr_db, seed, noise.reshape(-1, *[1] * (values.ndim - 1)))
+
+
+def _stretch(path: str, where: float, length: int, rate: int) -> Array:
+    """Returns noise with a variance of 1. A recording that is too short is repeated."""
+    try:
+        with opening(path), open_wave(path) as wave:
+            check_rate(wave, rate)
+            noise = wave.read(int(where * max(wave.length - length, 0)), length)[0].mean(axis=1)
+        if not noise.size or not noise.std():
+            raise Misfit("it is silent, at least in part")
+    except Misfit as misfit:
+        raise GateError(f"the noise {display_path(path)}: {misfit}") from None
+    noise = np.resize(noise, length)
+    return np.asarray((noise - noise.mean()) / noise.std())
+
+
+def duration(path: str) -> float:
+    with open_wave(path) as wave:
+        return wave.length / wave.rate
+
+
 def sample_rate(file: File) -> int:
-    with _open(file.path) as wave:
+    with open_wave(file.path) as wave:
         return wave.rate
 
 
@@ -127,7 +169,7 @@ def _rate_in_metadata(reading: Reading) -> int | None:
     return input_metadata(reading.model, reading.port).sample_rate
 
 
-def _check_rate(wave: Wave, wanted: int | None) -> None:
+def check_rate(wave: Wave, wanted: int | None) -> None:
     if wanted and wave.rate != wanted:
         raise Misfit(f"it is sampled at {wave.rate:,} Hz, but the model takes {wanted:,} Hz: resample it")
 

@@ -15,7 +15,6 @@ from tflite_gate.data.case import Misfit, Reading, Sample, pin_of, recipe_of
 from tflite_gate.data.files import File
 from tflite_gate.data.formats import Decoded, file_hash, format_of
 from tflite_gate.data.formats.binary import Block, block_samples, label_array
-from tflite_gate.data.generated import with_noise
 from tflite_gate.data.user_code import load_function, running
 from tflite_gate.model.ports import setting_for
 from tflite_gate.project.settings import UserFunction
@@ -37,9 +36,11 @@ def samples(file: File, reading: Reading) -> Iterator[Sample]:
     else:
         pieces = format_of(file, reading.settings).decode(file, reading.settings)
     for data, pin, label in pieces:
-        if has_noise and reading.snr_db is not None:
+        if has_noise:
+            from tflite_gate.data.formats.audio import noisy_sound, sample_rate
+
             # Noise is in the sound, not in its features.
-            data = with_noise(data, reading.snr_db, f"{reading.settings.seed} {pin}")
+            data = noisy_sound(data, sample_rate(file), pin, reading)
         made = (sample for result in _results(named, data, file) for sample in _samples(named, result, reading))
         for number, sample in enumerate(made):
             yield Sample(

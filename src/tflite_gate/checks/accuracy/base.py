@@ -1,0 +1,261 @@
+"""Runs the version at the base on the same samples, and says whether the change is for the worse."""
+
+from __future__ import annotations
+
+from bisect import insort
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from hashlib import sha256
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from tflite_gate.checks.accuracy import ACCURACY_UNSURE, ACCURACY_WORSE, ANSWERS_CHANGED, BASE_NOT_SCORED
+from tflite_gate.checks.accuracy.answers import Answer
+from tflite_gate.checks.accuracy.paired import Verdict, judge_drop, judge_successes
+from tflite_gate.checks.accuracy.pictures import sample_picture
+from tflite_gate.checks.accuracy.scorer import Scorer
+from tflite_gate.checks.accuracy.scoring import Scoring
+from tflite_gate.checks.accuracy.views import View, Viewer, choose_viewer
+from tflite_gate.checks.trial import Trial, runnable
+from tflite_gate.core.errors import GateError
+from tflite_gate.core.findings import Finding, Result, Skipped
+from tflite_gate.core.measurements import (
+    AccuracyChange,
+    ChangedSample,
+    ClassChange,
+    MetricChange,
+    Prediction,
+    format_drop,
+)
+from tflite_gate.core.records import plain
+from tflite_gate.core.units import count
+from tflite_gate.data.arrays import Array
+from tflite_gate.data.case import Misfit, Reading
+from tflite_gate.model.faults import ModelError
+from tflite_gate.runners.runner import RuntimeFailure
+
+_MOST_NAMED, _MOST_SHOWN = 100, 12
+_WORST_FIRST: tuple[Literal["worse", "unsure", "no worse"], ...] = ("worse", "unsure", "no worse")
+
+
+class _Pass:
+    """What one version did at one noise level."""
+
+    def __init__(self, scorers: Sequence[Scorer]) -> None:
+        self.scorers = {scorer.task.name: scorer for scorer in scorers}
+        self.rights: dict[str, list[bool | None]] = {name: [] for name in self.scorers}
+        self.names: list[str] = []
+        self.digest = sha256()
+
+    def add(self, answer: Answer, predictions: Sequence[Prediction]) -> None:
+        self.names.append(answer.name)
+        for rights, prediction in zip(self.rights.values(), predictions, strict=False):
+            rights.append(prediction.is_right)
+        for output in answer.outputs:
+            self.digest.update(output.tobytes())
+
+
+class _Version:
+    """One version's passes over the dataset."""
+
+    def __init__(self, scoring: Scoring, trial: Trial) -> None:
+        self._scoring, self._reading = scoring, Reading(scoring.entry.inputs, trial.settings, scoring.model)
+        self._viewer: Viewer | None = None
+        self.passes: dict[float | None, _Pass] = {}
+
+    def add(
+        self, level: float | None, answer: Answer, scorers: list[Scorer], predictions: Sequence[Prediction]
+    ) -> tuple[View, Prediction] | None:
+        """Returns what the version made of a clean sample."""
+        if level not in self.passes:
+            self.passes[level] = _Pass(scorers)
+        self.passes[level].add(answer, predictions)
+        if level is not None:
+            return None
+        self._viewer = self._viewer or choose_viewer(self._scoring, answer, scorers, self._reading)
+        prediction = predictions[0] if scorers else Prediction(answer.name)
+        return self._viewer(answer, prediction), prediction
+
+
+class _Moved(NamedTuple):
+    """Sorted, the samples that broke come first, and then those that moved most."""
+
+    rank: tuple[bool, float, int]
+    answer: Answer
+    old: tuple[View, Prediction]
+    new: tuple[View, Prediction]
+
+
+class BaseComparison:
+    """Holds the old version's results, and takes the new one's as the accuracy check makes them."""
+
+    def __init__(self, trial: Trial, label: str, old: Scoring, new: Scoring, levels: Sequence[float | None]) -> None:
+        self._trial, self._label = trial, label
+        self._old, self._new = _Version(old, trial), _Version(new, trial)
+        self._old_views: list[tuple[View, Prediction]] = []
+        self._moved: list[_Moved] = []
+        self._broke: list[str] = []
+        self._fixed: list[str] = []
+        self._changed = 0
+        self._problem: str | None = None
+        trial.runner.load(runnable(old.model, trial.settings))
+        for level in levels:
+            scorers = None
+            for answer in old.answers(level, label):
+                scorers = old.choice.scorers(answer) if scorers is None else scorers
+                if view := self._old.add(level, answer, scorers, [scorer.add(answer) for scorer in scorers]):
+                    self._old_views.append(view)
+
+    @classmethod
+    def start(cls, trial: Trial, new: Scoring, levels: Sequence[float | None]) -> BaseComparison | None:
+        """Runs the old version. Returns None if there is none, if it is the same, or if it cannot be run."""
+        job = trial.job
+        try:
+            stored = job.old and job.old.counterpart(job.stored)
+            if not job.old or not stored or stored.data == job.stored.data:
+                return None
+            return cls(trial, job.old.label, Scoring(trial, stored.parse()), new, levels)
+        except (GateError, Misfit, ModelError, RuntimeFailure) as error:
+            trial.report([_not_scored(trial, str(error))])
+            return None
+
+    def add(self, level: float | None, answer: Answer, scorers: list[Scorer], predictions: list[Prediction]) -> None:
+        try:
+            new = None if self._problem else self._new.add(level, answer, scorers, predictions)
+        except (GateError, Misfit) as error:
+            new, self._problem = None, str(error)
+        if new is None or (number := len(self._new.passes[None].names) - 1) >= len(self._old_views):
+            return
+        old = self._old_views[number]
+        distance, rights = new[0].distance(old[0]), (old[1].is_right, new[1].is_right)
+        self._changed += distance >= 1
+        if rights in ((True, False), (False, True)):
+            (self._broke if rights[0] else self._fixed).append(answer.name)
+        if distance or rights[0] != rights[1]:
+            moved = _Moved(
+                (rights != (True, False), -distance, number), replace(answer, outputs=[], label=None), old, new
+            )
+            insort(self._moved, moved, key=lambda it: it.rank)
+            del self._moved[_MOST_SHOWN:]
+
+    def results(self) -> Iterator[Result]:
+        trial, old, new = self._trial, self._old.passes, self._new.passes
+        if self._problem or old[None].names != new[None].names:
+            yield _not_scored(trial, self._problem or "the two versions cut the files into different samples")
+            return
+        metrics = [
+            _metric_change(name, old[level], now, level)
+            for level, now in new.items()
+            for name in now.scorers
+            if name in old[level].scorers
+        ]
+        verdicts = {metric.verdict for metric in metrics}
+        change = AccuracyChange(
+            trial.runner.environment,
+            self._label,
+            "dataset" if trial.settings.dataset else "inputs",
+            len(new[None].names),
+            next((it for it in _WORST_FIRST if it in verdicts), "unknown"),
+            self._changed,
+            metrics,
+            self._broke[:_MOST_NAMED],
+            self._fixed[:_MOST_NAMED],
+            [self._shown(moved) for moved in self._moved] if trial.settings.show_samples else [],
+        )
+        yield change
+        yield from _findings(change)
+
+    def _shown(self, moved: _Moved) -> ChangedSample:
+        old, new = (view.shown().replace(is_right=prediction.is_right) for view, prediction in (moved.old, moved.new))
+        try:
+            picture = sample_picture(moved.answer)
+        except (Misfit, OSError):  # a file that only the user's `preprocess` can read
+            picture = None
+        return ChangedSample(moved.answer.name, old, new, moved.new[1].expected, *(picture or (None, None)))
+
+
+def _not_scored(trial: Trial, reason: str) -> Finding:
+    assert trial.job.old
+    return BASE_NOT_SCORED.finding(
+        f"nothing says whether the model is better or worse than at {trial.job.old.label}: {reason}",
+        "Compare the two versions yourself, or hold this one to a `min` in `metrics`.",
+        severity=None if trial.settings.dataset else "note",
+    )
+
+
+def _metric_change(name: str, old: _Pass, new: _Pass, level: float | None) -> MetricChange:
+    before, now, samples = old.scorers[name], new.scorers[name], len(new.names)
+    change = MetricChange(
+        name, samples, before.value(), now.value(), level, now.is_share, now.is_better_lower, now.most_drop(level)
+    )
+    change.class_metric, change.worst_class = now.class_metric, _worst_class(before, now)
+    was, successes = before.successes(), now.successes()
+    counted = (was, successes) if was is not None and successes is not None and len(was) == len(successes) else None
+    if counted or None not in (*old.rights[name], *new.rights[name]):
+        was, successes = counted or (np.array(old.rights[name]), np.array(new.rights[name]))
+        change.broke, change.fixed = int((was & ~successes).sum()), int((~was & successes).sum())
+
+    def drop_among(among: Array | None) -> float | None:
+        values = before.value(among), now.value(among)
+        if values[0] is None or values[1] is None:
+            return None
+        return (values[0] - values[1]) * (-1 if now.is_better_lower else 1)
+
+    if change.max_drop is None:
+        return change
+    if old.digest.digest() == new.digest.digest() and change.old == change.new:
+        verdict = Verdict("no worse")
+    elif (drop := drop_among(None)) is None:
+        verdict = Verdict("worse" if change.old is not None else "no worse")
+    elif counted:
+        verdict = judge_successes(change.broke or 0, change.fixed or 0, len(counted[0]), change.max_drop)
+        change.samples = len(counted[0])
+    else:
+        verdict = judge_drop(drop, drop_among, samples, change.max_drop)
+    return change.replace(verdict=verdict.word, samples_needed=verdict.samples_needed)
+
+
+def _worst_class(before: Scorer, now: Scorer) -> ClassChange | None:
+    """Of classes that lost as much, the one with the most samples says the most."""
+    old = {it.name: it.value for it in before.classes()}
+    pairs = [ClassChange(it.name, it.samples, old.get(it.name) or 0, it.value or 0) for it in now.classes()]
+    return max((it for it in pairs if it.new < it.old), key=lambda it: (it.old - it.new, it.samples), default=None)
+
+
+def _findings(change: AccuracyChange) -> Iterator[Result]:
+    if not change.metrics and change.changed_answers:
+        yield ANSWERS_CHANGED.finding(
+            f"{change.changed_answers:,} of {count(change.samples, 'answer')} changed since {change.base}; "
+            "with no labels, it is unknown whether for the better or the worse",
+            "Look at them in the HTML report, or give the model a `dataset` with labels.",
+        )
+    for name in dict.fromkeys(metric.metric for metric in change.metrics if metric.verdict is None):
+        yield Skipped(f"{name} against {change.base}", "it has no default in its own units: set `max_drop`")
+    for metric in change.metrics:
+        if metric.verdict == "worse":
+            fix = "Look at the samples that broke in the HTML report. Improve the model, or raise `max_drop`."
+            yield ACCURACY_WORSE.finding(
+                _describe(metric, change.base, "a drop of more than"), fix, details=plain(metric)
+            )
+        elif metric.verdict == "unsure":
+            needed = (
+                f"about {metric.samples_needed:,} samples would" if metric.samples_needed else "no dataset is likely to"
+            )
+            yield ACCURACY_UNSURE.finding(
+                f"{_describe(metric, change.base, 'too few to rule out a drop of')}; {needed} settle it",
+                "Add samples to the `dataset`, or raise `max_drop`.",
+                details=plain(metric),
+            )
+
+
+def _describe(metric: MetricChange, base: str, relation: str) -> str:
+    noise = "" if metric.snr_db is None else f" at {metric.snr_db:g} dB"
+    text = (
+        f"{metric.metric}{noise} went from {metric.format(metric.old)} at {base} to {metric.format(metric.new)} "
+        f"on {count(metric.samples, 'sample')}, {relation} {format_drop(metric.max_drop or 0, metric.is_share)}"
+    )
+    text += "" if metric.broke is None else f"; {metric.broke:,} broke and {metric.fixed:,} were fixed"
+    if worst := metric.worst_class:
+        text += f"; '{worst.name}' lost most, from {metric.format(worst.old)} to {metric.format(worst.new)}"
+    return text
