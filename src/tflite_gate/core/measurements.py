@@ -363,7 +363,10 @@ class Score(Result):
 
 
 class Figures(Record):
-    """One version of a model, on its first target. What is unknown is None."""
+    """One version of a model, on its first target. What is unknown is None.
+
+    Without `has_fixed_arena`, as on a phone, `flash_bytes` is the file's size and `arena_bytes` the activations'.
+    """
 
     mode: str | None = None
     flash_bytes: int | None = None
@@ -371,6 +374,7 @@ class Figures(Record):
     macs: int | None = None
     operators: int | None = None
     minimum_runtime: str | None = None
+    has_fixed_arena: bool = True
 
 
 class Difference(Record):

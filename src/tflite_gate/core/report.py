@@ -58,6 +58,11 @@ class Memory(Record):
     basis: dict[str, Basis] = {}
     timeline: Timeline | None = None
 
+    @property
+    def has_fixed_arena(self) -> bool:
+        """Whether the figures are TFLite Micro's, the only runtime whose arena is also planned for the host."""
+        return self.arena_host_bytes is not None
+
 
 class TargetReport(Result):
     kept_in = "targets"

@@ -132,6 +132,7 @@ def measure(model: Model, target: Target) -> Figures:
         macs=_macs(model),
         operators=sum(len(graph.operators) for graph in model.subgraphs),
         minimum_runtime=release.label if release else None,
+        has_fixed_arena=target.runtime.has_fixed_arena,
     )
 
 
@@ -142,15 +143,18 @@ def check_growth(old: Model | None, job: Job) -> Iterator[Result]:
             yield Skipped(GROWTH_BUDGET.id, "Git has no older version of this model")
         return
     if "flash" in budgets:
-        yield from _over_budget("flash", len(old.data), len(new.data), budgets["flash"])
+        what = "flash" if any(target.runtime.has_fixed_arena for target in job.targets) else "the file"
+        yield from _over_budget("flash", what, len(old.data), len(new.data), budgets["flash"])
     for target in job.targets if "arena" in budgets else ():
         before, after = (plan_memory(model, target).arena_bytes for model in (old, new))
+        what = "arena" if target.runtime.has_fixed_arena else "activations"
         if before is None or after is None:
-            yield Skipped(GROWTH_BUDGET.id, f"the arena on {target.name} cannot be planned for both versions")
+            yield Skipped(GROWTH_BUDGET.id, f"the {what} on {target.name} cannot be planned for both versions")
         else:
-            yield from (it.replace(target=target.name) for it in _over_budget("arena", before, after, budgets["arena"]))
+            findings = _over_budget("arena", what, before, after, budgets["arena"])
+            yield from (it.replace(target=target.name) for it in findings)
     if "macs" in budgets:
-        yield from _over_budget("macs", _macs(old), _macs(new), budgets["macs"])
+        yield from _over_budget("macs", "MACs", _macs(old), _macs(new), budgets["macs"])
         if any(macs(graph, it) is None for model in (old, new) for graph, it in model.operators()):
             yield Skipped(GROWTH_BUDGET.id, "the MACs leave out custom operators and the repeats of loops")
     if not budgets.get("runtime", True):
@@ -161,13 +165,13 @@ def _macs(model: Model) -> int:
     return sum(macs(graph, operator) or 0 for graph, operator in model.operators())
 
 
-def _over_budget(key: str, old: int, new: int, budget: Budget) -> Iterator[Finding]:
+def _over_budget(key: str, what: str, old: int, new: int, budget: Budget) -> Iterator[Finding]:
     # Rounded, as 29% of 100 is a little under 29 in floating point.
     allowed = int(round(budget.amount * old, 6) if budget.is_share else budget.amount)
     if new - old > allowed:
         share = f" ({(new - old) / old:.1%})" if old else ""
         yield GROWTH_BUDGET.finding(
-            f"{'MACs' if key == 'macs' else key} grew by {format_amount(key, new - old)}{share}, "
+            f"{what} grew by {format_amount(key, new - old)}{share}, "
             f"from {format_amount(key, old)} to {format_amount(key, new)}; "
             f"the budget is {describe_budget(key, budget)}",
             f"{_FIXES[key]}, or raise `growth.{key}` in the config.",

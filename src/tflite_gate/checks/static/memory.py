@@ -120,9 +120,11 @@ def _ram_finding(subject: Subject) -> Finding:
 
 def _budget_finding(subject: Subject) -> Finding:
     size, limit = subject.memory.arena_bytes or 0, subject.settings.arena or 0
-    message = f"{_arena_takes(subject)} {_share(size, limit)} that `arena` allows"
-    finding = _at_peak(subject, ARENA_BUDGET, message, "arena", size, limit)
-    finding.fix = f"Raise `arena`, and the firmware's own constant, to {size:,} bytes or more. Otherwise: {finding.fix}"
+    is_arena = subject.target.runtime.has_fixed_arena
+    what = _arena_takes(subject) if is_arena else "activations take an estimated"
+    finding = _at_peak(subject, ARENA_BUDGET, f"{what} {_share(size, limit)} that `arena` allows", "arena", size, limit)
+    too = ", and the firmware's own constant," if is_arena else ""
+    finding.fix = f"Raise `arena`{too} to {size:,} bytes or more. Otherwise: {finding.fix}"
     return finding
 
 
