@@ -98,6 +98,11 @@ MODEL_CASES = {
     **under("detection.", "detection: {KEY}", layout=(None, "none"), outputs="ab", units=(None, "pixels"), iou=(0, 1)),
     **under("detection.", "detection: {KEY}", min_score=(0, 1), max_boxes=(2, 1), multi_label=(None, "false")),
     **under("metrics.*.", "metrics: {map: {KEY}}", only=(None, "cat")),
+    **under("metrics.*.", "metrics: {top-1: {KEY}}", min_recall=(0.9, 0.8)),
+    **under("metrics.*.", "metrics: {'m:f': {KEY}}", over=(None, "dataset")),
+    **under("metrics.*.", "metrics: {false-accepts: {KEY}}", word="ab", window=(1, 5), cooldown=(1, 9), step=(1, 2)),
+    **under("audio.", "inputs: d, audio: {KEY}", features=(None, "micro"), noise="ab"),
+    **under("", "KEY", show_samples=("true", "false")),
     **under("metrics.*.", "metrics: {'m:f': {KEY}}", **LIMITS, better=(None, "lower"), at_snr=("{10: {}}", None)),
     **under("metrics.*.at_snr.*.", "metrics: {'m:f': {at_snr: {10: {KEY}}}}", **LIMITS),
     **under(

@@ -18,6 +18,7 @@ from tflite_gate.project.selection import Request
 from tflite_gate.project.settings import DELEGATES
 from tflite_gate.reports import FORMATS
 from tflite_gate.reports.delivery import deliver
+from tflite_gate.reports.samples import without_samples
 from tflite_gate.targets.runtimes import KERNELS, RUNTIMES
 
 
@@ -53,6 +54,12 @@ def add_report_options(parser: ArgumentParser) -> None:
     parser.add_argument("--strict", action="store_true", help="warnings fail too")
 
 
+def add_samples_option(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--no-samples", action="store_true", help="leave your samples' pictures, answers and lists out of the reports"
+    )
+
+
 def _report_file(text: str) -> tuple[str, str]:
     format_name, _, path = text.partition("=")
     if format_name not in FORMATS or not path:
@@ -72,6 +79,7 @@ def add_case_options(parser: ArgumentParser) -> None:
     )
     add_scope_options(parser)
     add_common_options(parser)
+    add_samples_option(parser)
 
 
 def add_run_options(parser: ArgumentParser) -> None:
@@ -171,9 +179,14 @@ def request_from(arguments: Namespace) -> Request:
     return Request(given("paths", ()), arguments.config, overrides, options, **narrowed)
 
 
+def as_asked(report: Report, arguments: Namespace) -> Report:
+    """Applies `--no-samples`, for a command that has it."""
+    return without_samples(report) if getattr(arguments, "no_samples", False) else report
+
+
 def deliver_run(make_report: Callable[[], Report], arguments: Namespace) -> int:
     with progress.shown():
-        return deliver(make_report, arguments.format, arguments.report)
+        return deliver(lambda: as_asked(make_report(), arguments), arguments.format, arguments.report)
 
 
 def run_gate(plan: gate.Plan, arguments: Namespace) -> int:

@@ -1,7 +1,7 @@
 import os
 from argparse import ArgumentParser, Namespace
 
-from tflite_gate.cli.options import add_report_options
+from tflite_gate.cli.options import add_report_options, add_samples_option, as_asked
 from tflite_gate.core.errors import GateError
 from tflite_gate.core.report import Report
 from tflite_gate.reports.delivery import deliver
@@ -18,16 +18,17 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("files", nargs="+", metavar="FILE", help="written by --report json=FILE")
     parser.add_argument("--name", metavar="KEY", help="tells this comment from other jobs' on the merge request")
     add_report_options(parser)
+    add_samples_option(parser)
 
 
 def run(arguments: Namespace) -> int:
     if arguments.action == "merge":
-        return deliver(lambda: _merge(arguments), arguments.format, arguments.report)
+        return deliver(lambda: as_asked(_merge(arguments), arguments), arguments.format, arguments.report)
     if len(arguments.files) > 1 or arguments.report or arguments.strict or arguments.format != "text":
         raise GateError("`report comment` takes one file and --name; `report merge` joins, converts and judges")
     from tflite_gate.ci.comment import comment
 
-    comment(read_report(arguments.files[0]), arguments.name, os.environ)
+    comment(as_asked(read_report(arguments.files[0]), arguments), arguments.name, os.environ)
     return 0
 
 

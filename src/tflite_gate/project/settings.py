@@ -716,7 +716,7 @@ class Settings(Section):
     )
 
     reference: str | None = key(None, REFERENCE, ONCE_SET, "The float model, or a revision, to hold this one to.")
-    show_samples: bool = key(True, BOOLEAN, NEVER, "Whether reports hold pictures of the samples that changed.")
+    show_samples: bool = key(True, BOOLEAN, NEVER, "Whether reports hold the samples' pictures and answers.")
     layers: bool = key(False, BOOLEAN, SMALLER_TEST, "Whether to measure each layer's error, and draw the heat map.")
     artifacts: str | None = key(
         None, OUTPUT_FOLDER, NEVER, "The folder for pictures and logs. Default: tflite-gate-artifacts."

@@ -9,7 +9,7 @@ from tflite_gate.checks.inspection import Inspection, OperatorSummary
 from tflite_gate.core.units import count, format_shape, format_size, some
 from tflite_gate.model.ports import Entry, Port
 from tflite_gate.reports.terminal import printable, table
-from tflite_gate.reports.text import describe_memory
+from tflite_gate.reports.text import describe_memory, memory_terms
 
 
 def describe_inspection(it: Inspection) -> Iterator[str]:
@@ -26,7 +26,8 @@ def describe_inspection(it: Inspection) -> Iterator[str]:
         yield ""
         yield from _entry(entry)
     yield ""
-    heading = ["#", "operator", "v", "type", "input", "output", "MACs", "weights", "arena in use", ""]
+    _, arena = memory_terms(it.memory)
+    heading = ["#", "operator", "v", "type", "input", "output", "MACs", "weights", f"{arena} in use", ""]
     yield from table([heading, *(_operator_row(operator, it) for operator in it.operators)], right=(0, 6, 7, 8))
     for operator in it.operators:
         if operator.attributes:

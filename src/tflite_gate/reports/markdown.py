@@ -1,4 +1,4 @@
-"""The report for a merge request: the verdict, the table, what the change relaxes, and the details folded."""
+"""The report for a merge request: the verdict, old against new, the table, the relaxations, and the details folded."""
 
 from __future__ import annotations
 
@@ -8,9 +8,19 @@ from html import escape
 from itertools import pairwise
 
 from tflite_gate.core.findings import Finding
-from tflite_gate.core.measurements import RunReport
+from tflite_gate.core.measurements import AccuracyChange, RunReport
 from tflite_gate.core.report import ModelReport, Report
 from tflite_gate.core.units import count
+from tflite_gate.reports.comparison import (
+    comparisons,
+    describe_facts,
+    describe_setting,
+    describe_verdict,
+    metric_table,
+    not_compared,
+    verdict_of,
+    warning_about,
+)
 from tflite_gate.reports.sections import Cell, overview
 from tflite_gate.reports.terminal import printable
 from tflite_gate.reports.text import (
@@ -22,6 +32,7 @@ from tflite_gate.reports.text import (
     group_findings,
     tally,
     tally_findings,
+    title,
 )
 
 # GitHub's limit for a step summary is 1 MiB, and GitLab's for a note a million characters.
@@ -29,9 +40,11 @@ MOST_BYTES = 1_000_000
 
 _MARKS = {"pass": "✅", "fail": "❌", "error": "🛑"}
 _SEVERITY_MARKS = {"error": "❌", "warning": "⚠️", "note": "💬"}
+_TONE_MARKS = _SEVERITY_MARKS | {"pass": _MARKS["pass"]}
 _WRITTEN = ("created", "updated")
 _LIST_LENGTHS = (500, 100, 50, 25, 10, 5, 2, 1, 0)
 _MOST_REASONS = 10
+_MOST_COMPARISON_TABLES = 5
 _ROOM_FOR_THE_END = 200
 
 _MOST_CHARACTERS = 1000
@@ -73,7 +86,12 @@ def _size(part: str) -> int:
 
 
 def _verdict(report: Report) -> str:
-    return f"## {_MARKS[report.status]} tflite-gate {OUTCOMES[report.status]}"
+    return f"## {_mark(report, report.models)} {title(report)}"
+
+
+def _mark(judged: Report | ModelReport, models: Sequence[ModelReport]) -> str:
+    """A pass is not green if a model got worse or may have, whatever the config lets through."""
+    return _SEVERITY_MARKS["warning"] if judged.status == "pass" and warning_about(models) else _MARKS[judged.status]
 
 
 def _head(report: Report, models: list[ModelReport], most: int) -> Iterator[str]:
@@ -82,6 +100,7 @@ def _head(report: Report, models: list[ModelReport], most: int) -> Iterator[str]
         yield f"**Error:** {prose(report.error)}"
     if report.models or not report.error:
         yield _context(report)
+    yield from _old_against_new(models, most)
     if models:
         yield _table(models[:most])
         yield from _rest(models, most, "model")
@@ -103,10 +122,35 @@ def _context(report: Report) -> str:
     return " · ".join(filter(None, facts))
 
 
+def _old_against_new(models: list[ModelReport], most: int) -> Iterator[str]:
+    """Yields the gravest comparisons in full, and a line for each of the others."""
+    compared, in_full = comparisons(models), min(most, _MOST_COMPARISON_TABLES)
+    for model, change in compared[:in_full]:
+        yield f"### {_verdict_on(model, change)}"
+        yield f"{text(describe_verdict(change))} Measured on {text(describe_setting(change))}."
+        if rows := metric_table(change):
+            yield table([[_cell(Cell(it)) for it in row] for row in rows[: most + 1]], left=1)
+            yield from _rest(change.metrics, most, "metric")
+        facts = describe_facts(change, has_names=False)
+        if lines := [f"- {heading.capitalize()}: {text(words)}" for heading, words in facts]:
+            yield "\n".join(lines)
+    others = [f"{_verdict_on(model, it)}. {text(describe_verdict(it))}" for model, it in compared[in_full:]]
+    yield from _section("### More comparisons with the old version", others, most)
+    if gap := not_compared(models):
+        yield text(gap)
+    if in_full and compared:
+        yield "### All models"
+
+
+def _verdict_on(model: ModelReport, change: AccuracyChange) -> str:
+    verdict = verdict_of(change)
+    return f"{_TONE_MARKS[verdict.tone]} {code(model.name)}: {verdict.label}"
+
+
 def _table(models: list[ModelReport]) -> str:
     headings, rows = overview(models)
     lines = [
-        [f"{_MARKS[model.status]} {code(model.name)}{_state(model)}", tally_findings(model.findings), *map(_cell, row)]
+        [f"{_mark(model, [model])} {code(model.name)}{_state(model)}", tally_findings(model.findings), *map(_cell, row)]
         for model, row in zip(models, rows, strict=True)
     ]
     return table([["Model", "Findings", *headings], *lines], left=2)
@@ -157,11 +201,13 @@ def _details(model: ModelReport, most: int) -> Iterator[str]:
     stop = [f"{_MARKS['error']} **could not run**: {prose(model.error)}"] if model.error else []
     yield from _section("**Findings**", stop + [_finding(*it) for it in group_findings(model.findings)], most)
     differences = model.change.differences if model.change else []
-    yield from _section("**Against the base**", [f"{it.kind}: {text(it.message)}" for it in differences], most)
+    changes = [f"{it.kind}: {text(it.message)}" for it in differences if it.kind != "weights"]
+    yield from _section("**Against the base**", changes, most)
     yield from _section("**Not checked**", [f"{text(it.check)}: {prose(it.reason)}" for it in model.skipped], most)
     if lines := list(describe_measurements(model)):
         yield block(lines[:most])
         yield from _rest(lines, most, "line")
+    yield from _section("**Weight changes**", [text(it.message) for it in differences if it.kind == "weights"], most)
     yield "</details>"
 
 

@@ -21,7 +21,10 @@ from tflite_gate.core.measurements import (
 from tflite_gate.core.records import Record
 from tflite_gate.core.report import ModelReport, Report
 from tflite_gate.core.units import count, format_size, some
+from tflite_gate.reports.classes import describe_classes
+from tflite_gate.reports.comparison import format_change, gravest
 from tflite_gate.reports.terminal import table
+from tflite_gate.reports.text import memory_terms
 
 _MOST_PREDICTIONS = 10
 _MOST_MISTAKES = 5
@@ -45,6 +48,7 @@ def describe_accuracy(model: ModelReport) -> list[str]:
 def _accuracy(accuracy: AccuracyReport) -> Iterator[str]:
     yield f"accuracy on {accuracy.environment}: {count(accuracy.samples, 'sample')} of the {accuracy.source}"
     yield from (f"  {line}" for line in table([metric_cells(metric) for metric in accuracy.metrics], right=[1]))
+    yield from (f"  {line}" for line in describe_classes(accuracy))
     heading, listed, total = predictions_to_list(accuracy)
     if listed:
         yield f"  {heading}:"
@@ -103,7 +107,8 @@ def describe_change(model: ModelReport) -> Iterator[str]:
         yield _STATES[change.state]
         return
     yield from _figures(change.old, change.new)
-    for kind in dict.fromkeys(difference.kind for difference in change.differences):
+    kinds = dict.fromkeys(difference.kind for difference in change.differences)
+    for kind in sorted(kinds, key=lambda it: it == "weights"):
         messages = [difference.message for difference in change.differences if difference.kind == kind]
         shown = messages if len(messages) <= _MOST_PER_KIND + 1 else messages[:_MOST_PER_KIND]
         yield f"{kind}:"
@@ -120,15 +125,16 @@ def describe_relaxations(report: Report) -> Iterator[str]:
 
 
 def _figures(old: Figures, new: Figures) -> Iterator[str]:
+    file, arena = memory_terms(new)
     rows = {
         "mode": _names(old.mode, new.mode),
-        "flash": _amounts(old.flash_bytes, new.flash_bytes, format_size),
-        "arena": _amounts(old.arena_bytes, new.arena_bytes, format_size),
+        file: _amounts(old.flash_bytes, new.flash_bytes, format_size),
+        arena: _amounts(old.arena_bytes, new.arena_bytes, format_size),
         "MACs": _amounts(old.macs, new.macs, "{:,}".format),
         "operators": _amounts(old.operators, new.operators, "{:,}".format),
         "runtime": _names(old.minimum_runtime, new.minimum_runtime),
     }
-    return (f"{name:<11}{text}" for name, text in rows.items() if text)
+    return (f"{name:<13}{text}" for name, text in rows.items() if text)
 
 
 def _names(old: str | None, new: str | None) -> str | None:
@@ -302,6 +308,12 @@ def _amount_cell(model: ModelReport, field: str, show: Callable[[int], str]) -> 
     return Cell(value, f"{sign}{show(abs(new - old))}{share}")
 
 
+def _size_cell(model: ModelReport, field: str, has_fixed_arena: bool) -> Cell:
+    """A microcontroller's sizes and a phone's have columns of their own."""
+    figures = model.change.new if model.change else model.memory
+    return _amount_cell(model, field, format_size) if figures.has_fixed_arena == has_fixed_arena else Cell()
+
+
 def _label_cell(model: ModelReport, field: str) -> Cell:
     change = model.change
     new = getattr(change.new if change else model, field, None)
@@ -318,7 +330,13 @@ def _rounded(number: int) -> str:
 
 def _accuracy_cell(model: ModelReport) -> Cell:
     metric = next((it for accuracy in model.accuracy for it in accuracy.metrics if it.snr_db is None), None)
-    return Cell(metric.format(metric.value), metric.metric) if metric else Cell()
+    if metric is None:
+        return Cell()
+    compared = change.metrics if (change := gravest(model)) else []
+    moves = (
+        format_change(it) for it in compared if (it.metric, it.snr_db) == (metric.metric, None) and it.old != it.new
+    )
+    return Cell(metric.format(metric.value), ", ".join(filter(None, (metric.metric, next(moves, "")))))
 
 
 def _latency_cell(model: ModelReport) -> Cell:
@@ -334,8 +352,10 @@ def _latency_cell(model: ModelReport) -> Cell:
 
 _COLUMNS: dict[str, Callable[[ModelReport], Cell]] = {
     "Type": lambda model: _label_cell(model, "mode"),
-    "Flash": lambda model: _amount_cell(model, "flash_bytes", format_size),
-    "Arena": lambda model: _amount_cell(model, "arena_bytes", format_size),
+    "Flash": lambda model: _size_cell(model, "flash_bytes", has_fixed_arena=True),
+    "Arena": lambda model: _size_cell(model, "arena_bytes", has_fixed_arena=True),
+    "File": lambda model: _size_cell(model, "flash_bytes", has_fixed_arena=False),
+    "Activations": lambda model: _size_cell(model, "arena_bytes", has_fixed_arena=False),
     "MACs": lambda model: _amount_cell(model, "macs", _rounded),
     "Operators": lambda model: _amount_cell(model, "operators", "{:,}".format),
     "Needs": lambda model: _label_cell(model, "minimum_runtime"),

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from collections.abc import Container, Iterable, Iterator
 
     from tflite_gate.core.findings import Finding, Rule, Skipped
-    from tflite_gate.core.measurements import RunReport
+    from tflite_gate.core.measurements import Figures, RunReport
     from tflite_gate.core.report import Memory, ModelReport, Report
 
 
@@ -41,10 +41,26 @@ def render(report: Report, colour: bool) -> str:
     verdict = styled(report.status.upper(), report.status, colour)
     if report.models:
         times = tier_times(report)
-        lines += ["", f"{verdict}: {tally(report)}" + (f" ({times})" if times else "")]
+        summary = "; ".join(filter(None, (tally(report), _warning(report))))
+        lines += ["", f"{verdict}: {summary}" + (f" ({times})" if times else "")]
     elif not report.error:
         lines.append(f"{verdict}: {printable('; '.join(it.message for it in reasons) or NO_MODELS)}")
     return "".join(line + "\n" for line in lines)
+
+
+def _warning(report: Report) -> str:
+    if not any(model.accuracy_changes for model in report.models):
+        return ""
+    from tflite_gate.reports.comparison import warning_about
+
+    return warning_about(report.models)
+
+
+def title(report: Report) -> str:
+    """Words the outcome together with what became of the models, as in `tflite-gate failed: 1 model got worse`."""
+    warning = _warning(report)
+    link = {"pass": ", but ", "fail": ": ", "error": ", and "}[report.status] if warning else ""
+    return f"tflite-gate {OUTCOMES[report.status]}{link}{warning}"
 
 
 def _common_remarks(models: list[ModelReport]) -> dict[tuple[str, ...], list[str]]:
@@ -92,6 +108,10 @@ def _model(model: ModelReport, common: Container[tuple[str, ...]], colour: bool)
 
 def describe_measurements(model: ModelReport, colour: bool = False) -> Iterator[str]:
     """Yields a model's figures as printable lines, some of them aligned in columns."""
+    for change in model.accuracy_changes:
+        from tflite_gate.reports.comparison import describe_comparison
+
+        yield from map(printable, describe_comparison(change))
     for target in model.targets:
         if target.memory.tensor_sum_bytes is not None:
             yield printable(f"{target.name}: {describe_memory(target.memory)}")
@@ -214,12 +234,18 @@ def _run_memory(run: RunReport) -> str:
     return ", ".join(text.format(format_size(size)) for text, size in figures if size is not None)
 
 
+def memory_terms(figures: Memory | Figures) -> tuple[str, str]:
+    """Returns what to call `flash_bytes` and `arena_bytes`. Only a microcontroller has flash and a tensor arena."""
+    return ("flash", "arena") if figures.has_fixed_arena else ("file", "activations")
+
+
 def describe_memory(memory: Memory) -> str:
     """Words the figures, as in `flash 52.7 KiB of 1 MiB (5%), arena 22.2 KiB of 192 KiB (12%), peak at operator 1`."""
     holds_weights = memory.ram_bytes != memory.arena_bytes
+    file, arena = memory_terms(memory)
     parts = (
-        _figure(memory, "flash", "flash_bytes", memory.flash_limit_bytes),
-        _figure(memory, "arena", "arena_bytes", None if holds_weights else memory.ram_limit_bytes),
+        _figure(memory, file, "flash_bytes", memory.flash_limit_bytes),
+        _figure(memory, arena, "arena_bytes", None if holds_weights else memory.ram_limit_bytes),
         _peak(memory),
         _figure(memory, "RAM with weights", "ram_bytes", memory.ram_limit_bytes) if holds_weights else None,
         _figure(memory, "all tensors", "tensor_sum_bytes", None),

@@ -159,10 +159,10 @@ class BaseComparison:
             next((it for it in _WORST_FIRST if it in verdicts), "unknown"),
             self._changed,
             metrics,
-            self._broke[:_MOST_NAMED],
-            self._fixed[:_MOST_NAMED],
-            [self._shown(moved) for moved in self._moved] if trial.settings.show_samples else [],
         )
+        if trial.settings.show_samples:
+            change.broke, change.fixed = self._broke[:_MOST_NAMED], self._fixed[:_MOST_NAMED]
+            change.most_changed = list(map(self._shown, self._moved))
         yield change
         yield from _findings(change)
 

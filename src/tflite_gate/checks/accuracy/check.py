@@ -18,7 +18,7 @@ from tflite_gate.checks.outputs.reviews import Health, InputFit
 from tflite_gate.checks.trial import Trial, runnable
 from tflite_gate.core.errors import GateError
 from tflite_gate.core.findings import Finding, Location, Result, Skipped
-from tflite_gate.core.measurements import AccuracyReport, MetricReport, format_drop
+from tflite_gate.core.measurements import AccuracyReport, MetricReport, Prediction, format_drop
 from tflite_gate.core.records import plain
 from tflite_gate.core.units import count
 from tflite_gate.goldens.comparison import mismatched_interface
@@ -89,7 +89,8 @@ class AccuracyCheck:
             if self._settings.dataset:
                 self._trial.skip("accuracy", "the dataset has no labels; `labels` says where they are")
         if accuracy.metrics or (accuracy.predictions and self._settings.dataset):
-            self._trial.report([accuracy])
+            hidden = {} if self._settings.show_samples else {"predictions": list[Prediction](), "mistakes": []}
+            self._trial.report([accuracy.replace(**hidden)])
 
     def _score(self, accuracy: AccuracyReport, level: float | None, reference: _ReferencePass | None) -> None:
         trial, scorers = self._trial, list[Scorer]()

@@ -9,12 +9,14 @@ from math import ceil, floor, log10
 from tflite_gate.core.measurements import Excerpt, Percentiles, Timing
 from tflite_gate.core.report import Memory, Timeline
 from tflite_gate.core.units import KIB, MIB, format_size
-from tflite_gate.reports.html.tags import Markup, tag
+from tflite_gate.reports.html.tags import Markup, shortened, tag
 from tflite_gate.reports.sections import milliseconds
+from tflite_gate.reports.text import memory_terms
 
 _MOST_BARS = 220
 _MOST_LABELS = 12
 _BINS = 40
+_LONGEST_TIP = 60
 # A limit further away than this many times the data would flatten it.
 _NEAR = 2.5
 
@@ -46,12 +48,18 @@ def arena_chart(memory: Memory, timeline: Timeline) -> Markup | None:
     for first in range(0, len(steps), width):
         name, op, size = fullest = max(group := steps[first : first + width], key=lambda step: step[2])
         xs = (first + 0.08 * len(group), first + 0.92 * len(group))
-        plot.bar(xs, (tail, tail + size), "peak" if fullest is peak else "data", f"{name} {op}: {format_size(size)}")
-    plot.level(arena, "mark", f"arena {format_size(arena)}")
+        plot.bar(
+            xs,
+            (tail, tail + size),
+            "peak" if fullest is peak else "data",
+            f"{name} {shortened(op, _LONGEST_TIP)}: {format_size(size)}",
+        )
+    _, term = memory_terms(memory)
+    plot.level(arena, "mark", f"{term} {format_size(arena)}")
     if shows_limit and limit is not None:
         plot.level(limit, "limit", f"limit {format_size(limit)}", at_end=True)
     at_peak = f"peak: {format_size(most)} at operator {peak[0]}, {peak[1]}"
-    return _figure(plot, "The arena over time", ("data", "tensors and scratch"), ("peak", at_peak), *kept)
+    return _figure(plot, f"The {term} over time", ("data", "tensors and scratch"), ("peak", at_peak), *kept)
 
 
 def output_chart(label: str, excerpt: Excerpt) -> Markup | None:
