@@ -50,9 +50,9 @@ def comparisons(models: Sequence[ModelReport]) -> list[tuple[ModelReport, Accura
 
 
 def warning_about(models: Sequence[ModelReport]) -> str:
-    """Says what a pass must not hide, as in `1 model got worse and 2 models may be worse`. It may be empty."""
+    """Says what a pass must not hide, as in `1 model got worse, 2 models may be worse`. It may be empty."""
     verdicts = [verdict_of(change) for change in map(gravest, models) if change]
-    return " and ".join(
+    return ", ".join(
         it.warning.format(count(verdicts.count(it), "model"))
         for it in _VERDICTS.values()
         if it.warning and it in verdicts
@@ -101,13 +101,14 @@ def describe_facts(change: AccuracyChange, has_names: bool) -> Iterator[tuple[st
     """Yields a heading and its words for the changed answers, the samples broken and fixed, and the worst class."""
     if change.verdict != "unknown":
         yield "changed", f"{change.changed_answers:,} of {count(change.samples, 'answer')}"
+    deciding_first = sorted(change.metrics, key=lambda metric: metric.verdict != change.verdict)
     clean = [metric for metric in change.metrics if metric.snr_db is None]
     if counted := next((metric for metric in clean if metric.broke is not None), None):
         for heading, number, names in (("broke", counted.broke, change.broke), ("fixed", counted.fixed, change.fixed)):
             such_as = ", such as " if (number or 0) > min(len(names), _MOST_NAMED) else ": "
             examples = such_as + ", ".join(names[:_MOST_NAMED]) if has_names and names else ""
             yield heading, count(number or 0, "sample") + examples
-    for metric in [*clean, *change.metrics]:
+    for metric in deciding_first:
         if lost := metric.worst_class:
             noise = "" if metric.snr_db is None else f" at {metric.snr_db:g} dB"
             fall = f"{metric.class_metric or metric.metric}{noise} fell from {lost.old:.1%} to {lost.new:.1%}"

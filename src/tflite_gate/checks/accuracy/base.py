@@ -36,6 +36,7 @@ from tflite_gate.model.faults import ModelError
 from tflite_gate.runners.runner import RuntimeFailure
 
 _MOST_NAMED, _MOST_SHOWN = 100, 12
+_LEAST_SHOWN_MOVE = 0.02
 _WORST_FIRST: tuple[Literal["worse", "unsure", "no worse"], ...] = ("worse", "unsure", "no worse")
 
 
@@ -132,7 +133,7 @@ class BaseComparison:
         self._changed += distance >= 1
         if rights in ((True, False), (False, True)):
             (self._broke if rights[0] else self._fixed).append(answer.name)
-        if distance or rights[0] != rights[1]:
+        if distance > _LEAST_SHOWN_MOVE or rights[0] != rights[1]:
             moved = _Moved(
                 (rights != (True, False), -distance, number), replace(answer, outputs=[], label=None), old, new
             )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from colorsys import hsv_to_rgb
 from base64 import b64encode
 from io import BytesIO
 from pathlib import Path
@@ -20,8 +21,8 @@ from tflite_gate.data.formats.images import upright, with_channels
 _SIDE, _SPECTROGRAM_SIZE = 320, (320, 128)
 _FRAME, _LONGEST_SOUND_SECONDS, _DECIBELS = 512, 60, 80
 _LEAST_SIDE = 8
-# Okabe and Ito's colours, which most colour-blind readers can tell apart.
-_COLOURS = bytes.fromhex("e69f00 56b4e9 009e73 f0e442 0072b2 d55e00 cc79a7")
+# Steps of this share of the colour wheel keep any few classes far apart.
+_HUE_STEP = 0.381966
 _MASK_OPACITY = 150
 
 
@@ -58,7 +59,7 @@ def mask_on_photo(mask: Array, placement: tuple[float, float, float, float], sid
 def mask_png(classes: Array) -> str:
     """Class 0 is the background, and is clear."""
     picture = Image.fromarray(classes)
-    picture.putpalette((bytes(3) + _COLOURS * 37)[: 3 * 256])
+    picture.putpalette([round(255 * part) for n in range(256) for part in hsv_to_rgb(n * _HUE_STEP % 1, 0.9, 1)])
     picture.info["transparency"] = bytes([0, *[_MASK_OPACITY] * 255])
     return _encoded(picture, "PNG")
 
