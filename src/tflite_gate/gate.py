@@ -65,7 +65,7 @@ def run(request: Request, plan: Plan) -> Report:
 
 def select(request: Request, is_static: bool = False) -> Selection:
     """Returns the work tree's jobs. `is_static` says that only the static tier will judge them."""
-    projects = Projects(checks.all_rules, request.config)
+    projects = Projects(checks.all_rules, request.config, request.folder)
     selection = Selector(request, projects, WORK_TREE, is_static).select(request.paths)
     if (request.changed_since, request.shard, request.base) != (None, None, None):
         from tflite_gate.project.scope import narrow

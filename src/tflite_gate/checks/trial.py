@@ -166,7 +166,7 @@ class Trial:
 
     def update_command(self) -> str:
         """Returns the command that records this run as the golden."""
-        return self._command("golden", "update", self.job.name)
+        return self.job.options.update_command or self._command("golden", "update", self.job.name)
 
     def locate_command(self, *options: str) -> str:
         """Returns the command that compares this run with the host, or with the side that `options` name."""

@@ -53,7 +53,8 @@ class Manifest(Record):
     """What a golden was recorded from. `arrays` names its .npz file, which keeps `sample` elements of an output.
 
     `roles` says, by the name of an array, what its output holds. `logits` are the entries of the copy of the model
-    that shows the logits. `class_names` holds each list of names under the place that it came from.
+    that shows the logits. `class_names` holds each list of names under the place that it came from. A golden
+    of bytes that a test made `has_file` false.
     """
 
     model_sha256: str
@@ -63,6 +64,7 @@ class Manifest(Record):
     sample: int | None = None
     arrays: str = ""
     format: int = FORMAT
+    has_file: bool = True
     roles: dict[str, str] = {}
     logits: list[Entry] = []
     logit_sample: int | None = None

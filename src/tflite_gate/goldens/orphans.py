@@ -20,13 +20,14 @@ from tflite_gate.project.tree import Listing, Tree
 def find_orphans(project: Project, tree: Tree) -> dict[str, Manifest]:
     """Returns their manifests by folder.
 
-    Orphans get pruned, so this leaves out a golden that is unreadable, or whose model is tracked but not checked out.
+    Orphans get pruned, so this leaves out a golden that is unreadable, whose model is tracked but not checked out, or
+    whose model never had a file.
     """
     orphans = {}
     for folder, _, names in sorted(os.walk(project.absolute(project.goldens))):
         if MANIFEST in names and not _holds(model_of(project, folder), member_of(folder), tree):
             with suppress(DamagedGolden, GateError):
-                if manifest := read_manifest(folder):
+                if (manifest := read_manifest(folder)) and manifest.has_file:
                     orphans[folder] = manifest
     listing = tree.listing(find_root(project.root)) if orphans else Listing()
     return {folder: it for folder, it in orphans.items() if not listing.is_absent(model_of(project, folder))}

@@ -21,7 +21,10 @@ if TYPE_CHECKING:
 
 
 class Options(Record):
-    """What a command asks of the checks, beyond the models' settings. What is empty comes from the config."""
+    """What a command asks of the checks, beyond the models' settings. What is empty comes from the config.
+
+    `update_command` is what records the golden, for a run that `tflite-gate golden update` could not repeat.
+    """
 
     strict: bool = False
     devices: tuple[str, ...] = ()
@@ -32,6 +35,7 @@ class Options(Record):
     embed: bool = False
     minimum_score: float | None = None
     chamber: tuple[str, ...] = ()
+    update_command: str | None = None
 
 
 class CannotCompare(GateError):
@@ -62,7 +66,8 @@ class Job(Record):
     `absence` says why a file that Git tracks is not there.
 
     A C source may hold several models, so the gate gives each check one of `members()`. `so_far` is that model's
-    report, which checks read and only the gate adds to.
+    report, which checks read and only the gate adds to. A model that was given as bytes is `loaded` from the start,
+    and its `path` only chooses its settings and its golden.
     """
 
     path: str

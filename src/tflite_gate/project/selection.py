@@ -19,7 +19,7 @@ from tflite_gate.core.paths import (
 )
 from tflite_gate.core.records import Record
 from tflite_gate.core.units import some
-from tflite_gate.model.files import is_tflite, may_be_model
+from tflite_gate.model.files import StoredModel, is_tflite, may_be_model
 from tflite_gate.project.config import CONFIG_NAMES, find_root
 from tflite_gate.project.job import Job, Options
 from tflite_gate.project.projects import Projects
@@ -62,6 +62,9 @@ _SPARSE = "Git tracks this file, but the sparse checkout leaves it out; add it w
 _DVC = "DVC tracks this file, but it is not here; run `dvc pull`"
 _SUBMODULE = "the config can list models in this submodule, which is not checked out; run `git submodule update --init`"
 
+# What a report calls bytes that were given no name, and what stands for their file's name in an artifact or a golden.
+UNNAMED, _UNNAMED_FILE = "<bytes>", "from-bytes"
+
 
 class NoMatch(GateError):
     """An item of `models:` matches no file."""
@@ -73,6 +76,9 @@ class Request(Record):
     A path is a model, a folder of models, or a config, which stands for its models. If `are_changes`, the paths are
     the files of a commit, and only the models that they affect count. `overrides` replace the config's settings, and
     empty ones are left to it. `workers` is how many models may run at once; the default is the cores.
+
+    `content` is a model's bytes. They stand in for the file at the one path, or with no path have the defaults of the
+    config. `folder` is where the search for that config starts.
     """
 
     paths: Sequence[str] = ()
@@ -86,6 +92,8 @@ class Request(Record):
     changed_since: str | None = None
     shard: tuple[int, int] | None = None
     workers: int | None = None
+    content: bytes | None = None
+    folder: str = os.curdir
 
     def given_overrides(self) -> dict[str, Any]:
         return {key: value for key, value in self.overrides.items() if value}
@@ -128,13 +136,18 @@ class Selector:
         self._excluded: list[str] = []
         self._files: dict[str, list[str]] = {}
         self._overrides = request.given_overrides()
-        if inputs := self._overrides.get("inputs"):
-            self._overrides["inputs"] = tuple(tree.locate(os.path.abspath(source)) for source in inputs)
+        for key in self._overrides.keys() & {"inputs", "dataset"}:
+            self._overrides[key] = tuple(map(self._locate, self._overrides[key]))
         if reference := self._overrides.get("reference"):
-            self._overrides["reference"] = FileOrRevision.of(tree.locate(os.path.abspath(reference)), reference)
+            self._overrides["reference"] = FileOrRevision.of(self._locate(reference), reference)
+
+    def _locate(self, source: str) -> str:
+        return self._tree.locate(os.path.abspath(source))
 
     def select(self, names: Sequence[str], other_changes: Sequence[str] = ()) -> Selection:
         """`other_changes` are files that hold no model to judge, such as removed ones, but that a model may rest on."""
+        if self._request.content is not None:
+            return self._select_bytes(self._request.content, *names)
         if not names and not self._request.are_changes:
             self._add_everything()
         paths = {name: os.path.abspath(self._tree.locate(name)) for name in names}
@@ -153,6 +166,17 @@ class Selector:
             self._add_config(paths[name])
         for removed in filter(self._projects.is_config, map(self._tree.locate, other_changes)):
             self._add(self._job(path, project) for path, project in self._judged_below(os.path.dirname(removed)))
+        return self._selection()
+
+    def _select_bytes(self, content: bytes, name: str | None = None) -> Selection:
+        if name:
+            path = os.path.abspath(name)
+            jobs = [self._job(path, project, name) for project in self._judges(path, may_exclude=False)]
+        else:
+            project = self._projects.current()
+            path = project.absolute(_UNNAMED_FILE)
+            jobs = [self._job(path, project.replace(entries=[])).replace(name=UNNAMED, project=project)]
+        self._add(job.replace(loaded=StoredModel(memoryview(content))) for job in jobs)
         return self._selection()
 
     def _selection(self) -> Selection:

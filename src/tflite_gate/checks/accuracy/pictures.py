@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from colorsys import hsv_to_rgb
 from base64 import b64encode
+from colorsys import hsv_to_rgb
 from io import BytesIO
 from pathlib import Path
 from typing import Literal

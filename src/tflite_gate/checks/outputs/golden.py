@@ -144,7 +144,9 @@ def _rename(trial: Trial, message: str) -> Finding | None:
 
 def new_recorder(trial: Trial) -> Recorder:
     names = listed_classes(trial.job.model, trial.settings)
-    manifest = trial.new_manifest().replace(roles=trial.output_roles(), class_names=names)
+    manifest = trial.new_manifest().replace(
+        roles=trial.output_roles(), class_names=names, has_file=os.path.isfile(trial.job.path)
+    )
     return Recorder(manifest, SMALL_BUDGET if trial.is_on_device else OUTPUTS_BUDGET)
 
 

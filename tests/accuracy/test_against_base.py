@@ -1,0 +1,141 @@
+"""Better or worse: the model against its version at the base."""
+
+from base64 import b64decode
+from io import BytesIO
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from support.builder import ModelBuilder, dense, options
+from support.heads import classifier
+from support.repository import commit_all, git
+from tflite_gate.checks.accuracy.paired import judge_drop, judge_successes
+
+X = np.random.RandomState(1).uniform(-1, 1, (400, 8)).astype(np.float32)
+LOGITS = X @ np.random.RandomState(0).uniform(-1, 1, (3, 8)).T
+Y = LOGITS.argmax(axis=1)
+
+
+@pytest.fixture
+def change(project, configure, gate):
+    """Commits one model, puts another in its place, records its golden again and compares them."""
+
+    def run(old, new, keys="dataset: d.npz", samples=400):
+        np.savez("d.npz", x=X[:samples], labels=Y[:samples])
+        np.save("x.npy", X[:samples])
+        configure(f"models: [{{path: m.tflite, {keys}}}]")
+        git("init", "-q", "-b", "main")
+        old.save(Path("m.tflite"))
+        commit_all()
+        new.save(Path("m.tflite"))
+        assert gate("golden", "update").code == 0
+        return gate("simulate", "--base", "main")
+
+    return run
+
+
+def test_a_drop_fails_though_the_golden_was_recorded_again(change):
+    keys = "dataset: d.npz, snr: 10, class_names: [ant, bee, cow]"
+    outcome = change(classifier([0, 0, 0]), classifier([0, -1, 0]), keys)
+    broke = np.flatnonzero((LOGITS + [0, -1, 0]).argmax(axis=1) != Y)
+    (compared,) = outcome.model["accuracy_changes"]
+    clean, noisy = compared["metrics"]
+    assert (outcome.code, compared["verdict"], compared["changed_answers"]) == (1, "worse", len(broke))
+    assert (clean["old"], clean["new"], clean["broke"], clean["fixed"]) == (1, 1 - len(broke) / 400, len(broke), 0)
+    assert (clean["worst_class"]["name"], noisy["snr_db"], noisy["fixed"] > 0) == ("bee", 10, True)
+    assert compared["broke"] == [f"d.npz[{n}]" for n in broke]
+    assert compared["most_changed"][0]["old"]["text"] == "bee"
+
+
+def test_a_mended_model_is_no_worse(change):
+    outcome = change(classifier([0, -1, 0]), classifier([0, 0, 0]))
+    (compared,) = outcome.model["accuracy_changes"]
+    assert (outcome.code, compared["verdict"], compared["broke"], len(compared["fixed"]) > 0) == (
+        0,
+        "no worse",
+        [],
+        True,
+    )
+
+
+def test_few_samples_are_unsure_and_warn(change):
+    outcome = change(classifier([0, 0, 0]), classifier([1e-3, 0, 0]), samples=20)
+    assert (outcome.code, outcome.finding("accuracy-unsure")["details"]["samples_needed"]) == (0, 133)
+
+
+def test_the_same_outputs_are_no_worse_on_few_samples(change):
+    tagged = classifier([0, 0, 0])
+    tagged.metadata("author", b"someone")
+    assert change(classifier([0, 0, 0]), tagged, samples=20).model["accuracy_changes"][0]["verdict"] == "no worse"
+
+
+def test_max_drop_sets_the_margin(change):
+    outcome = change(classifier([0, 0, 0]), classifier([0, -1, 0]), "dataset: d.npz, metrics: {top-1: {max_drop: 50%}}")
+    assert (outcome.code, outcome.model["accuracy_changes"][0]["verdict"]) == (0, "no worse")
+
+
+def test_with_no_labels_the_direction_is_unknown(change):
+    outcome = change(classifier([0, 0, 0]), classifier([0, -1, 0]), "inputs: x.npy")
+    changed = np.count_nonzero((LOGITS + [0, -1, 0]).argmax(axis=1) != Y)
+    assert (outcome.code, outcome.model["accuracy_changes"][0]["verdict"]) == (0, "unknown")
+    assert outcome.finding("answers-changed")["message"].startswith(f"{changed} of 400 answers changed since main")
+
+
+def test_an_old_version_that_takes_other_inputs_is_a_warning(change):
+    outcome = change(dense(inputs=5), classifier([0, 0, 0]))
+    assert (outcome.code, outcome.finding("base-not-scored")["severity"]) == (0, "warning")
+
+
+def brightest_colour(side, order):
+    model = ModelBuilder()
+    graph = model.main
+    means = graph.tensor([1, 3])
+    graph.operator(
+        "MEAN", [graph.input([1, side, side, 3]), graph.tensor([2], "int32", data=[1, 2])], [means], options("Reducer")
+    )
+    operands = [means, graph.tensor([3, 3], data=np.eye(3)[order]), -1]
+    graph.operator("FULLY_CONNECTED", operands, [graph.output([1, 3])], options("FullyConnected"))
+    return model
+
+
+@pytest.mark.parametrize("show", [True, False])
+def test_each_version_reads_the_photos_its_own_way_and_the_report_holds_them(change, cli, show):
+    for colour in ("red", "green", "blue"):
+        Path("photos", colour).mkdir(parents=True)
+        Image.new("RGB", (640, 320), colour).save(f"photos/{colour}/1.webp")
+    keys = "dataset: photos, class_names: [red, green, blue], image: {resize: stretch, mean: 0, std: 255}"
+    outcome = change(brightest_colour(8, [0, 1, 2]), brightest_colour(16, [2, 1, 0]), f"{keys}, show_samples: {show}")
+    (compared,) = outcome.model["accuracy_changes"]
+    pictures = [Image.open(BytesIO(b64decode(it["picture_jpeg"]))).size for it in compared["most_changed"]]
+    assert (compared["metrics"][0]["broke"], pictures) == (2, [(320, 160)] * 2 * show)
+    assert ("red/1.webp" in outcome.out) == show
+    page = ["simulate", "--base", "main", "--format", "html"]
+    assert ("image/jpeg" in cli(*page).out, "1.webp" in cli(*page, "--no-samples").out) == (show, False)
+
+
+@pytest.mark.parametrize("reference", ["main", "'main:m.tflite'", "HEAD~0"])
+def test_the_reference_may_name_a_revision(change, reference):
+    outcome = change(classifier([0, 0, 0]), classifier([0, -1, 0]), f"dataset: d.npz, reference: {reference}")
+    assert outcome.finding("accuracy-drop")["details"]["reference"] == 1
+
+
+def test_a_reference_that_is_neither_a_file_nor_a_revision_is_an_error(change):
+    outcome = change(classifier([0, 0, 0]), classifier([0, 0, 0]), "dataset: d.npz, reference: mian")
+    assert (outcome.code, "the reference mian: there is no file mian" in outcome.model["error"]) == (2, True)
+
+
+def test_the_samples_that_are_asked_for_settle_it():
+    verdict = judge_successes(broke=3, fixed=2, samples=100, margin=0.02)
+    enough, too_few = (round(verdict.samples_needed / 100) + it for it in (1, -1))
+    assert judge_successes(3 * enough, 2 * enough, 100 * enough, 0.02).word == "no worse"
+    assert judge_successes(3 * too_few, 2 * too_few, 100 * too_few, 0.02).word == "unsure"
+
+
+def test_a_drop_at_the_margin_is_seldom_called_no_worse():
+    random, words = np.random.RandomState(0), []
+    for _ in range(400):
+        drops = random.normal(0.02, 0.1, 200)
+        words.append(judge_drop(drops.mean(), lambda among, it=drops: it[among].mean(), 200, 0.02).word)
+    assert 0.02 < words.count("no worse") / 400 < 0.08

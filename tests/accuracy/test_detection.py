@@ -1,0 +1,133 @@
+"""Detectors: their layouts, their labels and their mean average precision."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from support.builder import ModelBuilder, options
+from support.heads import ssd
+
+NAMES = "class_names: [cat, dog]"
+
+
+def constant(values):
+    """A model of one 64x64 photo that always gives these values."""
+    model = ModelBuilder()
+    graph = model.main
+    mean, nothing = graph.tensor([]), graph.tensor([])
+    operands = [graph.input([1, 64, 64, 3]), graph.tensor([4], "int32", data=[0, 1, 2, 3])]
+    graph.operator("MEAN", operands, [mean], options("Reducer"))
+    graph.operator("MUL", [mean, graph.tensor([], data=0)], [nothing], options("Mul"))
+    graph.operator(
+        "ADD", [nothing, graph.tensor(values.shape, data=values)], [graph.output(values.shape)], options("Add")
+    )
+    return model
+
+
+def yolo(layout, scale=1):
+    """Finds a cat in the left half of a 2:1 photo that was letterboxed, and finds it again with a lower score."""
+    centres = np.zeros((100, 4))
+    centres[:2] = np.array([[0.25, 0.5, 0.5, 0.5], [0.26, 0.5, 0.5, 0.5]]) * scale
+    scores = np.zeros((100, 2))
+    scores[:2, 0] = 0.9, 0.8
+    if layout == "yolo-nms":
+        return constant(np.array([[[0, 0.25 * scale, 0.5 * scale, 0.75 * scale, 0.9, 0], *[[0] * 6] * 9]]))
+    rows = np.hstack([centres, np.ones((100, 1)), scores] if layout == "yolov5" else [centres, scores])
+    return constant((rows if layout == "yolov5" else rows.T)[np.newaxis])
+
+
+def coco(*boxes, size=(200, 100)):
+    """The ids differ from the model's numbers, and are in another order."""
+    categories = {"dog": 3, "cat": 7, "owl": 9}
+    return json.dumps(
+        {
+            "images": [{"id": 5, "file_name": "a.png", "width": size[0], "height": size[1]}],
+            "categories": [{"id": number, "name": name} for name, number in categories.items()],
+            "annotations": [{"image_id": 5, "category_id": categories[name], "bbox": box} for name, box in boxes],
+        }
+    )
+
+
+@pytest.fixture
+def score(project, configure, gate):
+    def run(model, files, keys="", layout="yolov8"):
+        for name, text in files.items():
+            Path(name).parent.mkdir(parents=True, exist_ok=True)
+            Path(name).write_text(text)
+        Path("data/images").mkdir(parents=True, exist_ok=True)
+        Image.new("RGB", (200, 100)).save("data/images/a.png")
+        model.save(Path("m.tflite"))
+        image = "image: {resize: letterbox, mean: 0, std: 255}"
+        configure(f"defaults: {{dataset: data/images, detection: {layout}, {NAMES}, {image}, {keys}}}")
+        outcome = gate("simulate")
+        return outcome.model["error"] or {it["metric"]: it for it in outcome.model["accuracy"][0]["metrics"]}
+
+    return run
+
+
+CAT = ("cat", [0, 0, 100, 100])
+
+
+@pytest.mark.parametrize("scale", [1, 64])
+@pytest.mark.parametrize("layout", ["yolov5", "yolov8", "yolo-nms"])
+def test_each_layout_is_decoded_onto_the_photo(score, layout, scale):
+    metrics = score(yolo(layout, scale), {"c.json": coco(CAT)}, "labels: c.json", layout)
+    assert [it["value"] for it in metrics.values()] == pytest.approx([1, 1])
+
+
+def test_ap_is_given_by_class_over_coco_s_thresholds(score):
+    """An IoU of 0.72 passes five of the ten thresholds, and the dog is missed."""
+    labels = coco(("cat", [0, 0, 72, 100]), ("dog", [150, 0, 50, 50]))
+    metrics = score(yolo("yolov8"), {"data/images/_annotations.coco.json": labels})
+    assert [metrics[it]["value"] for it in ("map", "map50")] == pytest.approx([0.25, 0.5])
+    assert {it["name"]: it["value"] for it in metrics["map"]["classes"]} == pytest.approx({"cat": 0.5, "dog": 0})
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"data/labels/a.txt": "0 0.25 0.5 0.5 1\n"},
+        {"data/images/a.txt": "0 0.25 0.5 0.5 1"},
+        {"data/labels/a.txt": "1 0.25 0.5 0.5 1\r\n\r\n", "data/data.yaml": "names: {0: dog, 1: Cat}"},
+        {"data/labels/a.txt": "1 0 0 0.5 0 0.5 1 0 1", "data/labels/classes.txt": "dog\ncat"},
+    ],
+)
+def test_yolo_labels_are_found_and_matched_by_name(score, files):
+    assert score(yolo("yolov8"), files)["map"]["value"] == pytest.approx(1)
+
+
+def test_only_leaves_out_classes_that_the_model_lacks(score):
+    files = {"c.json": coco(CAT, ("owl", [0, 0, 9, 9]))}
+    assert "there is no class 'owl'" in score(yolo("yolov8"), files, "labels: c.json")
+    assert score(yolo("yolov8"), files, "labels: c.json, metrics: {map: {only: cat}}")["map"]["value"] == pytest.approx(
+        1
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "words"),
+    [
+        ("data/labels/a.txt", "0 50 50 100 100", "line 1 has values over 1"),
+        ("data/labels/a.txt", "cat 0.5 0.5 1 1", "line 1 is not `CLASS X Y WIDTH HEIGHT`"),
+        ("data/labels/a.txt", "2 0.5 0.5 1 1", "there is no class 2"),
+        ("data/labels/b.txt", "0 0.5 0.5 1 1", "no .txt file with the name of a sample"),
+        ("data/images/labels.json", "{}", "it lacks 'categories'"),
+        ("data/images/labels.json", coco(CAT, size=(100, 200)), "gives it other proportions"),
+        ("data/images/labels.json", coco(CAT).replace("a.png", "b.png"), "does not list the image 'a.png'"),
+        ("data/images/labels.json", coco(), "the dataset's labels hold none"),
+    ],
+)
+def test_labels_that_do_not_fit_are_named(score, name, text, words):
+    assert words in score(yolo("yolov8"), {name: text})
+
+
+def test_an_ssd_is_recognised_by_its_operator(project, configure, gate):
+    Path("data").mkdir()
+    np.save("data/a.npy", np.zeros((1, 1, 1), np.float32))
+    Path("c.json").write_text(coco(("cat", [40, 20, 40, 20]), ("dog", [0, 0, 9, 9])).replace("a.png", "a.npy"))
+    ssd([[0.8, 0], [0, 0.6]]).save(Path("m.tflite"))
+    configure(f"defaults: {{dataset: data, labels: c.json, {NAMES}, metrics: {{map: {{min: 60%}}}}}}")
+    assert "map is 50.00% on 1 sample" in gate("simulate").finding("accuracy-limit")["message"]

@@ -1,0 +1,114 @@
+"""Recall by class, functions of a whole dataset or sequence, and wake words."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile
+
+from support.builder import ModelBuilder
+from support.needs import need_module
+
+
+@pytest.fixture
+def score(project, configure, gate):
+    """Scores a model that gives its input back."""
+
+    def run(keys, width=1):
+        model = ModelBuilder()
+        model.main.operator("ABS", [model.main.input([1, width])], [model.main.output([1, width])])
+        model.save(Path("m.tflite"))
+        configure(f"defaults: {{{keys}}}")
+        return gate("simulate")
+
+    return run
+
+
+def values(outcome):
+    return [metric["value"] for metric in outcome.model["accuracy"][0]["metrics"]]
+
+
+def save_steps(**recordings):
+    for name, steps in recordings.items():
+        path = Path("data", *name.split("_")).with_suffix(".npy")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        np.save(path, np.float32(steps).reshape(-1, 1))
+
+
+def test_recall_has_a_minimum_and_confusions_are_counted(score):
+    np.savez("d.npz", x=np.eye(3, dtype="f4")[[0, 0, 0, 1, 0, 2]], labels=[0, 0, 0, 1, 1, 2])
+    outcome = score("dataset: d.npz, class_names: [a, b, c], metrics: {top-1: {min: 80%, min_recall: 60%}}", 3)
+    (metric,) = outcome.model["accuracy"][0]["metrics"]
+    assert [it["value"] for it in metric["classes"]] == [1, 0.5, 1]
+    assert [tuple(it.values()) for it in metric["confusion"]] == [
+        ("a", "a", 3),
+        ("b", "a", 1),
+        ("b", "b", 1),
+        ("c", "c", 1),
+    ]
+    assert outcome.finding("accuracy-limit")["message"].endswith("'b' has 50.00% of 2 samples")
+
+
+def test_a_function_may_see_the_whole_dataset(score):
+    np.savez("d.npz", x=np.float32([[1], [2], [9]]), labels=[0, 0, 1])
+    Path("own.py").write_text("import numpy\ndef gap(outputs, labels): return numpy.median(outputs) + sum(labels)")
+    assert values(score("dataset: d.npz, metrics: {'own:gap': {over: dataset}}")) == [3]
+
+
+def test_a_function_may_see_a_whole_sequence(score):
+    save_steps(a=[1, 5, 2], b=[0, 0, 0, 7])
+    Path("own.py").write_text("def peak_step(steps, label): return steps.argmax()")
+    assert values(score("dataset: data, sequences: file, sequence_output: all, metrics: 'own:peak_step'")) == [2]
+
+
+@pytest.mark.parametrize(
+    ("window", "cooldown", "expected"), [(1, 0, [4, 0]), (1, 1000, [2, 0]), (2, 0, [2, 0.5]), (2, 1000, [1, 0.5])]
+)
+def test_the_window_and_the_cooldown_decide_what_is_heard(score, window, cooldown, expected):
+    """The negative recording lasts an hour."""
+    save_steps(positive_a=[0, 1, 1], positive_b=[0, 1, 0], negative_a=[1, 1, 1, 0, 0, 0, 0, 1, 0, 0])
+    both = f"threshold: 0.9, window: {window}"
+    metrics = f"false-accepts: {{{both}, cooldown: {cooldown}, step: 360}}, false-rejects: {{{both}}}"
+    assert values(score(f"dataset: data, sequences: file, metrics: {{{metrics}}}")) == expected
+
+
+@pytest.mark.parametrize(
+    ("keys", "words"),
+    [
+        ("sequences: file, metrics: false-rejects", "'hello' is neither positive nor negative"),
+        ("sequences: file, metrics: {false-rejects: {word: helo}}", "needs recordings with the wake word"),
+        ("sequences: file, metrics: {false-accepts: {word: hello}}", "give it the seconds of a `step`"),
+        ("metrics: false-rejects", "needs `sequences: file`"),
+    ],
+)
+def test_a_wake_word_that_cannot_be_scored_says_why(score, keys, words):
+    save_steps(hello_a=[1], other_a=[0])
+    assert words in score(f"dataset: data, {keys}").model["error"]
+
+
+def test_snr_mixes_in_the_user_s_recordings(score):
+    time = np.arange(800) / 8000
+    soundfile.write("tone.wav", 0.1 * np.sin(2 * np.pi * 500 * time), 8000, "FLOAT")
+    soundfile.write("hum.wav", np.sin(2 * np.pi * 1000 * time), 8000, "FLOAT")
+    Path("own.py").write_text(
+        "import numpy\n"
+        "def hum(sound): return abs(numpy.fft.rfft(sound))[[100]] / abs(numpy.fft.rfft(sound))[50]\n"
+        "def same(output, label): return output.item()"
+    )
+    keys = "dataset: tone.wav, preprocess: 'own:hum', metrics: 'own:same', snr: 20, audio: {noise: hum.wav}"
+    assert values(score(keys)) == pytest.approx([0, 0.1], abs=1e-4)
+    soundfile.write("hum.wav", time, 16000)
+    assert "the noise hum.wav: it is sampled at 16,000 Hz" in score(keys).model["error"]
+
+
+def test_the_front_end_gives_the_features_that_a_public_keyword_model_knows(project, configure, gate, corpus):
+    need_module("pymicro_features")
+    shutil.copy(corpus / "public/micro-wake-word-models/v2_vad.tflite", "m.tflite")
+    for label, name in (("positive", "yes"), ("positive", "no"), ("negative", "silence"), ("negative", "noise")):
+        sound, rate = soundfile.read(corpus / f"inputs/tflite-micro/{name}_1000ms.wav")
+        Path("data", label).mkdir(parents=True, exist_ok=True)
+        soundfile.write(f"data/{label}/{name}.wav", np.tile(sound, 2), rate)
+    metrics = "{false-rejects: {window: 5}, false-accepts: {window: 5}}"
+    configure(f"defaults: {{dataset: data, sequences: file, audio: {{features: micro}}, metrics: {metrics}}}")
+    assert values(gate("simulate")) == [0, 0]

@@ -1,0 +1,96 @@
+"""Models and samples that a training script holds in memory, and the pytest plug-in."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import tflite_gate
+from support.builder import dense, with_zero_scale
+from support.heads import classifier
+
+X = np.random.RandomState(1).uniform(-1, 1, (40, 8)).astype(np.float32)
+Y = (X @ np.random.RandomState(0).uniform(-1, 1, (3, 8)).T).argmax(axis=1)
+GOOD, BIASED = (bytes(classifier(bias).build()) for bias in ([0, 0, 0], [2, 0, 0]))
+PERFECT = {"top-1": {"min": 1}}
+
+
+def rules(report):
+    return {finding.rule for finding in report.models[0].findings if finding.severity == "error"}
+
+
+@pytest.mark.parametrize("kind", [bytes, bytearray, memoryview])
+def test_check_takes_bytes(project, kind):
+    assert tflite_gate.check(kind(dense("int8").build()), targets="tflm").status == "pass"
+    assert tflite_gate.check(kind(with_zero_scale().build())).status == "fail"
+    assert tflite_gate.check(kind(b"")).status == "fail"
+
+
+def test_named_bytes_have_the_settings_and_the_golden_of_that_file(project, configure, gate):
+    Path("m.tflite").write_bytes(GOOD)
+    configure("models: [{path: m.tflite, random_cases: 1}]")
+    gate("golden", "update")
+    assert tflite_gate.simulate(GOOD, name="m.tflite").status == "pass"
+    assert rules(tflite_gate.simulate(BIASED, name="m.tflite")) == {"output-drift"}
+    assert rules(tflite_gate.check(dense().build(), name="m.tflite")) == {"io-contract"}
+
+
+@pytest.mark.parametrize(
+    "dataset",
+    [
+        lambda: (X, Y),
+        lambda: ({"x": X}, list(Y)),
+        lambda: zip(X, Y, strict=True),
+        lambda: ((X[n : n + 16], np.eye(3)[Y[n : n + 16]]) for n in range(0, 40, 16)),
+    ],
+)
+def test_a_dataset_of_arrays_judges_bytes(project, dataset):
+    report = tflite_gate.simulate(GOOD, dataset=dataset(), metrics=PERFECT)
+    assert (report.status, report.models[0].accuracy[0].samples) == ("pass", 40)
+    assert rules(tflite_gate.simulate(BIASED, dataset=dataset(), metrics=PERFECT)) == {"accuracy-limit"}
+    assert rules(tflite_gate.simulate(BIASED, dataset=dataset(), reference=GOOD)) == {"accuracy-drop"}
+
+
+def test_bytes_that_nothing_judges_do_not_pass(project):
+    assert rules(tflite_gate.simulate(GOOD, inputs=X)) == {"golden-missing"}
+
+
+@pytest.mark.parametrize("inputs", [X, list(X), {"x": X}])
+def test_arrays_are_real_cases(project, inputs):
+    assert tflite_gate.simulate(GOOD, inputs=inputs).models[0].runs[0].real_cases == 40
+
+
+def test_what_does_not_fit_is_named(project):
+    assert tflite_gate.simulate(GOOD, inputs=X[:, :5]).models[0].error.startswith("inputs/0.npz: ")
+    for arguments, words in (
+        ({"dataset": X}, "a tuple of inputs and labels"),
+        ({"inputs": [[1, [2]]]}, "item 0 of `inputs` is not an array"),
+        ({"inputs": ["a.npy", X]}, "not both"),
+        ({"metrics": "top1"}, "top-1"),
+    ):
+        with pytest.raises(tflite_gate.GateError, match=words):
+            tflite_gate.simulate(GOOD, **arguments)
+
+
+def test_the_plug_in_records_only_when_asked_and_prints_the_findings(project, gate):
+    def run_pytest(model, *flags):
+        Path("model.bin").write_bytes(model)
+        done = subprocess.run([sys.executable, "-m", "pytest", *flags], capture_output=True, text=True, check=False)
+        return done.returncode, done.stdout
+
+    Path("test_model.py").write_text(
+        "import numpy, pathlib\n"
+        "def test_it(tflite_golden):\n"
+        "    tflite_golden(pathlib.Path('model.bin').read_bytes(), inputs=numpy.eye(8, dtype='f4'))\n"
+    )
+    code, said = run_pytest(GOOD)
+    assert (code, "`pytest --update-tflite-goldens`" in said, Path("tflite-goldens").exists()) == (1, True, False)
+    assert run_pytest(GOOD, "--update-tflite-goldens")[0] == 0
+
+    dense().save(Path("m.tflite"))
+    assert "golden-orphan" not in gate("golden", "update", "--prune").out
+    assert run_pytest(GOOD)[0] == 0
+    code, said = run_pytest(BIASED)
+    assert (code, "error output-drift: output 'y' differs" in said) == (1, True)
