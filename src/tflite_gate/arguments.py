@@ -11,7 +11,7 @@ from typing import Any
 
 from tflite_gate import checks, gate
 from tflite_gate.checks import unnamed
-from tflite_gate.core.errors import GateError, suggestion
+from tflite_gate.core.errors import GateError, need_numpy, suggestion
 from tflite_gate.core.paths import display_path
 from tflite_gate.core.report import Report
 from tflite_gate.project.job import Options
@@ -119,8 +119,6 @@ def _as_files(items: Iterable[Any], folder: Path, has_labels: bool) -> tuple[str
 
 
 def _save(arrays: dict[str, Any], path: Path) -> None:
-    from tflite_gate.core.errors import need_numpy
-
     need_numpy("running a model")
     import numpy as np
 

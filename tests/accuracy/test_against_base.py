@@ -39,11 +39,11 @@ def change(project, configure, gate):
 def test_a_drop_fails_though_the_golden_was_recorded_again(change):
     keys = "dataset: d.npz, snr: 10, class_names: [ant, bee, cow]"
     outcome = change(classifier([0, 0, 0]), classifier([0, -1, 0]), keys)
-    broke = np.flatnonzero((LOGITS + [0, -1, 0]).argmax(axis=1) != Y)
+    broke = np.flatnonzero((LOGITS - np.eye(3)[1]).argmax(axis=1) != Y)
     (compared,) = outcome.model["accuracy_changes"]
     clean, noisy = compared["metrics"]
     assert (outcome.code, compared["verdict"], compared["changed_answers"]) == (1, "worse", len(broke))
-    assert (clean["old"], clean["new"], clean["broke"], clean["fixed"]) == (1, 1 - len(broke) / 400, len(broke), 0)
+    assert (clean["old"], clean["new"], clean["broke"], clean["fixed"]) == (1, (400 - len(broke)) / 400, len(broke), 0)
     assert (clean["worst_class"]["name"], noisy["snr_db"], noisy["fixed"] > 0) == ("bee", 10, True)
     assert compared["broke"] == [f"d.npz[{n}]" for n in broke]
     assert compared["most_changed"][0]["old"]["text"] == "bee"
@@ -78,7 +78,7 @@ def test_max_drop_sets_the_margin(change):
 
 def test_with_no_labels_the_direction_is_unknown(change):
     outcome = change(classifier([0, 0, 0]), classifier([0, -1, 0]), "inputs: x.npy")
-    changed = np.count_nonzero((LOGITS + [0, -1, 0]).argmax(axis=1) != Y)
+    changed = np.count_nonzero((LOGITS - np.eye(3)[1]).argmax(axis=1) != Y)
     assert (outcome.code, outcome.model["accuracy_changes"][0]["verdict"]) == (0, "unknown")
     assert outcome.finding("answers-changed")["message"].startswith(f"{changed} of 400 answers changed since main")
 

@@ -63,7 +63,11 @@ def score(project, configure, gate):
         image = "image: {resize: letterbox, mean: 0, std: 255}"
         configure(f"defaults: {{dataset: data/images, detection: {layout}, {NAMES}, {image}, {keys}}}")
         outcome = gate("simulate")
-        return outcome.model["error"] or {it["metric"]: it for it in outcome.model["accuracy"][0]["metrics"]}
+        return (
+            outcome.model["error"]
+            if outcome.code == 2
+            else {it["metric"]: it for it in outcome.model["accuracy"][0]["metrics"]}
+        )
 
     return run
 

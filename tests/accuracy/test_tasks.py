@@ -1,6 +1,5 @@
 """Recall by class, functions of a whole dataset or sequence, and wake words."""
 
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +8,7 @@ import soundfile
 
 from support.builder import ModelBuilder
 from support.needs import need_module
+from tflite_gate.goldens.store import load_golden
 
 
 @pytest.fixture
@@ -27,6 +27,11 @@ def score(project, configure, gate):
 
 def values(outcome):
     return [metric["value"] for metric in outcome.model["accuracy"][0]["metrics"]]
+
+
+def error_of(outcome):
+    assert outcome.code == 2
+    return outcome.model["error"]
 
 
 def save_steps(**recordings):
@@ -84,7 +89,7 @@ def test_the_window_and_the_cooldown_decide_what_is_heard(score, window, cooldow
 )
 def test_a_wake_word_that_cannot_be_scored_says_why(score, keys, words):
     save_steps(hello_a=[1], other_a=[0])
-    assert words in score(f"dataset: data, {keys}").model["error"]
+    assert words in error_of(score(f"dataset: data, {keys}"))
 
 
 def test_snr_mixes_in_the_user_s_recordings(score):
@@ -99,16 +104,19 @@ def test_snr_mixes_in_the_user_s_recordings(score):
     keys = "dataset: tone.wav, preprocess: 'own:hum', metrics: 'own:same', snr: 20, audio: {noise: hum.wav}"
     assert values(score(keys)) == pytest.approx([0, 0.1], abs=1e-4)
     soundfile.write("hum.wav", time, 16000)
-    assert "the noise hum.wav: it is sampled at 16,000 Hz" in score(keys).model["error"]
+    assert "the noise hum.wav: it is sampled at 16,000 Hz" in error_of(score(keys))
 
 
-def test_the_front_end_gives_the_features_that_a_public_keyword_model_knows(project, configure, gate, corpus):
+@pytest.mark.parametrize(("keys", "step"), [("", 3), ("fit: windows, hop: 160", 1)])
+def test_the_front_end_gives_the_library_s_frames(score, gate, keys, step):
     need_module("pymicro_features")
-    shutil.copy(corpus / "public/micro-wake-word-models/v2_vad.tflite", "m.tflite")
-    for label, name in (("positive", "yes"), ("positive", "no"), ("negative", "silence"), ("negative", "noise")):
-        sound, rate = soundfile.read(corpus / f"inputs/tflite-micro/{name}_1000ms.wav")
-        Path("data", label).mkdir(parents=True, exist_ok=True)
-        soundfile.write(f"data/{label}/{name}.wav", np.tile(sound, 2), rate)
-    metrics = "{false-rejects: {window: 5}, false-accepts: {window: 5}}"
-    configure(f"defaults: {{dataset: data, sequences: file, audio: {{features: micro}}, metrics: {metrics}}}")
-    assert values(gate("simulate")) == [0, 0]
+    from pymicro_features import MicroFrontend
+
+    sound = np.random.RandomState(0).randint(-9000, 9000, 3200).astype("<i2")
+    soundfile.write("a.wav", sound, 16000)
+    front_end = MicroFrontend()
+    frames = [front_end.process_samples(piece.tobytes()).features for piece in sound.reshape(-1, 160)][2:]
+    score(f"inputs: a.wav, audio: {{features: micro, {keys}}}", 120)
+    golden = load_golden(gate("golden", "update").model["runs"][0]["golden"])
+    samples = [outputs[0].values for case, outputs in golden.cases() if case.real]
+    assert np.array_equal(samples, [np.float32(frames[n : n + 3]).ravel() for n in range(0, 16, step)])

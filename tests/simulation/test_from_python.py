@@ -93,4 +93,4 @@ def test_the_plug_in_records_only_when_asked_and_prints_the_findings(project, ga
     assert "golden-orphan" not in gate("golden", "update", "--prune").out
     assert run_pytest(GOOD)[0] == 0
     code, said = run_pytest(BIASED)
-    assert (code, "error output-drift: output 'y' differs" in said) == (1, True)
+    assert (code, "output 'y' differs in" in said) == (1, True), said

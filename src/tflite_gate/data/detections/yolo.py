@@ -86,13 +86,14 @@ class YoloList:
     least_score: float
     most_boxes: int
     size: Size | None
-    is_in_pixels: bool
+    is_in_pixels: bool | None
     is_suppressed: bool = True
 
     def decode(self, outputs: Sequence[Array]) -> Detections:
         rows = _matrix(outputs[self.positions[0]])
         rows = rows[rows[:, 4] > self.least_score]
-        boxes = _shares(rows[:, :4].astype(float), self.size, self.is_in_pixels)
+        is_in_pixels = look_like_pixels(rows[:, :4]) if self.is_in_pixels is None else self.is_in_pixels
+        boxes = _shares(rows[:, :4].astype(float), self.size, is_in_pixels)
         found = Detections(boxes, whole_numbers(rows[:, 5]), rows[:, 4])
         return found.take(np.argsort(-found.scores, kind="stable"))
 
@@ -150,7 +151,7 @@ class YoloOutput:
         if self._columns < _LIST_COLUMNS or (self._columns > _LIST_COLUMNS and not export):
             raise Undecodable(f"the layout yolo-nms is [1, K, 6], but {self._described()}")
         # Of Ultralytics' exports, only the end-to-end ones with channels first keep pixels.
-        is_in_pixels = bool(export and export.is_end_to_end and self._is_planar)
+        is_in_pixels = True if export and export.is_end_to_end and self._is_planar else None
         is_in_pixels = options.units == "pixels" if options.units else is_in_pixels
         classes = self._named if export else None
         return YoloList([self._position], classes, options.min_score, self._rows, self._size, is_in_pixels)
