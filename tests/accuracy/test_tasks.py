@@ -8,6 +8,7 @@ import soundfile
 
 from support.builder import ModelBuilder
 from support.needs import need_module
+from support.outcomes import error_of
 from tflite_gate.goldens.store import load_golden
 
 
@@ -27,11 +28,6 @@ def score(project, configure, gate):
 
 def values(outcome):
     return [metric["value"] for metric in outcome.model["accuracy"][0]["metrics"]]
-
-
-def error_of(outcome):
-    assert outcome.code == 2
-    return outcome.model["error"]
 
 
 def save_steps(**recordings):

@@ -3,6 +3,7 @@
 import json
 import shutil
 import zipfile
+from hashlib import sha256
 from pathlib import Path
 
 import numpy as np
@@ -193,3 +194,23 @@ def test_planted_faults_are_counted_and_never_fail(project, configure, gate):
     assert (
         "the weights are a tenth smaller in operator 0 (FULLY_CONNECTED)" in outcome.finding("sensitivity")["message"]
     )
+
+
+def test_another_processor_s_rounding_is_allowed_for_the_same_file_only(project, gate):
+    def as_if_recorded_elsewhere(factor):
+        """Stores the outputs of a slightly different model as this one's."""
+        scaling([factor], [1, 4]).save(project / "m.tflite")
+        gate("golden", "update")
+        scaling([1], [1, 4]).save(project / "m.tflite")
+        manifest = json.loads((GOLDEN / "manifest.json").read_text())
+        manifest["model_sha256"] = sha256(Path("m.tflite").read_bytes()).hexdigest()
+        manifest["environment"]["processor"] = "riscv64"
+        (GOLDEN / "manifest.json").write_text(json.dumps(manifest))
+
+    as_if_recorded_elsewhere(1.3)
+    assert gate("simulate").code == 1
+    as_if_recorded_elsewhere(1.05)
+    outcome = gate("simulate")
+    assert (outcome.code, outcome.finding("other-processor")["severity"]) == (0, "note")
+    scaling([1.001], [1, 4]).save(project / "m.tflite")
+    assert gate("simulate").code == 1

@@ -139,7 +139,19 @@ class Trial:
         return Manifest(digest, self.runner.facts(), self.entries, sample=self.settings.golden_sample)
 
     def comparison(self, golden: Golden) -> Comparison:
-        return Comparison(golden, self.entries, self.settings, self._ranking_detectors)
+        return Comparison(
+            golden, self.entries, self.settings, self._ranking_detectors, self.differs_by_processor(golden.manifest)
+        )
+
+    def differs_by_processor(self, golden: Manifest) -> bool:
+        """Tells whether the processor is all that can differ from the golden's run. The user's own code could too."""
+        settings, facts = self.settings, self.runner.facts()
+        if self._device or settings.preprocess or settings.operator_libraries or settings.delegate_libraries:
+            return False
+        changed = [name for name, now in facts.items() if golden.environment.get(name) != now]
+        if changed != ["processor"] or _family(facts["processor"]) == _family(golden.environment.get("processor", "")):
+            return False
+        return golden.model_sha256 == self.new_manifest().model_sha256
 
     def output_roles(self) -> dict[str, str]:
         """Returns what the outputs hold, by the names of their arrays in a golden."""
@@ -189,6 +201,11 @@ class Review(Protocol):
     def add(self, result: CaseResult) -> None: ...
 
     def findings(self, trial: Trial, made_for: Sequence[Entry], /) -> Iterable[Result]: ...
+
+
+def _family(processor: str) -> str:
+    """Windows and macOS have names of their own."""
+    return {"amd64": "x86_64", "arm64": "aarch64"}.get(processor.lower(), processor.lower())
 
 
 def timing_priority(case: Case) -> tuple[bool, bool]:

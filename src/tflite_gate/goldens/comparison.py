@@ -13,10 +13,10 @@ from tflite_gate.goldens.drift import OutputDrift
 from tflite_gate.goldens.golden import Expected, Golden, stored_outputs
 from tflite_gate.goldens.manifest import Manifest, StoredCase
 from tflite_gate.goldens.rules import CASE_OUTCOME, GOLDEN_CASES
-from tflite_gate.goldens.tolerance import tolerance_for
+from tflite_gate.goldens.tolerance import PROCESSOR_SCORE, tolerance_for
 from tflite_gate.model.heads import BOXES
 from tflite_gate.model.ports import Entry, Port, label_output, pair_entries, pair_ports
-from tflite_gate.project.settings import Settings
+from tflite_gate.project.settings import Settings, Tolerance
 from tflite_gate.runners.runner import CaseResult
 
 
@@ -48,6 +48,7 @@ class _EntryDrift:
         among: Sequence[Entry],
         settings: Settings,
         detector: Detector | None,
+        is_portable: bool,
     ) -> None:
         pairs = pair_ports(old.outputs, new.outputs)
         samplings = [sampling for _, sampling in stored_outputs(manifest)[old.key]]
@@ -57,7 +58,11 @@ class _EntryDrift:
         self.boxes = None
         if detector and all(samplings[n].role == BOXES for n in self._matched):
             ports = [pairs[n][1] for n in self._matched]
-            self.boxes = BoxDrift(detector, [tolerance_for(port, settings) for port in ports], ports[0].name)
+            tolerances = [
+                Tolerance(PROCESSOR_SCORE if is_portable else 0),
+                *(tolerance_for(it, settings) for it in ports),
+            ]
+            self.boxes = BoxDrift(detector, tolerances, ports[0].name)
         else:
             self._matched = []
         self.outputs = [
@@ -67,6 +72,7 @@ class _EntryDrift:
                 tolerance_for(now, settings),
                 samplings[n],
                 is_matched=n in self._matched,
+                is_portable=is_portable,
             )
             for n, (port, now) in enumerate(pairs)
         ]
@@ -90,7 +96,8 @@ class _EntryDrift:
 class Comparison:
     """Collects a run's results, case by case, and reports how they differ from the golden.
 
-    `detectors` holds, by the key of an entry, those whose outputs are compared as boxes.
+    `detectors` holds, by the key of an entry, those whose outputs are compared as boxes. `is_portable` allows for
+    the rounding of another processor.
     """
 
     def __init__(
@@ -99,10 +106,13 @@ class Comparison:
         entries: Sequence[Entry],
         settings: Settings,
         detectors: Mapping[str | None, Detector] | None = None,
+        is_portable: bool = False,
     ) -> None:
         self._pending = _PendingCases(golden)
         self._entries = {
-            old.key: _EntryDrift(golden.manifest, old, new, entries, settings, (detectors or {}).get(new.key))
+            old.key: _EntryDrift(
+                golden.manifest, old, new, entries, settings, (detectors or {}).get(new.key), is_portable
+            )
             for old, new in pair_entries(golden.manifest.entries, entries)
         }
         self.drifts = [drift for entry in self._entries.values() for drift in entry.outputs]

@@ -18,7 +18,7 @@ from tflite_gate.goldens.golden import Expected, count_non_finite
 from tflite_gate.goldens.manifest import StoredOutput
 from tflite_gate.goldens.rules import OUTPUT_DRIFT, OUTPUT_NON_FINITE, OUTPUT_SHAPE
 from tflite_gate.goldens.sampling import STATISTICS, Channels, Sampling
-from tflite_gate.goldens.tolerance import Deviation, compare, is_identical
+from tflite_gate.goldens.tolerance import Deviation, across_processors, compare, is_identical
 from tflite_gate.model.heads import CLASSES, SCORES
 from tflite_gate.model.ports import Port
 from tflite_gate.project.settings import Tolerance
@@ -27,6 +27,7 @@ MOST_LISTED_CASES = 100
 _EXCERPT_ELEMENTS = 48
 # A tolerance above this share of an output's range would let real faults through.
 _MOST_SENSIBLE_SHARE = 0.05
+_ANY_ERROR = Tolerance(atol=inf)
 _FOR_CLASSES = Tolerance(mismatch_ratio=TIE_SHARE, max_abs_error=inf)
 
 
@@ -77,7 +78,10 @@ class Failure(NamedTuple):
 
 
 class OutputDrift:
-    """If the output `is_matched`, its values are compared as boxes elsewhere, and only its shape and NaN count here."""
+    """If the output `is_matched`, its values are compared as boxes elsewhere, and only its shape and NaN count here.
+
+    If the comparison `is_portable`, only the processor differs from the golden's, and its rounding is allowed for.
+    """
 
     def __init__(
         self,
@@ -87,14 +91,17 @@ class OutputDrift:
         sampling: Sampling,
         against: str = "golden",
         is_matched: bool = False,
+        is_portable: bool = False,
     ) -> None:
         self._against = against
         self._port = port
         self._label = label
         self._sampling, role = sampling, sampling.role
         self._tolerance = tolerance.over(_FOR_CLASSES) if role == CLASSES else tolerance
-        self._is_matched = is_matched
-        self._classes = ClassPeaks(role, tolerance, port.step) if role in (SCORES, CLASSES) else None
+        self._is_matched, self._is_portable = is_matched, is_portable
+        self._classes = (
+            ClassPeaks(role, _ANY_ERROR if is_portable else tolerance, port.step) if role in (SCORES, CLASSES) else None
+        )
         self._scale = 0.0
         self.needed_atol = 0.0
         self.compared = 0
@@ -132,10 +139,15 @@ class OutputDrift:
         golden, indices = expected.values, self._sampling.indices(values.size, case)
         channels, peaks = Channels(values.shape), self._channel_peaks(expected)
         own_peaks = None if peaks is None else peaks[channels.of(indices)]
-        deviation = compare(actual, golden, self._tolerance, self._port.step, own_peaks)
+        tolerance = self._tolerance
+        if self._is_portable:
+            tolerance = across_processors(
+                tolerance, self._sampling.role, peaks if golden.dtype.kind == "f" else None, self._port.step
+            )
+        deviation = compare(actual, golden, tolerance, self._port.step, own_peaks)
         failure = None
         if summary is not None and expected.summary is not None:
-            failure = self._summary_failure(case, is_real, channels, summary, expected.summary, peaks)
+            failure = self._summary_failure(case, is_real, channels, summary, expected.summary, peaks, tolerance)
         if deviation is None and failure is None:
             return
         self._moved += 1
@@ -165,15 +177,22 @@ class OutputDrift:
         return None if summary is None else np.abs(summary.reshape(len(STATISTICS), -1)).max(axis=0)
 
     def _summary_failure(
-        self, case: str, is_real: bool, channels: Channels, summary: Array, golden: Array, peaks: Array | None
+        self,
+        case: str,
+        is_real: bool,
+        channels: Channels,
+        summary: Array,
+        golden: Array,
+        peaks: Array | None,
+        tolerance: Tolerance,
     ) -> Failure | None:
         """A summary moves no more than its elements do, so it fails only where the whole output would."""
         if self._sampling.role == CLASSES:
-            shares = Tolerance(atol=self._tolerance.mismatch_ratio, rtol=0, mismatch_ratio=1, max_abs_error=0)
+            shares = Tolerance(atol=tolerance.mismatch_ratio, rtol=0, mismatch_ratio=1, max_abs_error=0)
             deviation = compare(summary, golden, shares, None)
         else:
             all_peaks = None if peaks is None else np.tile(peaks, len(STATISTICS))
-            deviation = compare(summary, golden, self._tolerance.replace(mismatch_ratio=1), self._port.step, all_peaks)
+            deviation = compare(summary, golden, tolerance.replace(mismatch_ratio=1), self._port.step, all_peaks)
         if deviation is None or not deviation.fails:
             return None
         worst = deviation.worst

@@ -8,12 +8,15 @@ from typing import NamedTuple
 import numpy as np
 
 from tflite_gate.data.arrays import Array
+from tflite_gate.model.heads import CLASSES, SCORES
 from tflite_gate.model.ports import Port, setting_for
 from tflite_gate.project.settings import ATOL, MAX_ABS_ERROR, MISMATCH_RATIO, RTOL, Settings, Tolerance
 
 MAX_ERROR_SHARE = 0.001
+# Between processors, an output may be off by this share of its peak, and a score or a box by this much.
+PROCESSOR_SHARE, PROCESSOR_SCORE = 0.1, 0.05
 # Dequantized neighbours are one step apart only to within rounding.
-_ONE_STEP = 1.01
+ONE_STEP = 1.01
 
 
 class Deviation(NamedTuple):
@@ -45,6 +48,19 @@ def tolerance_for(port: Port, settings: Settings) -> Tolerance:
     return own.tolerance.over(settings.tolerance) if own else settings.tolerance
 
 
+def across_processors(tolerance: Tolerance, role: str | None, peaks: Array | None, step: float | None) -> Tolerance:
+    """Widens a tolerance for one file on two processors. `peaks` are those of a real-valued output's channels.
+
+    Where a model rounds in mid-graph, the last bit of a float decides a whole step, and later layers enlarge that.
+    """
+    if role == CLASSES:
+        return tolerance.replace(mismatch_ratio=max(tolerance.mismatch_ratio or 0, MISMATCH_RATIO))
+    if peaks is None:
+        return tolerance
+    atol = max(PROCESSOR_SHARE * float(peaks.max()), PROCESSOR_SCORE if role == SCORES else 0)
+    return tolerance.replace(atol=max(atol, tolerance.atol or ATOL, (step or 0) * ONE_STEP))
+
+
 def is_identical(actual: Array, expected: Array) -> bool:
     return actual.dtype == expected.dtype and actual.tobytes() == expected.tobytes()
 
@@ -62,7 +78,7 @@ def compare(
     errors, magnitudes = _errors(actual, expected)
     if not errors.any():
         return None
-    one_step = (step or 0) * _ONE_STEP
+    one_step = (step or 0) * ONE_STEP
     atol = _given(tolerance.atol, max(ATOL, one_step))
     beyond_rtol = errors - _given(tolerance.rtol, RTOL) * magnitudes
     mismatching = beyond_rtol > atol

@@ -130,7 +130,7 @@ class HostRunner(Runner):
         return self._host.environment
 
     def facts(self) -> dict[str, str]:
-        return {"runtime": self.id, "kernels": self._host.kernels, **self.software(), "processor": machine()}
+        return {"runtime": self.id, "kernels": self._host.kernels, **self.software(), "processor": self._processor}
 
     def _start(self) -> None:
         request = {
@@ -152,6 +152,7 @@ class HostRunner(Runner):
             )
         self._log_span = (0, fields["log_end"])
         self.version, self.unapplied_limits = fields["version"], fields["unapplied"]
+        self._processor = str(fields["processor"])
 
     def _drop_unread(self) -> None:
         """Discards the replies of a run that its caller gave up."""

@@ -107,3 +107,13 @@ SENSITIVITY = Rule(
     to the golden as the model is. The result never fails the gate.""",
     "simulation",
 )
+OTHER_PROCESSOR = Rule(
+    "other-processor",
+    "note",
+    "The golden is from another processor, whose rounding was allowed for",
+    """x86 and ARM kernels round differently, and a model that quantizes in mid-graph enlarges that. When the file, the
+    runtime and the samples are the golden's, and no code of yours runs, nothing else can have moved the outputs. They
+    may then be off by 10% of their peak, scores and boxes by 0.05, and 2% of an arg-max's answers may change. A changed
+    file always gets the usual tolerance.""",
+    "simulation",
+)

@@ -84,7 +84,9 @@ def verify_checkpoints(trial: Trial) -> Generator[Finding, None, str | None]:
     golden = yield from _usable_golden(trial, run.entries if run else [])
     if run is None:
         return None
-    comparison = golden and Comparison(golden, run.entries, run.settings)
+    comparison = golden and Comparison(
+        golden, run.entries, run.settings, None, trial.differs_by_processor(golden.manifest)
+    )
     training = {
         position: TrainingValues(it, it.settings.expected, port, tolerance_for(port, run.settings))
         for position, (it, port) in enumerate(zip(watched, run.entries[0].outputs, strict=True))

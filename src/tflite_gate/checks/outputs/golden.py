@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Generator, Iterator
 from pathlib import Path
 
-from tflite_gate.checks.outputs import OUTPUTS_UNCHANGED
+from tflite_gate.checks.outputs import OTHER_PROCESSOR, OUTPUTS_UNCHANGED
 from tflite_gate.checks.outputs.checkpoints import record_checkpoints, save_checkpoints, verify_checkpoints
 from tflite_gate.checks.outputs.logits import LogitDrift, record_logits
 from tflite_gate.checks.outputs.reviews import Health
@@ -26,6 +26,7 @@ from tflite_gate.goldens.orphans import find_orphans
 from tflite_gate.goldens.recorder import OUTPUTS_BUDGET, SMALL_BUDGET, Recorder
 from tflite_gate.goldens.rules import GOLDEN_MISSING, GOLDEN_OUTDATED, GOLDEN_SIZE, OUTPUT_NON_FINITE, OUTPUT_SHAPE
 from tflite_gate.goldens.store import load_golden, save_golden, stored_bytes
+from tflite_gate.goldens.tolerance import PROCESSOR_SHARE
 from tflite_gate.model.heads import logit_tensors
 from tflite_gate.model.ports import has_state
 from tflite_gate.project.class_lists import listed_classes
@@ -78,6 +79,11 @@ def _differences(
     has_moved = differences or logits.have_moved or any(output.moved for output in trial.run.outputs)
     if golden.manifest.model_sha256 != trial.new_manifest().model_sha256 and not has_moved:
         yield _unchanged(trial)
+    if has_moved and trial.differs_by_processor(golden.manifest):
+        yield OTHER_PROCESSOR.finding(
+            f"only {changed}, so outputs may be off by {PROCESSOR_SHARE:.0%} of their peak",
+            "To have the usual tolerance, record the golden where the gate runs, as the update job does.",
+        )
     if not any(finding.rule == OUTPUT_NON_FINITE.id for finding in differences):
         # A NaN that the golden holds too was accepted with --force.
         yield from (it.replace(severity="warning") if it.severity == "error" else it for it in health.nan_findings())

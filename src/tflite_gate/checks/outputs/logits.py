@@ -22,7 +22,7 @@ from tflite_gate.data.case import Case
 from tflite_gate.goldens.comparison import Comparison
 from tflite_gate.goldens.golden import Golden, stored_outputs
 from tflite_gate.goldens.recorder import SMALL_BUDGET, Recorder
-from tflite_gate.goldens.tolerance import round_up, tolerance_for
+from tflite_gate.goldens.tolerance import ONE_STEP, round_up, tolerance_for
 from tflite_gate.model.graph import Model
 from tflite_gate.model.heads import logit_tensors
 from tflite_gate.model.ports import Entry, pair_entries, pair_ports
@@ -32,7 +32,6 @@ from tflite_gate.runners.runner import CaseResult, RuntimeFailure, evaluate
 
 # The second run would double the time that many samples take, and a few show what the outputs hide.
 _MOST_SAMPLES = 25
-_LEAST_STEPS = 1.01
 _NO_FIX = "Set `logits: false` to do without them."
 
 
@@ -117,8 +116,13 @@ class LogitDrift:
                 return mismatch
         runs = [(recorded, copy) for recorded, copy in pairs if copy]
         entries = [copy.entry.replace(key=recorded.key) for recorded, copy in runs]
+        is_portable = trial.differs_by_processor(self._golden.manifest)
         comparison = Comparison(
-            self._golden, entries, trial.settings.replace(tolerance=Tolerance(), outputs=self._tolerances(entries))
+            self._golden,
+            entries,
+            trial.settings.replace(tolerance=Tolerance(), outputs=self._tolerances(entries)),
+            None,
+            is_portable,
         )
         for recorded, copy in runs:
             for result in _results(trial, copy, recorded, made_for):
@@ -140,7 +144,7 @@ class LogitDrift:
             for (key, _), (_, port) in zip(arrays, pair_ports(old.outputs, new.outputs), strict=True):
                 values = np.nan_to_num(golden.arrays.get(key, np.zeros(1)).astype(float), posinf=0, neginf=0)
                 self._spans.append(span := float(np.ptp(values)) if values.size else 0)
-                atol = max(share * span, _LEAST_STEPS * (port.step or 0))
+                atol = max(share * span, ONE_STEP * (port.step or 0))
                 tolerances[port.name] = OutputSettings(Tolerance(atol or None, rtol, mismatch_ratio=1))
         return tolerances
 

@@ -29,7 +29,7 @@ _FIX = (
 def check_sensitivity(trial: Trial, golden: Golden | None) -> Iterator[Result]:
     """Uses the stored golden if the model passes it, and else one that is recorded here and not kept."""
     try:
-        if golden is None or _notices(trial, golden, trial.model):
+        if golden is None or trial.differs_by_processor(golden.manifest) or _notices(trial, golden, trial.model):
             golden = yield from _recorded(trial)
             if _notices(trial, golden, trial.model):
                 yield Skipped(SENSITIVITY.id, "the model's outputs do not repeat")

@@ -10,6 +10,7 @@ import os
 import sys
 import threading
 import time
+from platform import machine
 from typing import IO, Any, Protocol
 
 from tflite_gate.runners.child import wire
@@ -56,7 +57,8 @@ class Server:
         self._package = request["package"]
         version = self._engine.version(self._package)
         self._meter = MemoryMeter()
-        return {"version": version, "unapplied": constrain(request["memory_limit"], request["pressure"])}, []
+        unapplied = constrain(request["memory_limit"], request["pressure"])
+        return {"version": version, "processor": machine(), "unapplied": unapplied}, []
 
     def load(self, request: dict[str, Any], arrays: list[Array]) -> Answer:
         self._options = request
