@@ -31,7 +31,7 @@ def tflite_golden(request: pytest.FixtureRequest) -> Callable[..., Report]:
 
         __tracebackhide__ = True
         nonlocal unnamed_calls
-        if name is None and isinstance(model, (bytes, bytearray, memoryview)):
+        if name is None and isinstance(model, arguments.BYTES):
             unnamed_calls += 1
             name = _name_after_test(request, unnamed_calls)
         options = Options(strict, update_command=f"pytest {_RECORD}")

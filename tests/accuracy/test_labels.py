@@ -177,7 +177,8 @@ def test_the_wrong_samples_are_shown(score, cli):
     write("data/ant/all.npy", SCORES[[0] * 11 + [2]])
     write("data/dog/one.npy", SCORES[2])
     outcome = score("dataset: data", NAMES, x=[1, 3], run=cli, flags=["--artifacts", "out"])
-    assert "top-1  92.31%  12 of 13\n    wrong:\n      ant/all.npy[11]  dog (1)  expected ant\n" in outcome.out
+    assert "top-1  92.31%  12 of 13\n" in outcome.out
+    assert "1 of ant taken for dog\n    wrong:\n      ant/all.npy[11]  dog (1)  expected ant\n" in outcome.out
     with open("out/model.tflite.litert-xnnpack.predictions.csv") as file:
         assert [row["predicted"] for row in csv.DictReader(file)] == ["ant"] * 11 + ["dog"] * 2
 

@@ -115,4 +115,8 @@ def test_on_the_base_install(tmp_path):
 def test_it_knows_each_package_of_the_extras(extra):
     line = re.search(rf"^{extra} = \[(.*?)\]$", (REPOSITORY / "pyproject.toml").read_text(), re.MULTILINE | re.DOTALL)
     required = set(re.findall(r'(?:^|[\s,])"([\w-]+)', line[1]))
-    assert set(EXTRAS[extra]) == required - {"tflite-gate", "ai-edge-litert"}
+    assert set(EXTRAS[extra]) == required - {
+        "tflite-gate",
+        "ai-edge-litert",
+        "pymicro-features",
+    }  # the last is for Linux only

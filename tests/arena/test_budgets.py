@@ -146,7 +146,7 @@ def test_an_offline_plan_that_is_cut_short_fails(stored, check):
         ({"kernels": "esp-nn"}, "arena 16.1 KiB (estimated)"),
         (
             {"extends": "litert"},
-            "arena 15.6 KiB (estimated), peak at operator 0, RAM with weights 17.9 KiB (estimated)",
+            "activations 15.6 KiB (estimated), peak at operator 0, RAM with weights 17.9 KiB (estimated)",
         ),
     ],
 )

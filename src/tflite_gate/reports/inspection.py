@@ -9,7 +9,8 @@ from tflite_gate.checks.inspection import Inspection, OperatorSummary
 from tflite_gate.core.units import count, format_shape, format_size, some
 from tflite_gate.model.ports import Entry, Port
 from tflite_gate.reports.terminal import printable, table
-from tflite_gate.reports.text import describe_memory, memory_terms
+from tflite_gate.reports.terms import memory_terms
+from tflite_gate.reports.text import describe_memory
 
 
 def describe_inspection(it: Inspection) -> Iterator[str]:

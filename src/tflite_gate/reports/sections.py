@@ -24,7 +24,7 @@ from tflite_gate.core.units import count, format_size, some
 from tflite_gate.reports.classes import describe_classes
 from tflite_gate.reports.comparison import format_change, gravest
 from tflite_gate.reports.terminal import table
-from tflite_gate.reports.text import memory_terms
+from tflite_gate.reports.terms import memory_terms
 
 _MOST_PREDICTIONS = 10
 _MOST_MISTAKES = 5

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from tflite_gate.core.units import count, format_size, some
 from tflite_gate.reports.terminal import printable, styled
+from tflite_gate.reports.terms import memory_terms
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Container, Iterable, Iterator
 
     from tflite_gate.core.findings import Finding, Rule, Skipped
-    from tflite_gate.core.measurements import Figures, RunReport
+    from tflite_gate.core.measurements import RunReport
     from tflite_gate.core.report import Memory, ModelReport, Report
 
 
@@ -232,11 +233,6 @@ def _run_memory(run: RunReport) -> str:
         ("given {}", run.arena_given_bytes),
     )
     return ", ".join(text.format(format_size(size)) for text, size in figures if size is not None)
-
-
-def memory_terms(figures: Memory | Figures) -> tuple[str, str]:
-    """Returns what to call `flash_bytes` and `arena_bytes`. Only a microcontroller has flash and a tensor arena."""
-    return ("flash", "arena") if figures.has_fixed_arena else ("file", "activations")
 
 
 def describe_memory(memory: Memory) -> str:

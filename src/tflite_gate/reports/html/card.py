@@ -38,7 +38,8 @@ from tflite_gate.reports.sections import (
     prediction_cells,
     predictions_to_list,
 )
-from tflite_gate.reports.text import describe_memory, group_findings, memory_terms, run_facts, tally_findings
+from tflite_gate.reports.terms import memory_terms
+from tflite_gate.reports.text import describe_memory, group_findings, run_facts, tally_findings
 
 _MOST_UNFOLDED = 12
 _LARGEST_HEAT_MAP = 700_000

@@ -11,7 +11,7 @@ from tflite_gate.core.report import Memory, Timeline
 from tflite_gate.core.units import KIB, MIB, format_size
 from tflite_gate.reports.html.tags import Markup, shortened, tag
 from tflite_gate.reports.sections import milliseconds
-from tflite_gate.reports.text import memory_terms
+from tflite_gate.reports.terms import memory_terms
 
 _MOST_BARS = 220
 _MOST_LABELS = 12
