@@ -24,7 +24,7 @@ BYTES = (bytes, bytearray, memoryview)
 def model_request(model: Any, name: Any, config: Any, options: Options) -> Request:
     """`model` is paths, or a model's bytes, which stand in for the file at `name`."""
     if isinstance(model, BYTES):
-        return Request(strings(name or ()), optional_path(config), {}, options, content=bytes(model))
+        return Request((_path(name),) if name else (), optional_path(config), {}, options, content=bytes(model))
     if name:
         raise GateError("`name` is for a model that is given as bytes")
     return Request(strings(model), optional_path(config), {}, options)
@@ -72,11 +72,20 @@ def simulate(
 
 
 def strings(given: Any) -> tuple[str, ...]:
-    return tuple(os.fspath(item) for item in ([given] if isinstance(given, (str, os.PathLike)) else given))
+    is_many = hasattr(given, "__iter__") and not isinstance(given, (str, *BYTES))
+    return tuple(map(_path, given if is_many else [given]))
+
+
+def _path(given: Any) -> str:
+    if not isinstance(given, (str, os.PathLike)):
+        raise GateError(
+            f"a path or a name must be text, not {type(given).__name__}; a model may also be one bytes object"
+        )
+    return str(os.fspath(given))
 
 
 def optional_path(path: Any) -> str | None:
-    return None if path is None else str(os.fspath(path))
+    return None if path is None else _path(path)
 
 
 def one_of(noun: str, name: str, choices: tuple[str, ...]) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -31,6 +32,8 @@ def tflite_golden(request: pytest.FixtureRequest) -> Callable[..., Report]:
 
         __tracebackhide__ = True
         nonlocal unnamed_calls
+        if isinstance(model, (str, os.PathLike)):
+            model = _in_project(Path(model), request.config.rootpath)
         if name is None and isinstance(model, arguments.BYTES):
             unnamed_calls += 1
             name = _name_after_test(request, unnamed_calls)
@@ -43,6 +46,16 @@ def tflite_golden(request: pytest.FixtureRequest) -> Callable[..., Report]:
         return report
 
     return hold
+
+
+def _in_project(path: Path, root: Path) -> Path | bytes:
+    """A file outside the project, as in `tmp_path`, has no lasting place, so it counts as its bytes."""
+    from tflite_gate.project.config import find_root
+
+    root = Path(find_root(str(root)))
+    path = path if path.exists() else root / path
+    is_outside = not path.resolve().is_relative_to(root.resolve())
+    return path.read_bytes() if is_outside and path.is_file() else Path(os.path.relpath(path))
 
 
 def _name_after_test(request: pytest.FixtureRequest, call: int) -> Path:

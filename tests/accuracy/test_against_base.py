@@ -25,6 +25,7 @@ def change(project, configure, gate):
     def run(old, new, keys="dataset: d.npz", samples=400):
         np.savez("d.npz", x=X[:samples], labels=Y[:samples])
         np.save("x.npy", X[:samples])
+        np.save("y.npy", Y[:samples])
         configure(f"models: [{{path: m.tflite, {keys}}}]")
         git("init", "-q", "-b", "main")
         old.save(Path("m.tflite"))
@@ -86,6 +87,62 @@ def test_with_no_labels_the_direction_is_unknown(change):
 def test_an_old_version_that_takes_other_inputs_is_a_warning(change):
     outcome = change(dense(inputs=5), classifier([0, 0, 0]))
     assert (outcome.code, outcome.finding("base-not-scored")["severity"]) == (0, "warning")
+
+
+def save_by_name():
+    for number, name in enumerate(["ant", "bee", "cow"]):
+        Path("data", name).mkdir(parents=True)
+        np.save(f"data/{name}/all.npy", X[number == Y])
+
+
+@pytest.mark.parametrize("reference", ["", ", reference: main"])
+def test_the_old_version_keeps_its_own_class_names(change, gate, reference):
+    save_by_name()
+    Path("names.txt").write_text("ant\nbee\ncow")
+    same = classifier([0, 0, 0])
+    assert not change(same, same, f"dataset: data, class_names: names.txt{reference}").model["accuracy_changes"]
+    Path("names.txt").write_text("bee\nant\ncow")
+    gate("golden", "update")
+    outcome = gate("simulate", "--base", "main")
+    assert outcome.finding("accuracy-worse")["details"]["old"] == 1
+    assert [it["details"]["reference"] for it in outcome.findings("accuracy-drop")] == [1] * bool(reference)
+    assert "the class names in the config are in another order" in outcome.out
+
+
+def test_the_old_version_keeps_its_own_preprocessing(change, gate):
+    Path("own.py").write_text("def prepare(x): return x")
+    change(classifier([0, 0, 0]), classifier([0, 0, 0]), "dataset: x.npy, labels: y.npy, preprocess: 'own:prepare'")
+    Path("own.py").write_text("def prepare(x): return -x")
+    details = gate("simulate", "--base", "main").finding("accuracy-worse")["details"]
+    assert (details["old"], details["new"]) == (1, 0)
+
+
+def test_numbers_for_classes_that_moved_are_not_trusted(change, gate, cli):
+    Path("names.txt").write_text("ant\nbee\ncow")
+    change(classifier([0, 0, 0]), classifier([0, 0, 0]), "dataset: d.npz, class_names: names.txt")
+    Path("names.txt").write_text("bee\nant\ncow")
+    gate("golden", "update")
+    assert "passed, but 1 model could not be compared" in cli("simulate", "--base", "main", "--format", "markdown").out
+
+
+def test_a_metric_with_no_limit_that_got_worse_is_not_green(change):
+    Path("own.py").write_text("def one(output, label): return 1")
+    np.save("t.npy", LOGITS)
+    keys = "dataset: x.npy, labels: t.npy, metrics: ['own:one', mse]"
+    outcome = change(classifier([0, 0, 0], None), classifier([1, 0, 0], None), keys)
+    assert (outcome.code, outcome.model["accuracy_changes"][0]["verdict"]) == (0, "unsure")
+    assert "Give mse a `max_drop`" in outcome.finding("accuracy-unsure")["fix"]
+
+
+def test_a_change_in_a_few_values_of_another_output_counts(change):
+    def with_landmarks(first):
+        model = classifier([0, 0, 0])
+        operands = [0, model.main.tensor([3000, 8], data=0), model.main.tensor([3000], data=[first, *[1] * 2999])]
+        model.main.operator("FULLY_CONNECTED", operands, [model.main.output([1, 3000])], options("FullyConnected"))
+        return model
+
+    outcome = change(with_landmarks(1), with_landmarks(-5), "inputs: x.npy", samples=10)
+    assert outcome.model["accuracy_changes"][0]["changed_answers"] == 10
 
 
 def brightest_colour(side, order):

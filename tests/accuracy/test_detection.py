@@ -7,24 +7,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from support.builder import ModelBuilder, options
-from support.heads import ssd
+from support.heads import constant, ssd
 
 NAMES = "class_names: [cat, dog]"
-
-
-def constant(values):
-    """A model of one 64x64 photo that always gives these values."""
-    model = ModelBuilder()
-    graph = model.main
-    mean, nothing = graph.tensor([]), graph.tensor([])
-    operands = [graph.input([1, 64, 64, 3]), graph.tensor([4], "int32", data=[0, 1, 2, 3])]
-    graph.operator("MEAN", operands, [mean], options("Reducer"))
-    graph.operator("MUL", [mean, graph.tensor([], data=0)], [nothing], options("Mul"))
-    graph.operator(
-        "ADD", [nothing, graph.tensor(values.shape, data=values)], [graph.output(values.shape)], options("Add")
-    )
-    return model
 
 
 def yolo(layout, scale=1):
@@ -95,7 +80,7 @@ def test_ap_is_given_by_class_over_coco_s_thresholds(score):
     [
         {"data/labels/a.txt": "0 0.25 0.5 0.5 1\n"},
         {"data/images/a.txt": "0 0.25 0.5 0.5 1"},
-        {"data/labels/a.txt": "1 0.25 0.5 0.5 1\r\n\r\n", "data/data.yaml": "names: {0: dog, 1: Cat}"},
+        {"data/labels/a.txt": "1 0.25 0.5 0.5 1\r\n\r\n", "data/pets8.yaml": "names: {0: dog, 1: Cat}"},
         {"data/labels/a.txt": "1 0 0 0.5 0 0.5 1 0 1", "data/labels/classes.txt": "dog\ncat"},
     ],
 )
@@ -135,3 +120,17 @@ def test_an_ssd_is_recognised_by_its_operator(project, configure, gate):
     ssd([[0.8, 0], [0, 0.6]]).save(Path("m.tflite"))
     configure(f"defaults: {{dataset: data, labels: c.json, {NAMES}, metrics: {{map: {{min: 60%}}}}}}")
     assert "map is 50.00% on 1 sample" in gate("simulate").finding("accuracy-limit")["message"]
+
+
+def test_a_label_file_belongs_to_one_photo(score):
+    Path("data/images/empty").mkdir(parents=True)
+    Image.new("RGB", (200, 100)).save("data/images/empty/a.png")
+    assert score(yolo("yolov8"), {"data/labels/a.txt": "0 0.25 0.5 0.5 1"})["map"]["classes"][0]["samples"] == 1
+    assert "both fit one image" in score(yolo("yolov8"), {"c.json": coco(CAT)}, "labels: c.json")
+
+
+def test_of_several_splits_the_photos_own_is_read(score):
+    files = {"all/train/a.txt": "1 0.5 0.5 1 1", "all/images/a.txt": "0 0.25 0.5 0.5 1"}
+    assert score(yolo("yolov8"), files, "labels: all")["map"]["value"] == pytest.approx(1)
+    Path("all/images").rename("all/val")
+    assert "several samples or labels are called 'a'" in score(yolo("yolov8"), {}, "labels: all")

@@ -11,7 +11,7 @@ import pytest
 
 from support.builder import ModelBuilder, dense, described, options
 from support.goldens import GOLDEN, copy_format_1
-from support.heads import classifier, ssd
+from support.heads import classifier, constant, ssd
 from tflite_gate.goldens.store import load_golden, stored_bytes
 
 
@@ -214,3 +214,12 @@ def test_another_processor_s_rounding_is_allowed_for_the_same_file_only(project,
     assert (outcome.code, outcome.finding("other-processor")["severity"]) == (0, "note")
     scaling([1.001], [1, 4]).save(project / "m.tflite")
     assert gate("simulate").code == 1
+
+
+def test_one_box_of_many_that_changes_its_class_is_no_tie(swap, configure):
+    def listing(best_class):
+        rows = [[n / 20, 0, n / 20 + 0.04, 0.5, 0.9 - n / 50, 0 if n else best_class] for n in range(20)]
+        return constant(np.array([rows]))
+
+    configure("defaults: {detection: yolo-nms}")
+    assert "is now class 2" in swap(listing(1), listing(2)).finding("output-drift")["message"]

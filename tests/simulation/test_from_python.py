@@ -49,6 +49,7 @@ def test_named_bytes_have_the_settings_and_the_golden_of_that_file(project, conf
 def test_a_dataset_of_arrays_judges_bytes(project, dataset):
     report = tflite_gate.simulate(GOOD, dataset=dataset(), metrics=PERFECT)
     assert (report.status, report.models[0].accuracy[0].samples) == ("pass", 40)
+    assert tflite_gate.simulate(GOOD, dataset=dataset(), metrics={"top-1": {"min_recall": 1}}).status == "pass"
     assert rules(tflite_gate.simulate(BIASED, dataset=dataset(), metrics=PERFECT)) == {"accuracy-limit"}
     assert rules(tflite_gate.simulate(BIASED, dataset=dataset(), reference=GOOD)) == {"accuracy-drop"}
 
@@ -69,6 +70,9 @@ def test_what_does_not_fit_is_named(project):
         ({"inputs": [[1, [2]]]}, "item 0 of `inputs` is not an array"),
         ({"inputs": ["a.npy", X]}, "not both"),
         ({"metrics": "top1"}, "top-1"),
+        ({"dataset": iter(())}, "gave no sample"),
+        ({"inputs": 5}, "not int"),
+        ({"name": ["a", "b"]}, "not list"),
     ):
         with pytest.raises(tflite_gate.GateError, match=words):
             tflite_gate.simulate(GOOD, **arguments)
@@ -84,6 +88,9 @@ def test_the_plug_in_records_only_when_asked_and_prints_the_findings(project, ga
         "import numpy, pathlib\n"
         "def test_it(tflite_golden):\n"
         "    tflite_golden(pathlib.Path('model.bin').read_bytes(), inputs=numpy.eye(8, dtype='f4'))\n"
+        "def test_a_temporary_file(tflite_golden, tmp_path):\n"
+        "    (tmp_path / 'm.tflite').write_bytes(pathlib.Path('model.bin').read_bytes())\n"
+        "    tflite_golden(tmp_path / 'm.tflite')\n"
     )
     code, said = run_pytest(GOOD)
     assert (code, "`pytest --update-tflite-goldens`" in said, Path("tflite-goldens").exists()) == (1, True, False)

@@ -48,3 +48,17 @@ def ssd(scores, shift=0.0):
     outputs = [graph.output(shape, name=name) for name, shape in shapes.items()]
     graph.operator("TFLite_Detection_PostProcess", operands, outputs, custom_options=flexbuffers.Dumps(settings))
     return model
+
+
+def constant(values):
+    """A model of one 64x64 photo that always gives these values."""
+    model = ModelBuilder()
+    graph = model.main
+    mean, nothing = graph.tensor([]), graph.tensor([])
+    operands = [graph.input([1, 64, 64, 3]), graph.tensor([4], "int32", data=[0, 1, 2, 3])]
+    graph.operator("MEAN", operands, [mean], options("Reducer"))
+    graph.operator("MUL", [mean, graph.tensor([], data=0)], [nothing], options("Mul"))
+    graph.operator(
+        "ADD", [nothing, graph.tensor(values.shape, data=values)], [graph.output(values.shape)], options("Add")
+    )
+    return model

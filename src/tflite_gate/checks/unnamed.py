@@ -53,7 +53,7 @@ def _unused_entries(job: Job) -> Iterator[Skipped]:
 
 def _has_limit(metric: MetricReport, settings: Settings) -> bool:
     options = settings.metrics.get(metric.metric)
-    if options and (options.min is not None or options.max is not None):
+    if options and (options.min, options.max, options.min_recall) != (None, None, None):
         return True
     has_most_drop = metric.is_share or (options and (options.function or options.max_drop is not None))
     return metric.reference is not None and bool(has_most_drop)

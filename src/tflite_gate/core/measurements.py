@@ -243,8 +243,8 @@ class MetricChange(Record):
     """One metric of the old and the new model on the same samples, clean or at `snr_db`.
 
     `broke` counts the samples that only the old model got right, and `fixed` those that only the new one did.
-    `samples_needed` is the size of a dataset that would settle an unsure verdict. A metric with no `max_drop` has no
-    verdict.
+    `samples_needed` is the size of a dataset that would settle an unsure verdict. A metric with no `max_drop` is
+    unsure if it got worse at all.
     """
 
     metric: str
@@ -303,6 +303,7 @@ class AccuracyChange(Result):
 
     The verdict is the worst of the metrics', and is unknown with no labels. `changed_answers` counts the clean samples
     with another class, other boxes, another mask or other values. `broke` and `fixed` name the first such samples.
+    Of a model with several signatures, `signature` is the one that was compared.
     """
 
     kept_in = "accuracy_changes"
@@ -317,6 +318,7 @@ class AccuracyChange(Result):
     broke: list[str] = []
     fixed: list[str] = []
     most_changed: list[ChangedSample] = []
+    signature: str | None = None
 
 
 class ScorePart(Record):

@@ -29,7 +29,7 @@ def git_name(path: str, root: str) -> str:
 
 def work_tree_path(path: str) -> str:
     """Returns the work tree's path for one in a temporary copy. Any other path comes back as it is."""
-    for copy, repository in COPIES.items():
+    for copy, repository in COPIES.copy().items():
         if is_within(path, copy):
             return repository + path[len(copy) :]
     return path
@@ -37,7 +37,7 @@ def work_tree_path(path: str) -> str:
 
 def path_in_copy(path: str, neighbour: str) -> str:
     """Returns where a path of the work tree lies in the temporary copy that holds `neighbour`, if one does."""
-    for copy, repository in COPIES.items():
+    for copy, repository in COPIES.copy().items():
         if is_within(neighbour, copy) and is_within(real := os.path.realpath(path), repository):
             return path if is_within(real, copy) else copy + real[len(repository) :]
     return path

@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
+from zipfile import ZipFile
 
 import numpy as np
 
@@ -33,8 +34,12 @@ def dataset_keys(given: Any, folder: Path) -> dict[str, Any]:
     return {"dataset": sources, "labels": LabelSettings(array=_LABELS) if str(folder) in sources else None}
 
 
-def _as_files(items: Iterable[Any], folder: Path, has_labels: bool) -> tuple[str, ...]:
+def _as_files(items: Any, folder: Path, has_labels: bool) -> tuple[str, ...]:
     """Saves one item at a time, so that a dataset need not fit in memory."""
+    if items is None or (isinstance(items, (tuple, list)) and not items):
+        return ()
+    if not isinstance(items, Iterable):
+        raise GateError(f"`{folder.name}` takes paths or arrays, not {type(items).__name__}")
     paths = []
     for number, item in enumerate(items):
         if isinstance(item, _PATHS):
@@ -47,6 +52,8 @@ def _as_files(items: Iterable[Any], folder: Path, has_labels: bool) -> tuple[str
         _save(arrays | ({_LABELS: labels} if has_labels else {}), folder / f"{number}.npz")
     if paths and folder.exists():
         raise GateError(f"`{folder.name}` takes paths or arrays, but not both")
+    if not paths and not folder.exists():
+        raise GateError(f"`{folder.name}` gave no sample: is it an iterator that was read before?")
     return (str(folder),) if folder.exists() else tuple(paths)
 
 
@@ -58,4 +65,7 @@ def _save(arrays: dict[str, Any], path: Path) -> None:
             raise ValueError("it holds Python objects")
     except (RuntimeError, TypeError, ValueError) as error:
         raise GateError(f"item {path.stem} of `{path.parent.name}` is not an array of numbers: {error}") from None
-    np.savez(path, **converted)
+    with ZipFile(path, "w") as archive:  # numpy's savez takes an input called `file` for its own argument
+        for name, values in converted.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, values)

@@ -13,6 +13,7 @@ from tflite_gate.data.arrays import Array
 from tflite_gate.data.detections import Detections, Detector, intersection_over_union
 from tflite_gate.goldens.drift import MOST_LISTED_CASES
 from tflite_gate.goldens.rules import OUTPUT_DRIFT
+from tflite_gate.goldens.tolerance import PROCESSOR_SCORE
 from tflite_gate.project.settings import MAX_ABS_ERROR, Tolerance
 
 # With a wider limit, an object could vanish or move anywhere.
@@ -31,10 +32,10 @@ class _Difference(NamedTuple):
 class BoxDrift:
     """A box matches one of its class whose score, and whose edges as shares of the picture, are within the limit."""
 
-    def __init__(self, detector: Detector, tolerances: Sequence[Tolerance], output: str) -> None:
-        self._detector, self._output = detector, output
+    def __init__(self, detector: Detector, tolerances: Sequence[Tolerance], output: str, is_portable: bool) -> None:
+        self._detector, self._output, self._is_portable = detector, output, is_portable
         allowed = max(max(it.atol or 0, it.max_abs_error or 0) for it in tolerances)
-        self._limit = min(max(allowed, MAX_ABS_ERROR), _WIDEST_LIMIT)
+        self._limit = min(max(allowed, PROCESSOR_SCORE if is_portable else MAX_ABS_ERROR), _WIDEST_LIMIT)
         self._compared = self._boxes = self._tied_boxes = 0
         self._differences: list[_Difference] = []
         self._ties: list[_Difference] = []
@@ -51,7 +52,10 @@ class BoxDrift:
         for ours, theirs, all_theirs, is_lost in ((lost, new, now, True), (new, lost, golden, False)):
             for row, score in enumerate(ours.scores.tolist()):
                 box = ours.take(slice(row, row + 1))
-                if (is_tie := self._has_rival(box, theirs)) or score > self._cut_off(all_theirs) + self._limit:
+                is_at_cut_off = score <= self._cut_off(all_theirs) + self._limit
+                # A box that only changed its class must not pass for a tie, unless the model is known to be the same.
+                rivals = theirs if is_at_cut_off or self._is_portable else theirs.take(theirs.classes == box.classes)
+                if (is_tie := self._has_rival(box, rivals)) or not is_at_cut_off:
                     (ties if is_tie else differences).append(_Difference(case, score, _describe(box, theirs, is_lost)))
         self._tied_boxes += (len(ties) + 1) // 2
         for found_here, so_far in ((differences, self._differences), (ties, self._ties)):

@@ -13,10 +13,10 @@ from tflite_gate.goldens.drift import OutputDrift
 from tflite_gate.goldens.golden import Expected, Golden, stored_outputs
 from tflite_gate.goldens.manifest import Manifest, StoredCase
 from tflite_gate.goldens.rules import CASE_OUTCOME, GOLDEN_CASES
-from tflite_gate.goldens.tolerance import PROCESSOR_SCORE, tolerance_for
+from tflite_gate.goldens.tolerance import tolerance_for
 from tflite_gate.model.heads import BOXES
 from tflite_gate.model.ports import Entry, Port, label_output, pair_entries, pair_ports
-from tflite_gate.project.settings import Settings, Tolerance
+from tflite_gate.project.settings import Settings
 from tflite_gate.runners.runner import CaseResult
 
 
@@ -58,11 +58,7 @@ class _EntryDrift:
         self.boxes = None
         if detector and all(samplings[n].role == BOXES for n in self._matched):
             ports = [pairs[n][1] for n in self._matched]
-            tolerances = [
-                Tolerance(PROCESSOR_SCORE if is_portable else 0),
-                *(tolerance_for(it, settings) for it in ports),
-            ]
-            self.boxes = BoxDrift(detector, tolerances, ports[0].name)
+            self.boxes = BoxDrift(detector, [tolerance_for(it, settings) for it in ports], ports[0].name, is_portable)
         else:
             self._matched = []
         self.outputs = [

@@ -18,11 +18,11 @@ from tflite_gate.project.projects import Projects
 class Base:
     """`problem` is why `commit` is the revision itself, and not the merge base. `projects` are those at `commit`."""
 
-    def __init__(self, revision: str, root: str, now: Projects) -> None:
+    def __init__(self, revision: str, root: str, now: Projects, is_merged: bool = True) -> None:
         commit = find_commit(revision, root)
         self.problem: str | None = None
         try:
-            commit = merge_base(commit, root)
+            commit = merge_base(commit, root) if is_merged else commit
         except GateError as error:
             self.problem = str(error)
         self.revision = revision
@@ -73,14 +73,18 @@ class Base:
         judges = self.projects.judges(path) or [self.projects.nearest(path)]
         return next((project for project in judges if project.root == job.project.root), judges[0])
 
-    def old_version(self, path: str) -> OldVersion:
+    def old_version(self, job: Job) -> OldVersion:
+        path = job.path
+
         def read() -> list[StoredModel]:
             # A C source may include a header that has changed.
             if not is_c_source(path) and self.is_same_file(path):
                 return stored_models(path)
             return models_at(self.commit, self.former_path(path))
 
-        return OldVersion(self.revision, read)
+        return OldVersion(
+            self.revision, read, self.commit, lambda: self.project_of(job).settings(self.former_path(path))
+        )
 
     @cached_property
     def _renames(self) -> dict[str, str]:

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
     from tflite_gate.model.graph import Model
+    from tflite_gate.project.commit import Commit
     from tflite_gate.project.resolver import Build
     from tflite_gate.targets.target import Target
 
@@ -46,10 +47,13 @@ class OldVersion(Record):
     """The version that a model is compared with. `label` names it in messages.
 
     `read` returns the models that the file held, and none if there was no such file. It may raise GateError.
+    `settings` returns those that the model had at `commit`, with paths in the work tree.
     """
 
     label: str
     read: Callable[[], list[StoredModel]]
+    commit: Commit | None = None
+    settings: Callable[[], Settings] | None = None
 
     def counterpart(self, stored: StoredModel) -> StoredModel | None:
         """Returns the array of the same name, or else the only model, if both files hold only one."""

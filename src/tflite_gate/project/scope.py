@@ -45,7 +45,7 @@ def narrow(selection: Selection) -> None:
         selection.base = base_for("--base", request.base, f"models are compared with {request.base} as it is now")
         selection.base_label = request.base
         for job in selection.all_jobs:
-            job.old = selection.base.old_version(job.path)
+            job.old = selection.base.old_version(job)
     if request.changed_since is not None:
         since = base_for("--changed-since", request.changed_since, "every model counts as changed")
         if not since.problem:

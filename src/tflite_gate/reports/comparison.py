@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from tflite_gate.checks.accuracy import BASE_NOT_SCORED
+from tflite_gate.core.findings import Finding
 from tflite_gate.core.measurements import AccuracyChange, MetricChange, SampleAnswer
 from tflite_gate.core.records import Record
 from tflite_gate.core.report import ModelReport
@@ -52,15 +54,20 @@ def comparisons(models: Sequence[ModelReport]) -> list[tuple[ModelReport, Accura
 def warning_about(models: Sequence[ModelReport]) -> str:
     """Says what a pass must not hide, as in `1 model got worse, 2 models may be worse`. It may be empty."""
     verdicts = [verdict_of(change) for change in map(gravest, models) if change]
+    unscored = sum(any(map(_is_not_scored, model.findings)) for model in models)
+    warnings = {it.warning: verdicts.count(it) for it in _VERDICTS.values()} | {"{} could not be compared": unscored}
     return ", ".join(
-        it.warning.format(count(verdicts.count(it), "model"))
-        for it in _VERDICTS.values()
-        if it.warning and it in verdicts
+        warning.format(count(number, "model")) for warning, number in warnings.items() if warning and number
     )
 
 
+def _is_not_scored(finding: Finding) -> bool:
+    return finding.rule == BASE_NOT_SCORED.id and finding.severity != "note"
+
+
 def describe_setting(change: AccuracyChange) -> str:
-    return f"{count(change.samples, 'sample')} of the {change.source}, on {change.environment}"
+    only = f", for the signature '{change.signature}' only" if change.signature else ""
+    return f"{count(change.samples, 'sample')} of the {change.source}, on {change.environment}{only}"
 
 
 def describe_verdict(change: AccuracyChange) -> str:
@@ -69,6 +76,8 @@ def describe_verdict(change: AccuracyChange) -> str:
     if change.verdict == "worse" and deciding:
         metric = deciding[0]
         return f"{_movement(metric)}, and the limit is {_amount(metric, metric.max_drop)}."
+    if unlimited := [it for it in deciding if it.verdict == "unsure" and it.max_drop is None]:
+        return f"{_movement(unlimited[0])}, which is worse, and it has no limit (max_drop)."
     if change.verdict == "unsure" and deciding:
         metric = max(deciding, key=lambda it: it.samples_needed or 0)
         more = f"About {count(metric.samples_needed, 'sample')}" if metric.samples_needed else "Only more samples"
@@ -79,8 +88,7 @@ def describe_verdict(change: AccuracyChange) -> str:
     if change.verdict == "no worse" and deciding:
         return f"{_movement(deciding[0])}, and no metric lost more than its limit."
     if change.verdict == "unknown" and change.changed_answers:
-        lacking = "no metric that has a limit (max_drop)" if change.metrics else "no labels"
-        return f"{_changed(change)}. With {lacking}, it is unknown whether they are better or worse."
+        return f"{_changed(change)}. With no labels, it is unknown whether they are better or worse."
     return f"{_changed(change)}."
 
 
@@ -173,10 +181,11 @@ def describe_comparison(change: AccuracyChange) -> Iterator[str]:
 
 
 def not_compared(models: Sequence[ModelReport]) -> str | None:
-    """Names the changed models that were simulated with no comparison, for silence would read as `no worse`."""
+    """Names the new or changed models that were simulated with no comparison, for silence would read as `no worse`."""
     names = [
         it.name
         for it in models
-        if it.change and it.change.state == "changed" and "simulation" in it.tiers and not it.accuracy_changes
+        if it.change and "simulation" in it.tiers and not it.accuracy_changes
+        if it.change.state == "changed" or (it.change.state == "added" and it.accuracy)
     ]
-    return f"Changed, but not compared with the old version on any sample: {some(names)}." if names else None
+    return f"New or changed, but not compared with an old version on any sample: {some(names)}." if names else None

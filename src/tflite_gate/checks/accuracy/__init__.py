@@ -41,9 +41,10 @@ ACCURACY_WORSE = Rule(
 ACCURACY_UNSURE = Rule(
     "accuracy-unsure",
     "warning",
-    "The dataset is too small to show that the model is no worse",
+    "Nothing shows that the model is no worse than at the base",
     """The drop against the base is within `max_drop`, but with 95% confidence a larger one cannot be ruled out. The
-    finding says how many samples would settle it, if they behave as these do.""",
+    finding says how many samples would settle it, if they behave as these do. A metric that got worse and has no
+    `max_drop` is unsure too.""",
     "simulation",
 )
 ANSWERS_CHANGED = Rule(
@@ -57,7 +58,8 @@ BASE_NOT_SCORED = Rule(
     "base-not-scored",
     "warning",
     "The version at the base could not be run on the samples",
-    """The old version is read and decoded with today's config. If it takes other inputs, has other classes or does not
-    run, nothing says whether the change is better or worse. With no `dataset`, this is a note.""",
+    """The old version is fed and read with the class names and preprocessing that it had. If it does not run, or the
+    labels hold classes that it lacks, nothing says whether the change is better or worse. With no `dataset`, this is
+    a note.""",
     "simulation",
 )

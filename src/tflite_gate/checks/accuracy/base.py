@@ -19,7 +19,7 @@ from tflite_gate.checks.accuracy.scoring import Scoring
 from tflite_gate.checks.accuracy.views import View, Viewer, choose_viewer
 from tflite_gate.checks.trial import Trial, runnable
 from tflite_gate.core.errors import GateError
-from tflite_gate.core.findings import Finding, Result, Skipped
+from tflite_gate.core.findings import Finding, Result
 from tflite_gate.core.measurements import (
     AccuracyChange,
     ChangedSample,
@@ -31,8 +31,10 @@ from tflite_gate.core.measurements import (
 from tflite_gate.core.records import plain
 from tflite_gate.core.units import count
 from tflite_gate.data.arrays import Array
-from tflite_gate.data.case import Misfit, Reading
+from tflite_gate.data.case import Label, Misfit, Reading
 from tflite_gate.model.faults import ModelError
+from tflite_gate.project.class_lists import listed_classes
+from tflite_gate.project.former import former_settings
 from tflite_gate.runners.runner import RuntimeFailure
 
 _MOST_NAMED, _MOST_SHOWN = 100, 12
@@ -60,8 +62,8 @@ class _Pass:
 class _Version:
     """One version's passes over the dataset."""
 
-    def __init__(self, scoring: Scoring, trial: Trial) -> None:
-        self._scoring, self._reading = scoring, Reading(scoring.entry.inputs, trial.settings, scoring.model)
+    def __init__(self, scoring: Scoring) -> None:
+        self._scoring, self._reading = scoring, Reading(scoring.entry.inputs, scoring.settings, scoring.model)
         self._viewer: Viewer | None = None
         self.passes: dict[float | None, _Pass] = {}
 
@@ -93,7 +95,9 @@ class BaseComparison:
 
     def __init__(self, trial: Trial, label: str, old: Scoring, new: Scoring, levels: Sequence[float | None]) -> None:
         self._trial, self._label = trial, label
-        self._old, self._new = _Version(old, trial), _Version(new, trial)
+        self._old, self._new = _Version(old), _Version(new)
+        self._signature = new.entry.key if len(trial.entries) > 1 else None
+        has_moved_classes = _has_moved_classes(old, new)
         self._old_views: list[tuple[View, Prediction]] = []
         self._moved: list[_Moved] = []
         self._broke: list[str] = []
@@ -104,19 +108,24 @@ class BaseComparison:
         for level in levels:
             scorers = None
             for answer in old.answers(level, label):
+                if has_moved_classes and answer.label and _is_a_number(answer.label):
+                    raise GateError("the classes have other numbers now, and the labels give numbers, not names")
                 scorers = old.choice.scorers(answer) if scorers is None else scorers
                 if view := self._old.add(level, answer, scorers, [scorer.add(answer) for scorer in scorers]):
                     self._old_views.append(view)
 
     @classmethod
     def start(cls, trial: Trial, new: Scoring, levels: Sequence[float | None]) -> BaseComparison | None:
-        """Runs the old version. Returns None if there is none, if it is the same, or if it cannot be run."""
+        """Runs the old version. Returns None if there is none, if nothing changed, or if it cannot be run."""
         job = trial.job
         try:
             stored = job.old and job.old.counterpart(job.stored)
-            if not job.old or not stored or stored.data == job.stored.data:
+            if not job.old or not stored:
                 return None
-            return cls(trial, job.old.label, Scoring(trial, stored.parse()), new, levels)
+            with former_settings(job, job.old) as settings:
+                if stored.data == job.stored.data and settings == job.settings:
+                    return None
+                return cls(trial, job.old.label, Scoring(trial, stored.parse(), settings), new, levels)
         except (GateError, Misfit, ModelError, RuntimeFailure) as error:
             trial.report([_not_scored(trial, str(error))])
             return None
@@ -161,6 +170,7 @@ class BaseComparison:
             self._changed,
             metrics,
         )
+        change.signature = self._signature
         if trial.settings.show_samples:
             change.broke, change.fixed = self._broke[:_MOST_NAMED], self._fixed[:_MOST_NAMED]
             change.most_changed = list(map(self._shown, self._moved))
@@ -174,6 +184,18 @@ class BaseComparison:
         except (Misfit, OSError):  # a file that only the user's `preprocess` can read
             picture = None
         return ChangedSample(moved.answer.name, old, new, moved.new[1].expected, *(picture or (None, None)))
+
+
+def _has_moved_classes(old: Scoring, new: Scoring) -> bool:
+    before, now = (next(iter(listed_classes(it.model, it.settings).values()), []) for it in (old, new))
+    known = set(now)
+    return any(name in known and now[n : n + 1] != [name] for n, name in enumerate(before))
+
+
+def _is_a_number(label: Label) -> bool:
+    if label.boxes is not None:
+        return any(isinstance(box.category, int) for box in label.boxes)
+    return label.values is not None or (label.text or "").isdecimal()
 
 
 def _not_scored(trial: Trial, reason: str) -> Finding:
@@ -203,12 +225,12 @@ def _metric_change(name: str, old: _Pass, new: _Pass, level: float | None) -> Me
             return None
         return (values[0] - values[1]) * (-1 if now.is_better_lower else 1)
 
-    if change.max_drop is None:
-        return change
     if old.digest.digest() == new.digest.digest() and change.old == change.new:
         verdict = Verdict("no worse")
     elif (drop := drop_among(None)) is None:
         verdict = Verdict("worse" if change.old is not None else "no worse")
+    elif change.max_drop is None:  # nothing says how much worse is too much
+        verdict = Verdict("unsure" if drop > 0 else "no worse")
     elif counted:
         verdict = judge_successes(change.broke or 0, change.fixed or 0, len(counted[0]), change.max_drop)
         change.samples = len(counted[0])
@@ -231,14 +253,17 @@ def _findings(change: AccuracyChange) -> Iterator[Result]:
             "with no labels, it is unknown whether for the better or the worse",
             "Look at them in the HTML report, or give the model a `dataset` with labels.",
         )
-    for name in dict.fromkeys(metric.metric for metric in change.metrics if metric.verdict is None):
-        yield Skipped(f"{name} against {change.base}", "it has no default in its own units: set `max_drop`")
     for metric in change.metrics:
         if metric.verdict == "worse":
             fix = "Look at the samples that broke in the HTML report. Improve the model, or raise `max_drop`."
             yield ACCURACY_WORSE.finding(
-                _describe(metric, change.base, "a drop of more than"), fix, details=plain(metric)
+                _describe(metric, change.base, "a drop of more than" if metric.max_drop is not None else "which fails"),
+                fix,
+                details=plain(metric),
             )
+        elif metric.verdict == "unsure" and metric.max_drop is None:
+            fix = f"Give {metric.metric} a `max_drop`; it has no default in its own units."
+            yield ACCURACY_UNSURE.finding(_describe(metric, change.base, "which is worse"), fix, details=plain(metric))
         elif metric.verdict == "unsure":
             needed = (
                 f"about {metric.samples_needed:,} samples would" if metric.samples_needed else "no dataset is likely to"
@@ -254,8 +279,9 @@ def _describe(metric: MetricChange, base: str, relation: str) -> str:
     noise = "" if metric.snr_db is None else f" at {metric.snr_db:g} dB"
     text = (
         f"{metric.metric}{noise} went from {metric.format(metric.old)} at {base} to {metric.format(metric.new)} "
-        f"on {count(metric.samples, 'sample')}, {relation} {format_drop(metric.max_drop or 0, metric.is_share)}"
+        f"on {count(metric.samples, 'sample')}, {relation}"
     )
+    text += "" if metric.max_drop is None else f" {format_drop(metric.max_drop, metric.is_share)}"
     text += "" if metric.broke is None else f"; {metric.broke:,} broke and {metric.fixed:,} were fixed"
     if worst := metric.worst_class:
         text += f"; '{worst.name}' lost most, from {metric.format(worst.old)} to {metric.format(worst.new)}"

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from math import isclose, isfinite
@@ -24,6 +25,7 @@ from tflite_gate.project.settings import Settings
 
 _COCO_FILES = ("_annotations.coco.json", "annotations.json", "instances.json", "labels.json")
 _NAME_FILES = ("classes.txt", "data.yaml", "dataset.yaml", "obj.names")
+_NAMES_KEY = re.compile(rb"^names *:", re.MULTILINE)
 # A box may reach a little past the photo's edge, but a label in pixels goes far beyond.
 _LARGEST_SHARE = 1.5
 
@@ -85,10 +87,13 @@ class CocoLabels:
             self._boxes[image["id"]].append(LabelledBox(names[annotation["category_id"]], *sides, is_crowd))
 
     def attach(self, answers: Iterator[Answer]) -> Iterator[Answer]:
+        owners: dict[Any, str] = {}
         for answer in answers:
             found = next((self._images[key] for key in keys_of(answer) if key in self._images), None)
             if found is None:
                 raise GateError(f"{self._name} does not list the image '{answer.name}'")
+            if (owner := owners.setdefault(found[0], answer.file)) != answer.file:
+                raise GateError(f"'{owner}' and '{answer.file}' both fit one image of {self._name}")
             self._check_proportions(answer, found[1])
             yield replace(answer, label=Label(f"{self._name}, '{answer.name}'", boxes=self._boxes[found[0]]))
 
@@ -109,26 +114,16 @@ class YoloLabels:
 
     def __init__(self, folder: str, files: Sequence[File], settings: Settings) -> None:
         self._encoding = settings.encoding
-        self._paths: dict[str, str] = {}
-        known = {key for file in files for key in spellings(file.name)}
-        for file in find_files(folder):
-            written = name_key(os.path.splitext(file.name)[0])
-            if (
-                file.suffix == ".txt"
-                and (key := known_name(written, known))
-                and (key == written or key not in self._paths)
-            ):
-                self._paths[key] = file.path
+        self._paths = _pair_with_samples(folder, files)
         if not self._paths:
             raise GateError(f"the labels {display_path(folder)} hold no .txt file with the name of a sample")
-        nearby = (place / name for place in (Path(folder), *Path(folder).parents[:2]) for name in _NAME_FILES)
-        names = settings.labels.names or next((str(path) for path in nearby if path.is_file()), None)
+        names = settings.labels.names or _find_names(Path(folder))
         self._names = read_names(names, settings.encoding) if names else None
         self._offset = settings.labels.offset
 
     def attach(self, answers: Iterator[Answer]) -> Iterator[Answer]:
         for answer in answers:
-            path = next((self._paths[key] for key in keys_of(answer) if key in self._paths), None)
+            path = self._paths.get(answer.file)
             yield replace(answer, label=Label(display_path(path) if path else answer.name, boxes=self._read(path)))
 
     def _read(self, path: str | None) -> list[LabelledBox]:
@@ -156,3 +151,29 @@ class YoloLabels:
             return LabelledBox(category, min(values[::2]), min(values[1::2]), max(values[::2]), max(values[1::2]))
         x, y, width, height = values
         return LabelledBox(category, x - width / 2, y - height / 2, x + width / 2, y + height / 2)
+
+
+def _pair_with_samples(folder: str, files: Sequence[File]) -> dict[str, str]:
+    """Returns each sample's label file: at the same place in the folder or its split, or else by its name."""
+    labels = {os.path.splitext(name_key(it.name))[0]: it.path for it in find_files(folder) if it.suffix == ".txt"}
+    samples = {file.name: os.path.splitext(name_key(file.name))[0] for file in files}
+    above = Path(files[0].path).parts[: -len(files[0].name.split("/"))]
+    for split in ("/".join((*above[start:], "")) for start in range(len(above), 0, -1)):
+        if paired := {name: labels[split + key] for name, key in samples.items() if split + key in labels}:
+            return paired
+    label_stems, sample_stems = (Counter(map(os.path.basename, keys)) for keys in (labels, samples.values()))
+    if shared := [stem for stem in sample_stems if label_stems[stem] * sample_stems[stem] > 1]:
+        raise GateError(
+            f"several samples or labels are called '{shared[0]}': lay out {display_path(folder)} as the photos are"
+        )
+    by_stem = {os.path.basename(key): path for key, path in labels.items()}
+    return {name: by_stem[stem] for name, key in samples.items() if (stem := os.path.basename(key)) in by_stem}
+
+
+def _find_names(folder: Path) -> str | None:
+    """Ultralytics' YAML file may have any name, so one counts if it is the only one that lists names."""
+    for place in (folder, *folder.parents[:2]):
+        found = [place / name for name in _NAME_FILES if (place / name).is_file()][:1]
+        if len(found := found or [it for it in place.glob("[!.]*.y*ml") if _NAMES_KEY.search(it.read_bytes())]) == 1:
+            return str(found[0])
+    return None

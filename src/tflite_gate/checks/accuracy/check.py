@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
 
+from tflite_gate.checks import all_rules
 from tflite_gate.checks.accuracy import ACCURACY_DROP, ACCURACY_LIMIT, REFERENCE_REFUSED
 from tflite_gate.checks.accuracy.classes import Agreement, Choices
 from tflite_gate.checks.accuracy.paired import ROUNDING
@@ -23,7 +24,7 @@ from tflite_gate.core.records import plain
 from tflite_gate.core.units import count
 from tflite_gate.goldens.comparison import mismatched_interface
 from tflite_gate.model.graph import Model
-from tflite_gate.project.reference import load_reference, reference_name
+from tflite_gate.project.reference import load_reference, reference_name, reference_version
 from tflite_gate.runners.failures import RUNTIME_REFUSED
 from tflite_gate.runners.runner import CaseResult, RuntimeFailure
 
@@ -60,7 +61,7 @@ class _ReferencePass:
 class AccuracyCheck:
     def __init__(self, trial: Trial) -> None:
         self._trial, self._settings = trial, trial.settings
-        self._scoring = Scoring(trial, trial.job.model)
+        self._scoring = Scoring(trial, trial.job.model, trial.settings)
         self._dataset, self._choice = self._scoring.dataset, self._scoring.choice
         self._base: BaseComparison | None = None
         own_levels = (level for metric in self._settings.metrics.values() for level in metric.at_snr)
@@ -139,8 +140,13 @@ class AccuracyCheck:
             self._trial.skip(_AGAINST_REFERENCE, reason)
             return {}
         try:
+            scoring = self._scoring
+            if version := reference_version(trial.job, all_rules):
+                from tflite_gate.project.former import former_settings
+
+                scoring = Scoring(trial, model, cleanup.enter_context(former_settings(trial.job, version)))
             trial.runner.load(model)
-            return {level: self._reference_pass(model, level, cleanup) for level in self._levels}
+            return {level: _reference_pass(scoring, model, level, cleanup) for level in self._levels}
         except RuntimeFailure as failure:
             if failure.finding.rule != RUNTIME_REFUSED.id:
                 raise GateError(f"the reference {reference_name(path)} cannot be run: {failure}") from None
@@ -151,16 +157,17 @@ class AccuracyCheck:
             self._trial.skip(_AGAINST_REFERENCE, f"{trial.runner.environment} does not run it")
             return {}
 
-    def _reference_pass(self, model: Model, level: float | None, cleanup: ExitStack) -> _ReferencePass:
-        choices, scorers, compared = cleanup.enter_context(Choices()), list[Scorer](), None
-        for number, answer in enumerate(self._scoring.answers(level, "reference", model)):
-            if not number:
-                scorers, compared = self._choice.scorers(answer), self._choice.compared(answer)
-            for scorer in scorers:
-                scorer.add(answer)
-            if compared:
-                choices.write(compared, answer)
-        return _ReferencePass({scorer.task.name: scorer.value() for scorer in scorers}, choices)
+
+def _reference_pass(scoring: Scoring, model: Model, level: float | None, cleanup: ExitStack) -> _ReferencePass:
+    choices, scorers, compared = cleanup.enter_context(Choices()), list[Scorer](), None
+    for number, answer in enumerate(scoring.answers(level, "reference", model)):
+        if not number:
+            scorers, compared = scoring.choice.scorers(answer), scoring.choice.compared(answer)
+        for scorer in scorers:
+            scorer.add(answer)
+        if compared:
+            choices.write(compared, answer)
+    return _ReferencePass({scorer.task.name: scorer.value() for scorer in scorers}, choices)
 
 
 def judge(metric: MetricReport, scorer: Scorer, has_base: bool) -> Iterator[Result]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -12,7 +12,8 @@ import numpy as np
 from tflite_gate.checks.accuracy.answers import Answer
 from tflite_gate.checks.accuracy.scorer import Scorer, Task, label_of
 from tflite_gate.core.errors import GateError, needs_extra, suggestion
-from tflite_gate.core.measurements import ClassScore, Prediction
+from tflite_gate.core.findings import Result, Skipped
+from tflite_gate.core.measurements import ClassScore, MetricReport, Prediction
 from tflite_gate.core.units import some
 from tflite_gate.data.arrays import Array
 from tflite_gate.data.case import Label, LabelledBox, Reading
@@ -87,6 +88,7 @@ class AveragePrecision(Scorer):
         self.class_metric = "AP50" if task.name == "map50" else "AP"
         self._reader = reader
         self._only = {self._named(name, f"{task.name}'s `only`") for name in task.options.only}
+        self._has_numbers = False
         self._found: list[Detections] = []
         self._truth: list[tuple[Detections, Array]] = []
 
@@ -110,6 +112,11 @@ class AveragePrecision(Scorer):
     def classes(self) -> list[ClassScore]:
         boxes = Counter(number for truth, is_crowd in self._truth for number in truth.classes[~is_crowd].tolist())
         return [ClassScore(self._reader.names.name(n), boxes[n], value) for n, value in self._precisions.items()]
+
+    def findings(self, metric: MetricReport) -> Iterator[Result]:
+        if self._has_numbers and metric.snr_db is None:
+            reason = "the labels' classes have none, so their numbers are taken for the model's; set `labels.names`"
+            yield Skipped(f"{metric.metric} class names", reason)
 
     @cached_property
     def _precisions(self) -> dict[int, float]:
@@ -153,6 +160,7 @@ class AveragePrecision(Scorer):
         if isinstance(box.category, str):
             is_left_out = self._only and not self._reader.names.indices(box.category)
             return _NO_CLASS if is_left_out else self._named(box.category, origin)
+        self._has_numbers = True
         if (classes := self._reader.detector.class_count) and not 0 <= box.category < classes:
             raise GateError(
                 f"{origin}: there is no class {box.category}, as the model has those from 0 to {classes - 1}; "

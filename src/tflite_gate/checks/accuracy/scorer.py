@@ -17,7 +17,7 @@ import numpy as np
 
 from tflite_gate.checks.accuracy.answers import Answer
 from tflite_gate.core.errors import GateError
-from tflite_gate.core.findings import Finding
+from tflite_gate.core.findings import Result
 from tflite_gate.core.measurements import ClassScore, Confusion, MetricReport, Prediction
 from tflite_gate.core.units import format_shape
 from tflite_gate.data.arrays import Array, to_real
@@ -102,7 +102,7 @@ class Scorer(ABC):
     def confusion(self) -> list[Confusion]:
         return []
 
-    def findings(self, metric: MetricReport) -> Iterable[Finding]:
+    def findings(self, metric: MetricReport) -> Iterable[Result]:
         """Judges the limits that only this metric has."""
         return ()
 

@@ -10,19 +10,20 @@ from tflite_gate.checks.accuracy.dataset import Dataset
 from tflite_gate.checks.trial import Trial
 from tflite_gate.core.progress import tracked
 from tflite_gate.model.graph import Model
+from tflite_gate.project.settings import Settings
 from tflite_gate.runners.failures import refusal
 from tflite_gate.runners.runner import CaseResult, RuntimeFailure, evaluate
 
 
 class Scoring:
-    """The samples are read, and the outputs decoded, as this version's own ports and metadata ask."""
+    """The samples are read, and the outputs decoded, as this version's own ports, metadata and settings ask."""
 
-    def __init__(self, trial: Trial, model: Model) -> None:
-        self._trial, self.model = trial, model
+    def __init__(self, trial: Trial, model: Model, settings: Settings) -> None:
+        self._trial, self.model, self.settings = trial, model, settings
         self._entries = trial.runner.entries(model)
-        self.entry = choose_entry(self._entries, trial.settings)
-        self.dataset = Dataset(model, self.entry, trial.settings)
-        self.choice = MetricChoice(model, self.entry, trial.settings, self.dataset)
+        self.entry = choose_entry(self._entries, settings)
+        self.dataset = Dataset(model, self.entry, settings)
+        self.choice = MetricChoice(model, self.entry, settings, self.dataset)
 
     def answers(
         self,
@@ -32,7 +33,7 @@ class Scoring:
         watch: Callable[[Iterator[CaseResult]], Iterator[CaseResult]] = iter,
     ) -> Iterator[Answer]:
         """Runs the loaded model, which is this version or a `stand_in` with the same inputs and outputs."""
-        runner, settings, model = self._trial.runner, self._trial.settings, stand_in or self.model
+        runner, settings, model = self._trial.runner, self.settings, stand_in or self.model
 
         def rejected(case: str, words: str) -> RuntimeFailure:
             return RuntimeFailure(refusal(f"{runner} rejects the sample '{case}'", words, model, settings, case))

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from hashlib import sha256
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -27,7 +28,7 @@ _NOTICEABLE = 0.01
 # A box that one version is sure of counts as kept if the other gives it most of that score.
 _SURE_SCORE, _KEPT_SCORE, _MOST_BOXES = 0.5, 0.4, 30
 _MASK_SIDE, _LEAST_MASK_SIDE = 192, 8
-_VALUES_KEPT = Sampling(64)
+_VALUES_KEPT = Sampling(1024)
 
 
 class View(Protocol):
@@ -89,18 +90,39 @@ class _Mask(NamedTuple):
 
 
 class _Values(NamedTuple):
+    """Keeps a sample and a summary of each output, or a hash of one that holds no numbers."""
+
     text: str
-    values: Array
+    outputs: list[Array]
 
     def distance(self, old: View) -> float:
-        if not isinstance(old, _Values) or old.values.shape != self.values.shape or not self.values.size:
-            return float(not isinstance(old, _Values) or old.text != self.text)
-        ours, theirs = np.nan_to_num([self.values, old.values], nan=-1e30, posinf=1e30, neginf=-1e30)
-        share = float(np.abs(ours - theirs).max() / (np.abs([ours, theirs]).max() or 1))
+        if not isinstance(old, _Values) or [it.shape for it in old.outputs] != [it.shape for it in self.outputs]:
+            return 1
+        share = max(map(_moved_share, self.outputs, old.outputs), default=0)
         return share + (share > _NOTICEABLE)
 
     def shown(self) -> SampleAnswer:
         return SampleAnswer(self.text)
+
+
+class _WithOthers(NamedTuple):
+    """An answer, and the model's other outputs."""
+
+    main: View
+    others: _Values
+
+    def distance(self, old: View) -> float:
+        if not isinstance(old, _WithOthers):
+            return self.main.distance(old)
+        return max(self.main.distance(old.main), min(self.others.distance(old.others), 1))
+
+    def shown(self) -> SampleAnswer:
+        return self.main.shown()
+
+
+def _moved_share(ours: Array, theirs: Array) -> float:
+    both = np.nan_to_num(np.array([ours, theirs], float), nan=-1e30, posinf=1e30, neginf=-1e30)
+    return float(np.ptp(both, axis=0).max(initial=0) / (np.abs(both).max(initial=0) or 1))
 
 
 Viewer = Callable[[Answer, Prediction], View]
@@ -108,19 +130,32 @@ Viewer = Callable[[Answer, Prediction], View]
 
 def choose_viewer(scoring: Scoring, first: Answer, scorers: list[Scorer], reading: Reading) -> Viewer:
     """The first metric says what kind of answer the model gives. With no metric, its outputs do."""
+    viewer, positions = _main_viewer(scoring, first, scorers, reading)
+    others = [n for n in range(len(first.outputs)) if n not in positions]
+    if viewer is None:
+        return lambda answer, _: _values(answer.outputs)
+    if not others:
+        return viewer
+    return lambda answer, it: _WithOthers(viewer(answer, it), _values([answer.outputs[n] for n in others]))
+
+
+def _main_viewer(
+    scoring: Scoring, first: Answer, scorers: list[Scorer], reading: Reading
+) -> tuple[Viewer | None, Sequence[int]]:
+    """Also returns the outputs that the viewer reads."""
     if reader := scoring.choice.box_reader:
-        return lambda answer, _: _boxes(reader, answer)
-    if scorers and isinstance(scorers[0], MaskIou):
-        return _mask_viewer(Segmenter(scorers[0].task, first), reading)
-    if scorers and scorers[0].gives_words:
-        return lambda _, prediction: _class(prediction)
-    task = None if scorers else scoring.choice.class_output(first)
-    if task and is_one_vector(output := task.numbers(first)):
+        return lambda answer, _: _boxes(reader, answer), reader.detector.positions
+    if scorers:
+        scorer, positions = scorers[0], [scorers[0].task.position]
+        if isinstance(scorer, MaskIou):
+            return _mask_viewer(Segmenter(scorer.task, first), reading), positions
+        return (lambda _, prediction: _class(prediction)) if scorer.gives_words else None, positions
+    if (task := scoring.choice.class_output(first)) and is_one_vector(output := task.numbers(first)):
         classifier = Classifier(task, output)
-        return lambda answer, _: _class(classifier.prediction(answer, classifier.ranked(answer, 1)))
-    if not scorers and _is_class_map(first):
-        return _mask_viewer(Segmenter(scoring.choice.task("mask-iou", MetricSettings(), 0), first), reading)
-    return lambda answer, _: _values(answer)
+        return lambda answer, _: _class(classifier.prediction(answer, classifier.ranked(answer, 1))), [task.position]
+    if _is_class_map(first):
+        return _mask_viewer(Segmenter(scoring.choice.task("mask-iou", MetricSettings(), 0), first), reading), [0]
+    return None, []
 
 
 def _class(prediction: Prediction) -> _Class:
@@ -157,8 +192,14 @@ def _mask_viewer(segmenter: Segmenter, reading: Reading) -> Viewer:
     return view
 
 
-def _values(answer: Answer) -> _Values:
-    numbers = [_VALUES_KEPT.sample(it, "").astype(float) for it in answer.outputs if it.dtype.kind in "fiub"]
-    first = answer.outputs[0].ravel()
+def _values(outputs: Sequence[Array]) -> _Values:
+    first = outputs[0].ravel()
     texts = (it.decode(errors="replace")[:80] if isinstance(it, bytes) else f"{it:.4g}" for it in first[:4].tolist())
-    return _Values(", ".join(texts) + (", ..." if first.size > 4 else ""), np.concatenate([np.empty(0), *numbers]))
+    return _Values(", ".join(texts) + (", ..." if first.size > 4 else ""), list(map(_kept, outputs)))
+
+
+def _kept(output: Array) -> Array:
+    if output.dtype.kind not in "fiub":
+        return np.frombuffer(sha256(output.tobytes()).digest(), np.uint8)
+    summary = _VALUES_KEPT.summary(output)
+    return np.concatenate([_VALUES_KEPT.sample(output, ""), [] if summary is None else summary]).astype(np.float32)

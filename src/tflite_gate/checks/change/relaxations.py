@@ -9,6 +9,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+from tflite_gate.checks.static.class_names import changed_names
 from tflite_gate.core.errors import GateError
 from tflite_gate.core.measurements import Relaxation
 from tflite_gate.core.paths import covers, display_path, is_within
@@ -93,7 +94,8 @@ def _count_changed_cases(before: Path, now: Path, base: Base) -> str:
     outputs = {(case.signature, case.name): case.outputs for case in new.cases}
     moved = [case for case in old.cases if outputs.get((case.signature, case.name)) != case.outputs]
     real = sum(case.real for case in moved)
-    return f": of its {count(len(old.cases), 'case')}, {len(moved):,} changed or were removed ({real:,} real)"
+    cases = f": of its {count(len(old.cases), 'case')}, {len(moved):,} changed or were removed ({real:,} real)"
+    return "; ".join([cases, *changed_names(old.class_names, new.class_names)])
 
 
 def _is_same_text(before: Path, now: Path, base: Base) -> bool:
