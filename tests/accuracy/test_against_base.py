@@ -22,7 +22,7 @@ Y = LOGITS.argmax(axis=1)
 def change(project, configure, gate):
     """Commits one model, puts another in its place, records its golden again and compares them."""
 
-    def run(old, new, keys="dataset: d.npz", samples=400):
+    def run(old, new, keys="dataset: d.npz", samples=400, edits=()):
         np.savez("d.npz", x=X[:samples], labels=Y[:samples])
         np.save("x.npy", X[:samples])
         np.save("y.npy", Y[:samples])
@@ -31,6 +31,8 @@ def change(project, configure, gate):
         old.save(Path("m.tflite"))
         commit_all()
         new.save(Path("m.tflite"))
+        for name, text in edits:
+            Path(name).write_text(text)
         assert gate("golden", "update").code == 0
         return gate("simulate", "--base", "main")
 
@@ -101,6 +103,7 @@ def test_the_old_version_keeps_its_own_class_names(change, gate, reference):
     Path("names.txt").write_text("ant\nbee\ncow")
     same = classifier([0, 0, 0])
     assert not change(same, same, f"dataset: data, class_names: names.txt{reference}").model["accuracy_changes"]
+    commit_all()
     Path("names.txt").write_text("bee\nant\ncow")
     gate("golden", "update")
     outcome = gate("simulate", "--base", "main")
@@ -109,11 +112,12 @@ def test_the_old_version_keeps_its_own_class_names(change, gate, reference):
     assert "the class names in the config are in another order" in outcome.out
 
 
-def test_the_old_version_keeps_its_own_preprocessing(change, gate):
+def test_the_old_version_keeps_its_own_preprocessing(change):
     Path("own.py").write_text("def prepare(x): return x")
-    change(classifier([0, 0, 0]), classifier([0, 0, 0]), "dataset: x.npy, labels: y.npy, preprocess: 'own:prepare'")
-    Path("own.py").write_text("def prepare(x): return -x")
-    details = gate("simulate", "--base", "main").finding("accuracy-worse")["details"]
+    same, keys = classifier([0, 0, 0]), "dataset: x.npy, labels: y.npy, preprocess: 'own:prepare'"
+    details = change(same, same, keys, edits=[("own.py", "def prepare(x): return -x")]).finding("accuracy-worse")[
+        "details"
+    ]
     assert (details["old"], details["new"]) == (1, 0)
 
 

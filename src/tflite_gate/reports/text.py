@@ -50,7 +50,7 @@ def render(report: Report, colour: bool) -> str:
 
 
 def _warning(report: Report) -> str:
-    if not any(model.accuracy_changes for model in report.models):
+    if not any(model.accuracy_changes or model.change for model in report.models):
         return ""
     from tflite_gate.reports.comparison import warning_about
 
