@@ -1,11 +1,23 @@
 import json
+from base64 import b64encode
+from io import BytesIO
 from pathlib import Path
 
+import numpy as np
 import pytest
+from PIL import Image
 
 from support.needs import need_module, need_tool
 from support.reports import filled, model, report
-from tflite_gate.core.measurements import Score, ScorePart
+from tflite_gate.core.measurements import (
+    AccuracyChange,
+    Box,
+    ChangedSample,
+    MetricChange,
+    SampleAnswer,
+    Score,
+    ScorePart,
+)
 from tflite_gate.core.report import Memory, TargetReport, Timeline
 from tflite_gate.reports import render
 
@@ -110,3 +122,30 @@ def test_among_thousands_of_operators_the_peak_is_drawn(show):
     page = show(report(model(targets=[TargetReport("tflm", memory)])))
     assert page.locator("rect").count() < 300
     assert page.locator("rect.peak title").text_content() == "3333 ADD: 900 B"
+
+
+def retrained(name, side=64):
+    """A detector that got worse, with long names that hold markup."""
+    jpeg, words = BytesIO(), "<img src=x>" + "long" * 30
+    Image.fromarray(np.random.RandomState(0).randint(0, 256, (side, side, 3), np.uint8)).save(jpeg, "JPEG")
+    answer = SampleAnswer(words, boxes=[Box(words, 0.9, 0.8, 0.8, 1, 1)])
+    sample = ChangedSample(words, answer, answer, words, "photo", b64encode(jpeg.getvalue()).decode())
+    metric = MetricChange("map50", 500, 0.6, 0.4, max_drop=0.02, verdict="worse", broke=90, fixed=3)
+    change = AccuracyChange("litert-xnnpack", "main", "dataset", 500, "worse", 93, [metric], [words], [], [sample] * 12)
+    return model(name, accuracy_changes=[change])
+
+
+@pytest.mark.parametrize("width", [1200, 380])
+def test_the_page_leads_with_old_against_new_and_clips_nothing(show, width):
+    page = show(report(retrained("models/detector.tflite")))
+    page.set_viewport_size({"width": width, "height": 800})
+    assert page.locator("h1").inner_text() == "tflite-gate passed, but 1 model got worse"
+    assert "map50 fell from 60.00% to 40.00%" in page.locator(".card").first.inner_text()
+    assert page.locator("img").evaluate_all("all => all.map(it => it.naturalWidth)") == [64] * 24
+    edges = page.locator("main *").evaluate_all("all => all.map(it => it.getBoundingClientRect().right)")
+    assert max(edges) <= width
+
+
+def test_the_page_of_many_models_is_bounded():
+    page = render(report(*(retrained(f"{n}.tflite", 200) for n in range(100))), "html")
+    assert (len(page.encode()) < 6_000_000, "image/jpeg" in page, "Left out" in page) == (True, True, True)
