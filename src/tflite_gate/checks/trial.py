@@ -134,9 +134,12 @@ class Trial:
                 refusal(f"{self.runner} rejects {what}, first '{case}'", words, model, self.settings, case)
             )
 
+    @cached_property
+    def model_sha256(self) -> str:
+        return sha256(self.job.stored.data).hexdigest()
+
     def new_manifest(self) -> Manifest:
-        digest = sha256(self.job.stored.data).hexdigest()
-        return Manifest(digest, self.runner.facts(), self.entries, sample=self.settings.golden_sample)
+        return Manifest(self.model_sha256, self.runner.facts(), self.entries, sample=self.settings.golden_sample)
 
     def comparison(self, golden: Golden) -> Comparison:
         return Comparison(
@@ -149,9 +152,7 @@ class Trial:
         if self._device or settings.preprocess or settings.operator_libraries or settings.delegate_libraries:
             return False
         changed = [name for name, now in facts.items() if golden.environment.get(name) != now]
-        if changed != ["processor"] or _family(facts["processor"]) == _family(golden.environment.get("processor", "")):
-            return False
-        return golden.model_sha256 == self.new_manifest().model_sha256
+        return changed == ["processor"] and golden.model_sha256 == self.model_sha256
 
     def output_roles(self) -> dict[str, str]:
         """Returns what the outputs hold, by the names of their arrays in a golden."""
@@ -201,11 +202,6 @@ class Review(Protocol):
     def add(self, result: CaseResult) -> None: ...
 
     def findings(self, trial: Trial, made_for: Sequence[Entry], /) -> Iterable[Result]: ...
-
-
-def _family(processor: str) -> str:
-    """Windows and macOS have names of their own."""
-    return {"amd64": "x86_64", "arm64": "aarch64"}.get(processor.lower(), processor.lower())
 
 
 def timing_priority(case: Case) -> tuple[bool, bool]:

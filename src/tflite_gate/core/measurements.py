@@ -195,6 +195,11 @@ def _format_value(value: float | None, is_share: bool) -> str:
     return "not a number" if value is None else f"{value:.2%}" if is_share else f"{value:.4g}"
 
 
+def at_noise(snr_db: float | None) -> str:
+    """Returns what follows a metric's name, as in `top-1 at 10 dB`. Clean samples add nothing."""
+    return "" if snr_db is None else f" at {snr_db:g} dB"
+
+
 def format_drop(drop: float, is_share: bool) -> str:
     return f"{drop * 100:.2f} points" if is_share else f"{drop:.4g}"
 
@@ -230,6 +235,9 @@ class AccuracyReport(Result):
     mistakes: list[Prediction] = []
     wrong: int | None = None
     predictions_file: str | None = None
+
+    def without_samples(self) -> AccuracyReport:
+        return self.replace(predictions=[], mistakes=[])
 
 
 class ClassChange(Record):

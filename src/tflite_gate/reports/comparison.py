@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from tflite_gate.checks.accuracy import BASE_NOT_SCORED
 from tflite_gate.core.findings import Finding
-from tflite_gate.core.measurements import AccuracyChange, MetricChange, SampleAnswer
+from tflite_gate.core.measurements import AccuracyChange, MetricChange, SampleAnswer, at_noise
 from tflite_gate.core.records import Record
 from tflite_gate.core.report import ModelReport
 from tflite_gate.core.units import count, some
@@ -118,14 +118,14 @@ def describe_facts(change: AccuracyChange, has_names: bool) -> Iterator[tuple[st
             yield heading, count(number or 0, "sample") + examples
     for metric in deciding_first:
         if lost := metric.worst_class:
-            noise = "" if metric.snr_db is None else f" at {metric.snr_db:g} dB"
+            noise = at_noise(metric.snr_db)
             fall = f"{metric.class_metric or metric.metric}{noise} fell from {lost.old:.1%} to {lost.new:.1%}"
             yield "class that lost most", f"{lost.name}, whose {fall} on {count(lost.samples, 'sample')}"
             break
 
 
 def metric_name(metric: MetricChange) -> str:
-    return metric.metric + ("" if metric.snr_db is None else f" at {metric.snr_db:g} dB")
+    return metric.metric + at_noise(metric.snr_db)
 
 
 def metric_table(change: AccuracyChange) -> list[list[str]]:

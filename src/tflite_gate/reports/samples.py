@@ -12,6 +12,6 @@ def without_samples(report: Report) -> Report:
 
 def _model_without_samples(model: ModelReport) -> ModelReport:
     return model.replace(
-        accuracy=[it.replace(predictions=[], mistakes=[]) for it in model.accuracy],
+        accuracy=[it.without_samples() for it in model.accuracy],
         accuracy_changes=[it.replace(broke=[], fixed=[], most_changed=[]) for it in model.accuracy_changes],
     )

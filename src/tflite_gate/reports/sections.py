@@ -17,6 +17,7 @@ from tflite_gate.core.measurements import (
     ScorePart,
     Series,
     Timing,
+    at_noise,
 )
 from tflite_gate.core.records import Record
 from tflite_gate.core.report import ModelReport, Report
@@ -60,7 +61,7 @@ def _accuracy(accuracy: AccuracyReport) -> Iterator[str]:
 
 
 def metric_cells(metric: MetricReport) -> list[str]:
-    noise = "" if metric.snr_db is None else f" at {metric.snr_db:g} dB"
+    noise = at_noise(metric.snr_db)
     name = "top-1 agreement with the reference" if metric.metric == "agreement" else metric.metric
     notes = [] if metric.correct is None else [f"{metric.correct:,} of {metric.samples:,}"]
     if metric.reference is not None:

@@ -94,9 +94,9 @@ def identify_device(device: str, settings: Settings) -> Fingerprint:
         return runner.fingerprint
 
 
-def machine() -> str:
-    """Returns this machine's architecture as Linux names it."""
-    name = platform.machine().lower()
+def machine(reported: str | None = None) -> str:
+    """Returns this machine's architecture, or the one that another Python reported, as Linux names it."""
+    name = (reported or platform.machine()).lower()
     return _MACHINES.get(name, name)
 
 

@@ -152,7 +152,7 @@ class HostRunner(Runner):
             )
         self._log_span = (0, fields["log_end"])
         self.version, self.unapplied_limits = fields["version"], fields["unapplied"]
-        self._processor = str(fields["processor"])
+        self._processor = machine(fields["processor"])
 
     def _drop_unread(self) -> None:
         """Discards the replies of a run that its caller gave up."""

@@ -26,11 +26,11 @@ from tflite_gate.core.measurements import (
     ClassChange,
     MetricChange,
     Prediction,
+    at_noise,
     format_drop,
 )
 from tflite_gate.core.records import plain
 from tflite_gate.core.units import count
-from tflite_gate.data.arrays import Array
 from tflite_gate.data.case import Label, Misfit, Reading
 from tflite_gate.model.faults import ModelError
 from tflite_gate.project.class_lists import listed_classes
@@ -219,15 +219,14 @@ def _metric_change(name: str, old: _Pass, new: _Pass, level: float | None) -> Me
         was, successes = counted or (np.array(old.rights[name]), np.array(new.rights[name]))
         change.broke, change.fixed = int((was & ~successes).sum()), int((~was & successes).sum())
 
-    def drop_among(among: Array | None) -> float | None:
-        values = before.value(among), now.value(among)
-        if values[0] is None or values[1] is None:
+    def drop_between(old_value: float | None, new_value: float | None) -> float | None:
+        if old_value is None or new_value is None:
             return None
-        return (values[0] - values[1]) * (-1 if now.is_better_lower else 1)
+        return (old_value - new_value) * (-1 if now.is_better_lower else 1)
 
     if old.digest.digest() == new.digest.digest() and change.old == change.new:
         verdict = Verdict("no worse")
-    elif (drop := drop_among(None)) is None:
+    elif (drop := drop_between(change.old, change.new)) is None:
         verdict = Verdict("worse" if change.old is not None else "no worse")
     elif change.max_drop is None:  # nothing says how much worse is too much
         verdict = Verdict("unsure" if drop > 0 else "no worse")
@@ -235,7 +234,9 @@ def _metric_change(name: str, old: _Pass, new: _Pass, level: float | None) -> Me
         verdict = judge_successes(change.broke or 0, change.fixed or 0, len(counted[0]), change.max_drop)
         change.samples = len(counted[0])
     else:
-        verdict = judge_drop(drop, drop_among, samples, change.max_drop)
+        verdict = judge_drop(
+            drop, lambda among: drop_between(before.value(among), now.value(among)), samples, change.max_drop
+        )
     return change.replace(verdict=verdict.word, samples_needed=verdict.samples_needed)
 
 
@@ -276,7 +277,7 @@ def _findings(change: AccuracyChange) -> Iterator[Result]:
 
 
 def _describe(metric: MetricChange, base: str, relation: str) -> str:
-    noise = "" if metric.snr_db is None else f" at {metric.snr_db:g} dB"
+    noise = at_noise(metric.snr_db)
     text = (
         f"{metric.metric}{noise} went from {metric.format(metric.old)} at {base} to {metric.format(metric.new)} "
         f"on {count(metric.samples, 'sample')}, {relation}"

@@ -19,7 +19,7 @@ from tflite_gate.checks.outputs.reviews import Health, InputFit
 from tflite_gate.checks.trial import Trial, runnable
 from tflite_gate.core.errors import GateError
 from tflite_gate.core.findings import Finding, Location, Result, Skipped
-from tflite_gate.core.measurements import AccuracyReport, MetricReport, Prediction, format_drop
+from tflite_gate.core.measurements import AccuracyReport, MetricReport, at_noise, format_drop
 from tflite_gate.core.records import plain
 from tflite_gate.core.units import count
 from tflite_gate.goldens.comparison import mismatched_interface
@@ -90,8 +90,7 @@ class AccuracyCheck:
             if self._settings.dataset:
                 self._trial.skip("accuracy", "the dataset has no labels; `labels` says where they are")
         if accuracy.metrics or (accuracy.predictions and self._settings.dataset):
-            hidden = {} if self._settings.show_samples else {"predictions": list[Prediction](), "mistakes": []}
-            self._trial.report([accuracy.replace(**hidden)])
+            self._trial.report([accuracy if self._settings.show_samples else accuracy.without_samples()])
 
     def _score(self, accuracy: AccuracyReport, level: float | None, reference: _ReferencePass | None) -> None:
         trial, scorers = self._trial, list[Scorer]()
@@ -172,7 +171,7 @@ def _reference_pass(scoring: Scoring, model: Model, level: float | None, cleanup
 
 def judge(metric: MetricReport, scorer: Scorer, has_base: bool) -> Iterator[Result]:
     limits, value = scorer.limits(metric.snr_db), metric.value
-    noise = "" if metric.snr_db is None else f" at {metric.snr_db:g} dB"
+    noise = at_noise(metric.snr_db)
     measured = f"{metric.metric}{noise} is {metric.format(value)} on {count(metric.samples, 'sample')}"
     where, details = Location(output=metric.output), plain(metric)
     if value is None:

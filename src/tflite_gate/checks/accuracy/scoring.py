@@ -8,6 +8,7 @@ from tflite_gate.checks.accuracy.answers import Answer, answers, pooled
 from tflite_gate.checks.accuracy.choice import MetricChoice, choose_entry
 from tflite_gate.checks.accuracy.dataset import Dataset
 from tflite_gate.checks.trial import Trial
+from tflite_gate.core.measurements import at_noise
 from tflite_gate.core.progress import tracked
 from tflite_gate.model.graph import Model
 from tflite_gate.project.settings import Settings
@@ -39,5 +40,5 @@ class Scoring:
             return RuntimeFailure(refusal(f"{runner} rejects the sample '{case}'", words, model, settings, case))
 
         results = watch(evaluate(runner, self.dataset.cases(level), runner.entries(model), self._entries))
-        title += "" if level is None else f" at {level:g} dB"
+        title += at_noise(level)
         return self.dataset.labelled(pooled(answers(tracked(results, title, "sample"), rejected), settings))

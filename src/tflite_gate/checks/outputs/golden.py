@@ -77,7 +77,7 @@ def _differences(
     yield from differences
     yield from logits.findings(context, outputs_pass=not any(output.failed for output in trial.run.outputs))
     has_moved = differences or logits.have_moved or any(output.moved for output in trial.run.outputs)
-    if golden.manifest.model_sha256 != trial.new_manifest().model_sha256 and not has_moved:
+    if golden.manifest.model_sha256 != trial.model_sha256 and not has_moved:
         yield _unchanged(trial)
     if has_moved and trial.differs_by_processor(golden.manifest):
         yield OTHER_PROCESSOR.finding(
@@ -135,7 +135,7 @@ def _usable_golden(trial: Trial) -> Generator[Finding, None, Golden | None]:
 
 
 def _rename(trial: Trial, message: str) -> Finding | None:
-    project, digest = trial.job.project, trial.new_manifest().model_sha256
+    project, digest = trial.job.project, trial.model_sha256
     for folder, manifest in find_orphans(project, trial.job.tree).items():
         if manifest.model_sha256 == digest and os.path.basename(folder) == os.path.basename(trial.folder):
             before = display_path(model_of(project, folder))

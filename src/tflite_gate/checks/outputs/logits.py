@@ -197,8 +197,7 @@ def _mismatch(recorded: Entry, copy: _Exposed | None) -> str | None:
 
 
 def _copy_failure(error: GateError | RuntimeFailure) -> str:
-    reason = error.finding.message if isinstance(error, RuntimeFailure) else str(error)
-    return f"the copy that shows the logits does not run ({reason})"
+    return f"the copy that shows the logits does not run ({error})"
 
 
 def _as_logits(text: str) -> str:

@@ -36,7 +36,7 @@ def check_sensitivity(trial: Trial, golden: Golden | None) -> Iterator[Result]:
                 return
         noticed = dict(_try_faults(trial, golden))
     except (GateError, RuntimeFailure) as error:
-        yield Skipped(SENSITIVITY.id, error.finding.message if isinstance(error, RuntimeFailure) else str(error))
+        yield Skipped(SENSITIVITY.id, str(error))
         return
     if not noticed:
         yield Skipped(SENSITIVITY.id, "the main graph has no convolution or dense layer whose weights can be edited")
