@@ -223,3 +223,16 @@ def test_one_box_of_many_that_changes_its_class_is_no_tie(swap, configure):
 
     configure("defaults: {detection: yolo-nms}")
     assert "is now class 2" in swap(listing(1), listing(2)).finding("output-drift")["message"]
+
+
+def test_coarser_logits_do_not_widen_their_own_tolerance(swap):
+    def quantized(logit_scale):
+        model = dense("int8")
+        graph = model.main
+        graph.raw.tensors[3].quantization.scale = np.float32([logit_scale])
+        scores = graph.tensor([1, 4], "int8", scale=1 / 256, zero_point=-128)
+        graph.operator("SOFTMAX", [3], [scores], options("Softmax", beta=1e-4))
+        graph.raw.outputs = [scores]
+        return model
+
+    assert swap(quantized(1 / 16), quantized(1)).finding("logit-drift")

@@ -141,10 +141,10 @@ class LogitDrift:
         rtol = max((it.rtol for it in given if it.rtol is not None), default=None)
         for old, new in zip(golden.manifest.entries, entries, strict=True):
             arrays = stored_outputs(golden.manifest)[old.key]
-            for (key, _), (_, port) in zip(arrays, pair_ports(old.outputs, new.outputs), strict=True):
+            for (key, _), (recorded, port) in zip(arrays, pair_ports(old.outputs, new.outputs), strict=True):
                 values = np.nan_to_num(golden.arrays.get(key, np.zeros(1)).astype(float), posinf=0, neginf=0)
                 self._spans.append(span := float(np.ptp(values)) if values.size else 0)
-                atol = max(share * span, ONE_STEP * (port.step or 0))
+                atol = max(share * span, ONE_STEP * (recorded.step or 0))
                 tolerances[port.name] = OutputSettings(Tolerance(atol or None, rtol, mismatch_ratio=1))
         return tolerances
 
