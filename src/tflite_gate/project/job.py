@@ -113,6 +113,11 @@ class Job(Record):
             raise GateError("the config names this file as a model, but it holds none")
         return [self.replace(loaded=stored) for stored in models]
 
+    def holding(self, model: Model) -> Job:
+        """Returns the job for a version of its model that is in no file yet, nor in any firmware."""
+        stored = StoredModel(model.data, member=self.member)
+        return self.replace(loaded=stored, precedes_build=True)
+
     @property
     def stored(self) -> StoredModel:
         return self.loaded or required_models(self.path)[0]

@@ -134,7 +134,10 @@ def add_ports(editable: Any, subgraph: int, inputs: Iterable[int] = (), outputs:
                 # Other subgraphs are reached only through their signatures, by name.
                 named = [_tensor_map(f"tensor {index}", index) for index in added]
                 setattr(signature, side, [*(getattr(signature, side) or ()), *named])
-    # An offline plan lets tensors share memory that must now outlive them.
+    drop_offline_plan(editable)  # it lets tensors share memory that must now outlive them
+
+
+def drop_offline_plan(editable: Any) -> None:
     editable.metadata = [entry for entry in editable.metadata or () if entry.name != OFFLINE_PLAN_NAME.encode()]
 
 

@@ -1,0 +1,1 @@
+"""`fix`: repairs a model for its targets, and proves the result."""

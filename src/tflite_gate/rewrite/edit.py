@@ -1,0 +1,129 @@
+"""Changes a model's graphs. Tensors and operators keep their indices until the edit is finished."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from copy import copy, deepcopy
+from typing import Any
+
+import numpy as np
+from ai_edge_litert import schema_py_generated as schema
+from numpy.typing import ArrayLike
+
+from tflite_gate.model.graph import Model, Operator, Subgraph
+from tflite_gate.rewrite.unused import drop_unused
+from tflite_gate.rewrite.writer import drop_offline_plan, indices, pack, unpack
+
+# A subgraph's index, and that of an operator in it.
+_Position = tuple[int, int]
+
+
+class Edit:
+    """The changes that one pass makes to `model`. `raw` is the schema's ModelT, for what a Cursor does not cover."""
+
+    def __init__(self, model: Model) -> None:
+        self.model, self.raw = model, unpack(model)
+        self.added_before: dict[_Position, list[Any]] = defaultdict(list)
+        self.added_after: dict[_Position, list[Any]] = defaultdict(list)
+        self.removed: set[_Position] = set()
+        for graph in self.raw.subgraphs:
+            graph.tensors, graph.operators = graph.tensors or [], graph.operators or []
+            for part in (graph, *graph.operators):
+                part.inputs, part.outputs = indices(part.inputs), indices(part.outputs)
+
+    def at(self, graph: Subgraph, operator: Operator | None = None) -> Cursor:
+        return Cursor(self, graph, operator)
+
+    def code(self, name: str, version: int) -> int:
+        """Returns the index of a builtin operator's code, which is added if the model lacks it."""
+        builtin, codes = getattr(schema.BuiltinOperator, name), self.raw.operatorCodes
+        for index, code in enumerate(codes):
+            if (max(code.builtinCode, code.deprecatedBuiltinCode), code.version) == (builtin, version):
+                return index
+        deprecated = min(builtin, schema.BuiltinOperator.PLACEHOLDER_FOR_GREATER_OP_CODES)
+        codes.append(schema.OperatorCodeT(deprecatedBuiltinCode=deprecated, version=version, builtinCode=builtin))
+        return len(codes) - 1
+
+    def finish(self) -> Model:
+        """Returns the new model, without whatever nothing uses any longer."""
+        for g, graph in enumerate(self.raw.subgraphs):
+            operators = []
+            for n, operator in enumerate(graph.operators):
+                kept = [] if (g, n) in self.removed else [operator]
+                operators += [*self.added_before[g, n], *kept, *self.added_after[g, n]]
+            graph.operators = operators
+        drop_offline_plan(self.raw)
+        drop_unused(self.raw)
+        return pack(self.raw)
+
+
+class Cursor:
+    """Edits one subgraph, at one of its operators if it has one. Tensors go by their indices."""
+
+    def __init__(self, edit: Edit, graph: Subgraph, operator: Operator | None) -> None:
+        self.edit, self._graph, self._operator = edit, graph, operator
+        self.graph = edit.raw.subgraphs[graph.index]
+
+    @property
+    def operator(self) -> Any:
+        """The OperatorT, whose operands and options may be changed in place."""
+        return self.graph.operators[self._position[1]]
+
+    def add(self, name: str, inputs: Sequence[int], output: int, options: Any = None) -> int:
+        """Adds a builtin operator before this one, and returns `output`. `options` is such as an AddOptionsT."""
+        self.edit.added_before[self._position].append(self._new_operator(name, inputs, output, options))
+        return output
+
+    def add_after(self, name: str, inputs: Sequence[int], output: int, options: Any = None) -> int:
+        self.edit.added_after[self._position].append(self._new_operator(name, inputs, output, options))
+        return output
+
+    def remove(self) -> None:
+        self.edit.removed.add(self._position)
+
+    def like(self, tensor: int, shape: Sequence[int] | None = None, type: str | None = None) -> int:
+        """Adds a tensor for computed values. It has the other's quantization, unless it has a type of its own."""
+        new = copy(self.graph.tensors[tensor])
+        new.name, new.buffer, new.isVariable, new.sparsity = None, 0, False, None
+        new.quantization = None if type else deepcopy(new.quantization)
+        if shape is not None:
+            new.shape, new.shapeSignature = list(shape), None
+        if type:
+            new.type = getattr(schema.TensorType, type.upper())
+        self.graph.tensors.append(new)
+        return len(self.graph.tensors) - 1
+
+    def constant(self, values: ArrayLike, type: str | None = None) -> int:
+        self.graph.tensors.append(schema.TensorT())
+        self.store(index := len(self.graph.tensors) - 1, np.asarray(values, type))
+        return index
+
+    def store(self, tensor: int, values: ArrayLike) -> None:
+        """Makes the tensor a constant of these values, with their type and shape, in a buffer of its own."""
+        array, raw, buffers = np.asarray(values), self.graph.tensors[tensor], self.edit.raw.buffers
+        buffers.append(schema.BufferT(data=np.frombuffer(array.tobytes(), np.uint8)))
+        raw.buffer, raw.type = len(buffers) - 1, getattr(schema.TensorType, array.dtype.name.upper())
+        raw.shape, raw.shapeSignature, raw.sparsity = list(array.shape), None, None
+        if array.dtype.kind == "f":
+            raw.quantization = None
+
+    def quantize(self, tensor: int, scales: ArrayLike, zero_points: ArrayLike = 0, dimension: int = 0) -> int:
+        """Gives the tensor these parameters, and returns it. Its stored values stay as they are."""
+        scale = np.atleast_1d(np.asarray(scales, np.float32))
+        self.graph.tensors[tensor].quantization = schema.QuantizationParametersT(
+            scale=scale, zeroPoint=np.full(scale.shape, zero_points, np.int64), quantizedDimension=dimension
+        )
+        return tensor
+
+    @property
+    def _position(self) -> _Position:
+        assert self._operator
+        return self._graph.index, self._operator.index
+
+    def _new_operator(self, name: str, inputs: Sequence[int], output: int, options: Any) -> Any:
+        operator = schema.OperatorT(opcodeIndex=self.edit.code(name, 1), inputs=list(inputs), outputs=[output])
+        if options is not None:
+            kind = getattr(schema.BuiltinOptions, type(options).__name__.removesuffix("T"))
+            operator.builtinOptionsType, operator.builtinOptions = kind, options
+        return operator
