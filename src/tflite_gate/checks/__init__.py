@@ -64,10 +64,12 @@ def _whole_tier(tier: Tier, module: str, function: str) -> Callable[[Job], Itera
 
 
 def _check_statically(job: Job) -> Iterator[Result]:
-    """Any family may object to an operator that a fixed batch size removes, so that advice is added here."""
+    """Any family may object to an operator that a fixed batch size removes, or that `fix` can repair."""
     for result in _whole_tier("static", "static", "check_model")(job):
         if isinstance(result, Finding) and result.location.operator is not None:
             result = _import("checks.static.shapes").with_batch_advice(result, job.model)
+        if isinstance(result, Finding) and result.target and result.severity != "note":
+            result = _import("checks.repair.marks").with_repair(result, job)
         yield result
 
 

@@ -17,7 +17,6 @@ from tflite_gate.rewrite import firmware, harness
 from tflite_gate.rewrite.checkpoints import without_checkpoint_operators
 from tflite_gate.rewrite.firmware import Export, UnfitModel, checked_name, choose, write_all
 
-_SOURCE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx")
 _NEXT_STEPS = """
 Next (docs/harness.md has more):
   1. Compile the folder's .cpp files into a firmware that has TFLite Micro{own_kernels}.
@@ -140,9 +139,9 @@ def _named(exports: list[Export], name: str | None) -> list[Export]:
 def _array_texts(exports: list[Export], output: str | None) -> dict[str | None, str]:
     if output is None:
         return {None: firmware.array_source(exports, None)}
-    stem, suffix = os.path.splitext(output)
-    if suffix.lower() not in _SOURCE_SUFFIXES:
+    if firmware.is_header(output):
         return {output: firmware.header_only(exports)}
+    stem = os.path.splitext(output)[0]
     return {
         f"{stem}.h": firmware.array_header(exports),
         output: firmware.array_source(exports, f"{os.path.basename(stem)}.h"),

@@ -15,6 +15,7 @@ from tflite_gate.core.version import __version__
 COMMANDS = {
     "init": "write a config for this repository's models, the pre-commit entry and a pipeline",
     "check": "check that models load and fit on their targets, without running them",
+    "fix": "repair a model for its target, and prove the repair",
     "simulate": "run models on this machine and compare their outputs with the goldens",
     "device": "run models on phones and boards: outputs, latency and what the delegate leaves on the CPU",
     "golden": "record the outputs that models are held to",

@@ -42,7 +42,10 @@ class Result(Record):
 
 
 class Finding(Result):
-    """`target` is None where the target makes no difference. `environment` and `device` are the run's, if any."""
+    """`target` is None where the target makes no difference. `environment` and `device` are the run's, if any.
+
+    `repair` says that `tflite-gate fix` can do away with it, and whether that takes `--unsafe`.
+    """
 
     kept_in = "findings"
 
@@ -56,6 +59,13 @@ class Finding(Result):
     details: dict[str, Any] = {}
     environment: str | None = None
     device: str | None = None
+    repair: Literal["safe", "unsafe"] | None = None
+
+    @property
+    def advice(self) -> str:
+        if not self.repair:
+            return self.fix
+        return f"`tflite-gate fix{' --unsafe' * (self.repair == 'unsafe')}` can repair this. Or: {self.fix}"
 
     def blocks(self, strict: bool) -> bool:
         return self.severity == "error" or (strict and self.severity == "warning")

@@ -93,6 +93,18 @@ class ArenaLimit(Result):
     name: str
 
 
+class Repair(Result):
+    """One pass of `fix`, with the rules whose findings called for it and the places that it rewrote."""
+
+    kept_in = "repairs"
+
+    name: str
+    kind: Literal["safe", "unsafe", "shrink"]
+    summary: str
+    rules: list[str] = []
+    places: list[str] = []
+
+
 class Pruned(Result):
     """A golden that was removed because its model is gone."""
 
@@ -124,6 +136,7 @@ class ModelReport(Record):
     file: str | None = None
     config: str | None = None
     accuracy_changes: list[AccuracyChange] = []
+    repairs: list[Repair] = []
 
     @property
     def name(self) -> str:
@@ -167,7 +180,10 @@ class TierReport(Record):
 
 
 class Report(Record):
-    """The outcome of a command. `findings` holds those that belong to no model, such as orphans."""
+    """The outcome of a command. `findings` holds those that belong to no model, such as orphans.
+
+    `written` lists the files that `fix` wrote, and is None for the other commands.
+    """
 
     models: list[ModelReport] = []
     tiers: list[TierReport] = []
@@ -178,6 +194,7 @@ class Report(Record):
     shard: Shard | None = None
     strict: bool = False
     error: str | None = None
+    written: list[str] | None = None
 
     def add(self, result: Result) -> None:
         if isinstance(result, Pruned):

@@ -132,10 +132,15 @@ def stored_models(path: str) -> list[StoredModel]:
     data = map_file(path)
     if not is_c_source(path) or is_lfs_pointer(bytes(data[:64])):
         return [it if it.member else it.replace(path=path) for it in models_in(data, path)]
+    return models_in_source(data, path)
+
+
+def models_in_source(content: bytes | memoryview, path: str) -> list[StoredModel]:
+    """Returns the models in the content of a C source, whose headers lie beside `path`."""
     from tflite_gate.core.text import source_text
     from tflite_gate.model.c.sniff import may_hold_model
 
-    text = source_text(data)
+    text = source_text(content)
     if not may_hold_model(text):
         return []
     from tflite_gate.model.c.storage import review_arrays

@@ -14,7 +14,7 @@ def render(report: Report, colour: bool) -> str:
     return dumps(
         [
             {
-                "description": printable(f"{it.message}. {it.finding.fix}".strip()),
+                "description": printable(f"{it.message}. {it.finding.advice}".strip()),
                 "check_name": it.finding.rule,
                 "fingerprint": it.fingerprint,
                 "severity": "blocker" if it.is_blocking else _ADVISORY[it.finding.severity],

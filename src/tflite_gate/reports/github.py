@@ -25,7 +25,8 @@ def _commands(level: str, found: list[Annotation]) -> Iterator[str]:
     shown = found if len(found) <= _MOST_PER_LEVEL else _interleave_files(found)[: _MOST_PER_LEVEL - 1]
     for it in shown:
         title = _property(f"tflite-gate: {it.finding.rule}")
-        yield f"::{level} file={_property(it.file)},line={it.line},title={title}::{_data(it.message, it.finding.fix)}"
+        words = _data(it.message, it.finding.advice)
+        yield f"::{level} file={_property(it.file)},line={it.line},title={title}::{words}"
     if len(shown) < len(found):
         message = f"and {len(found) - len(shown):,} more; the report lists all"
         files = some(dict.fromkeys(it.file for it in found))

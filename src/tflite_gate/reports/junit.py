@@ -116,4 +116,4 @@ def _add_outcome(case: Element, test: _Test, strict: bool) -> None:
 def _lines(findings: list[Finding]) -> Iterator[str]:
     for finding, places in group_findings(findings):
         yield f"{finding.severity} {finding.rule}: {with_places(finding.message, places)}"
-        yield f"  fix: {finding.fix}"
+        yield f"  fix: {finding.advice}"

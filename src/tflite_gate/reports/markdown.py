@@ -186,7 +186,7 @@ def _reasons(model: ModelReport, strict: bool) -> Iterator[str]:
 
 
 def _finding(finding: Finding, places: list[str]) -> str:
-    return f"{_SEVERITY_MARKS[finding.severity]} {_claim(finding, places)}<br>*Fix:* {prose(finding.fix)}"
+    return f"{_SEVERITY_MARKS[finding.severity]} {_claim(finding, places)}<br>*Fix:* {prose(finding.advice)}"
 
 
 def _claim(finding: Finding, places: list[str]) -> str:

@@ -50,7 +50,7 @@ def _result(it: Annotation, rule_index: int) -> dict[str, Any]:
         "ruleId": it.finding.rule,
         "ruleIndex": rule_index,
         "level": "error" if it.is_blocking else it.finding.severity,
-        "message": _message(f"{it.message}. {it.finding.fix}".strip()),
+        "message": _message(f"{it.message}. {it.finding.advice}".strip()),
         "locations": [{"physicalLocation": {"artifactLocation": {"uri": uri}, "region": {"startLine": it.line}}}],
         "partialFingerprints": {"tfliteGate/v1": it.fingerprint},
     }

@@ -32,6 +32,8 @@ def render(report: Report, colour: bool) -> str:
     reasons = [] if report.models or report.error else [it for it in report.findings if it.severity == "note"]
     lines += _findings([it for it in report.findings if it not in reasons], "", colour)
     lines += (printable(f"pruned {folder}") for folder in report.pruned)
+    if report.written is not None:
+        lines += [printable(f"wrote {path}") for path in report.written] or ["nothing was written"]
     if report.relaxations:
         from tflite_gate.reports.sections import describe_relaxations
 
@@ -109,6 +111,10 @@ def _model(model: ModelReport, common: Container[tuple[str, ...]], colour: bool)
 
 def describe_measurements(model: ModelReport, colour: bool = False) -> Iterator[str]:
     """Yields a model's figures as printable lines, some of them aligned in columns."""
+    for repair in model.repairs:
+        from tflite_gate.reports.repairs import describe_repair
+
+        yield printable(describe_repair(repair))
     for change in model.accuracy_changes:
         from tflite_gate.reports.comparison import describe_comparison
 
@@ -149,8 +155,8 @@ def _findings(findings: list[Finding], indent: str, colour: bool) -> Iterator[st
         for n, (finding, places) in enumerate(shown, 1):
             where = _where(places)
             yield f"{indent}{styled(severity, severity, colour)} {printable(f'{rule}{where}: {finding.message}')}"
-            if n == len(shown) or shown[n][0].fix != finding.fix:
-                yield printable(f"{indent}  fix: {finding.fix}")
+            if n == len(shown) or shown[n][0].advice != finding.advice:
+                yield printable(f"{indent}  fix: {finding.advice}")
         if len(group) > len(shown):
             yield styled(f"{indent}  and {len(group) - len(shown):,} more; --format json lists all", "dim", colour)
 
@@ -169,7 +175,7 @@ def group_findings(findings: Iterable[Finding]) -> list[tuple[Finding, list[str]
     """Merges findings that differ only in target, environment or device. Returns each with those, most severe first."""
     groups: dict[tuple[str, ...], tuple[Finding, list[str]]] = {}
     for finding in sorted(findings, key=by_severity):
-        _, places = groups.setdefault((finding.severity, finding.rule, finding.message, finding.fix), (finding, []))
+        _, places = groups.setdefault((finding.severity, finding.rule, finding.message, finding.advice), (finding, []))
         place = " ".join(filter(None, dict.fromkeys((finding.device, finding.environment)))) or finding.target
         if place and place not in places:
             places.append(place)

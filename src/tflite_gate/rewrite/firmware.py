@@ -134,6 +134,10 @@ def _needs_writing(path: str, content: bytes, force: bool) -> bool:
     return old != content
 
 
+def is_header(path: str) -> bool:
+    return not path.lower().endswith((".c", ".cc", ".cpp", ".cxx"))
+
+
 def array_header(exports: Sequence[Export]) -> str:
     return guarded(exports[0].name, declarations(exports))
 

@@ -93,7 +93,7 @@ def _finding(finding: Finding, places: list[str]) -> Markup:
         "div",
         tag("p", badge(finding.severity), tag("b", finding.rule), where, class_="title"),
         tag("p", finding.message),
-        tag("p", tag("b", "Fix "), prose(finding.fix), class_="quiet"),
+        tag("p", tag("b", "Fix "), prose(finding.advice), class_="quiet"),
         class_=f"finding {finding.severity}",
     )
 

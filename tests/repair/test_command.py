@@ -1,0 +1,168 @@
+"""`fix` as a user runs it: what it writes, what it refuses to write, and the marks in `check`."""
+
+import io
+import json
+import subprocess
+import zipfile
+
+import pytest
+
+from support.builder import ModelBuilder, bundle, dense
+from support.needs import need_tool
+from tflite_gate.checks import all_rules
+from tflite_gate.model.files import stored_models
+from tflite_gate.model.metadata import attachments
+from tflite_gate.rewrite.passes import all_passes
+
+
+def with_select(last=None):
+    model = ModelBuilder()
+    graph = model.main
+    x, y, is_less = graph.input([2, 3], name="x"), graph.input([2, 3], name="y"), graph.tensor([2, 3], "bool")
+    graph.operator("LESS", [x, y], [is_less])
+    graph.operator("SELECT", [is_less, x, y], [least := graph.output([2, 3], name="least")])
+    if last:
+        graph.operator(last, [least], [graph.output([2, 3])])
+    model.signature("serve", graph, {"a": x, "b": y}, {"least": least})
+    model.metadata("owner", b"team")
+    return model.build()
+
+
+def operators(path):
+    return [[operator.name for _, operator in it.parse().operators()] for it in stored_models(str(path))]
+
+
+def elements(data, spell="0x{:02x}".format):
+    return ",\n    ".join(", ".join(map(spell, data[n : n + 10])) for n in range(0, len(data), 10))
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "old.tflite").write_bytes(with_select())
+    return tmp_path
+
+
+def test_the_repaired_model_keeps_its_signature_metadata_and_files(cli, folder):
+    with zipfile.ZipFile("old.tflite", "a") as archive:
+        archive.writestr("labels.txt", "cat\ndog\n")
+    before = (folder / "old.tflite").read_bytes()
+
+    outcome = cli("fix", "old.tflite", "--target", "tflm", "-o", "new.tflite")
+
+    model = stored_models("new.tflite")[0].parse()
+    assert (outcome.code, operators("new.tflite")) == (0, [["LESS", "SELECT_V2"]])
+    assert (model.signatures[0].key, [*model.signatures[0].inputs]) == ("serve", ["a", "b"])
+    assert (bytes(model.metadata["owner"]), attachments(model).read("labels.txt")) == (b"team", b"cat\ndog\n")
+    assert (folder / "old.tflite").read_bytes() == before
+    for words in ("at operator 1 (SELECT)", "flash  ", "arena  ", "MACs  ", "wrote new.tflite"):
+        assert words in outcome.out
+
+
+def test_a_sound_model_comes_back_unchanged(cli, folder):
+    path = dense().save(folder / "sound.tflite")
+
+    assert cli("fix", "sound.tflite", "--target", "tflm", "--unsafe", "-o", "new.tflite").code == 0
+    assert (folder / "new.tflite").read_bytes() == path.read_bytes()
+
+
+def test_nothing_is_written_while_an_error_is_left(cli, folder):
+    (folder / "old.tflite").write_bytes(with_select("MyOperator"))
+
+    outcome = cli("fix", "old.tflite", "--target", "tflm", "-o", "new.tflite")
+
+    assert (outcome.code, (folder / "new.tflite").exists()) == (1, False)
+    assert "error op-custom" in outcome.out
+    assert "nothing was written" in outcome.out
+
+
+def test_the_input_is_replaced_only_with_in_place(cli, folder):
+    outcome = cli("fix", "old.tflite", "--target", "tflm", "-o", "./old.tflite")
+    assert (outcome.code, operators("old.tflite")) == (2, [["LESS", "SELECT"]])
+    assert "--in-place" in outcome.err
+
+    assert cli("fix", "old.tflite", "--target", "tflm", "--in-place").code == 0
+    assert operators("old.tflite") == [["LESS", "SELECT_V2"]]
+
+
+def test_a_file_that_is_no_model_is_not_overwritten(cli, folder):
+    (folder / "main.cc").write_text("int main() {}")
+
+    outcome = cli("fix", "old.tflite", "--target", "tflm", "-o", "main.cc")
+
+    assert (outcome.code, (folder / "main.cc").read_text()) == (2, "int main() {}")
+    assert "would be lost" in outcome.err
+
+
+DATA = with_select()
+WORDS = [int.from_bytes(DATA[n : n + 4], "little") for n in range(0, len(DATA), 4)]
+ESCAPED = "".join(f"\\{byte:03o}" for byte in DATA)
+BYTES = "alignas(8) const unsigned char"
+SOURCES = {
+    "xxd": f"{BYTES} g_net[] = {{\n    {elements(DATA)}\n}};\nconst int g_net_len = {len(DATA)};",
+    "sized": f"#define NET_SIZE {len(DATA):#x}u\n{BYTES} net[{len(DATA)}] = {{{elements(DATA, str)},}};",
+    "words": f"const unsigned int net[] = {{ /* 1, 2 */ {elements(WORDS, hex)} }};\nconst int net_len = {len(DATA)};",
+    "string": f'alignas(8) const char net[] = "{ESCAPED}";\nconst int net_len = {len(DATA)};',
+}
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+@pytest.mark.parametrize("style", SOURCES)
+def test_a_c_array_keeps_the_source_around_it(cli, folder, style, line_end):
+    head, tail = "// Caf\xe9, 2024\n", f"\nconst int kArenaBytes = {len(DATA)};\n"
+    (folder / "net.cc").write_text(head + SOURCES[style] + tail, "cp1252", newline=line_end)
+
+    assert cli("fix", "net.cc", "--target", "tflm", "-o", "new.cc").code == 0
+
+    content = (folder / "new.cc").read_bytes()
+    assert (operators("new.cc"), stored_models("new.cc")[0].findings) == ([["LESS", "SELECT_V2"]], [])
+    assert content.startswith(head.replace("\n", line_end).encode("cp1252"))
+    assert content.endswith(tail.replace("\n", line_end).encode())
+    subprocess.run([need_tool("g++"), "-fsyntax-only", "-Werror", "new.cc"], check=True)
+
+
+def test_each_array_of_a_source_is_repaired_or_left_alone(cli, folder):
+    sound = dense().build()
+    arrays = {"first": DATA, "second": sound, "third": DATA}
+    text = (f"alignas(8) const char {name}[] = {{{elements(data)}}};\n" for name, data in arrays.items())
+    (folder / "nets.h").write_text("".join(text))
+
+    assert cli("fix", "nets.h", "--target", "tflm", "--in-place").code == 0
+    assert operators("nets.h") == [["LESS", "SELECT_V2"], ["FULLY_CONNECTED"], ["LESS", "SELECT_V2"]]
+
+
+def test_the_name_of_the_output_chooses_between_a_file_and_an_array(cli, folder):
+    assert cli("fix", "old.tflite", "--target", "tflm", "-o", "made/array.cc").code == 0
+    assert cli("fix", "made/array.cc", "--target", "tflm", "-o", "new.tflite").code == 0
+
+    assert (folder / "new.tflite").read_bytes() == bytes(stored_models("made/array.cc")[0].data) != DATA
+
+
+def test_a_bundle_keeps_its_other_members(cli, folder):
+    (folder / "old.task").write_bytes(bundle({"notes.txt": b"hello", "inner.task": bundle({"net.tflite": DATA})}))
+
+    assert cli("fix", "old.task", "--target", "tflm", "-o", "new.task").code == 0
+
+    content, (stored,) = (folder / "new.task").read_bytes(), stored_models("new.task")
+    assert (stored.member, operators("new.task")) == ("inner.task/net.tflite", [["LESS", "SELECT_V2"]])
+    assert zipfile.ZipFile(io.BytesIO(content)).read("notes.txt") == b"hello"
+    assert content.index(stored.data) % 16 == 0
+
+
+def test_check_marks_only_what_fix_can_repair(cli, folder):
+    (folder / "old.tflite").write_bytes(with_select("MyOperator"))
+
+    findings = json.loads(cli("check", "old.tflite", "--target", "tflm", "--format", "json").out)["models"][0][
+        "findings"
+    ]
+    text = cli("check", "old.tflite", "--target", "tflm").out
+
+    assert {it["rule"]: it["repair"] for it in findings} == {"op-unsupported": "safe", "op-custom": None}
+    assert text.count("`tflite-gate fix` can repair this") == 1
+
+
+def test_passes_have_names_of_their_own_and_answer_rules_that_exist():
+    passes = list(all_passes())
+
+    assert len({it.name for it in passes}) == len(passes)
+    assert {rule for it in passes for rule in it.answers} <= {rule.id for rule in all_rules()}
