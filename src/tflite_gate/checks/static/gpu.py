@@ -98,7 +98,7 @@ def check(subject: Subject) -> Iterator[Result]:
             f"{uses} will stay on the CPU: {objection}",
             f"{fix}.",
             uses.location,
-            details=_details(uses),
+            details=_details(uses) | {"limit": "gpu.fallback"},
         )
     is_accelerator = has_accelerator(subject.target)
     for placement in placements:
@@ -120,7 +120,7 @@ def _check_faults(subject: Subject, placements: list[Placement]) -> Iterator[Fin
             fault.fix,
             uses.location,
             severity="error" if fault is VARIABLES and subject.target.release else None,
-            details=_details(uses),
+            details=_details(uses) | {"limit": f"gpu.{fault.name}"},
         )
 
 

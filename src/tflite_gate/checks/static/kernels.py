@@ -5,7 +5,7 @@ from __future__ import annotations
 from tflite_gate.core.findings import Location, Rule
 from tflite_gate.core.records import Record
 from tflite_gate.model.graph import describe
-from tflite_gate.targets.kernels.choice import tables_for
+from tflite_gate.targets.kernels.choice import libraries_of
 from tflite_gate.targets.kernels.inference import with_input_shapes
 from tflite_gate.targets.kernels.judge import find_faults
 from tflite_gate.targets.kernels.micro_builds import is_lifted_by_library, is_only_asserted
@@ -13,7 +13,6 @@ from tflite_gate.targets.kernels.supplements import (
     doubt_about_xnnpack,
     how_to_turn_off_xnnpack,
     measured_release,
-    supplements_for,
 )
 from tflite_gate.targets.kernels.table import kernel_table, releases
 from tflite_gate.targets.operators import (
@@ -33,7 +32,6 @@ if TYPE_CHECKING:
     from tflite_gate.core.findings import Finding, Severity
     from tflite_gate.model.graph import Model, Operator, Tensor
     from tflite_gate.targets.kernels.judge import Fault
-    from tflite_gate.targets.kernels.table import KernelTable
     from tflite_gate.targets.target import Target
 
 KERNEL_TYPE = Rule(
@@ -193,7 +191,7 @@ def check(subject: Subject) -> Iterator[Finding]:
 def _find(model: Model, target: Target) -> dict[object, _Group]:
     replaced = target.extra_operators | target.custom_operators
     found: dict[object, _Group] = {}
-    for nearest in _libraries(target):
+    for nearest in libraries_of(target):
         faults = [find_faults(model, own, target.runtime is LITERT, replaced, added) for own, *added in nearest]
         by_release = [_group(it, target) for it in faults]
         for key, group in (_agree if target.runtime is LITERT else _agree_on_operators)(by_release).items():
@@ -205,15 +203,6 @@ def _find(model: Model, target: Target) -> dict[object, _Group]:
             if key not in found or (group.is_shared and not found[key].is_shared):
                 found[key] = group
     return found
-
-
-def _libraries(target: Target) -> list[list[tuple[KernelTable, ...]]]:
-    """Lists the nearest measured releases of each of the target's kernel libraries: a table, and its supplements."""
-    tables = tables_for(target)
-    if target.runtime is LITERT:
-        older, newer = supplements_for(target)
-        return [list(dict.fromkeys([(tables[0], *older), (tables[-1], *newer)]))]
-    return [[(it,) for it in tables if it.library == name] for name in dict.fromkeys(it.library for it in tables)]
 
 
 def _is_for_later_version(fault: Fault) -> bool:
@@ -329,6 +318,7 @@ def _finding(group: _Group, target: Target, is_stopped: bool, fix: str) -> Findi
         severity=severity,
         details={
             "outcome": first.outcome,
+            "limit": first.limit,
             "operators": [[it.graph.index, it.operator.index] for it in faults if it.operator],
         },
     )
@@ -355,26 +345,34 @@ def _check_helium(model: Model, target: Target) -> Iterator[Finding]:
     conditions = (helium.misread_row_end,) if is_mended else (helium.misread_row_end, helium.row_of_groups)
     convolutions = ((graph, operator) for graph, operator in model.operators() if operator.name in names)
     for graph, operator in convolutions:
-        for breach in filter(None, (find(graph, operator) for find in conditions)):
+        for find in conditions:
+            if not (breach := find(graph, operator)):
+                continue
             yield KERNEL_WRONG_VALUES.finding(
                 f"{describe(graph, operator)} {breach.problem}: CMSIS-NN for Helium then computes wrong values",
                 breach.fix,
                 Location(graph.index, operator.index, _index(breach.tensor)),
                 severity="warning" if breach.is_slight or (release and release.first < helium.SINCE) else None,
+                details={"limit": f"helium.{find.__name__}"},
             )
 
 
 def _check_per_channel_dense(subject: Subject) -> Iterator[Finding]:
     if "FULLY_CONNECTED" in subject.target.extra_operators:
         return
-    for graph, operator in subject.model.operators():
-        weights = graph.input(operator, 1) if operator.name == "FULLY_CONNECTED" else None
-        if weights and weights.quantization and len(weights.quantization.scales) > 1:
-            yield PER_CHANNEL_DENSE.finding(
-                f"{describe(graph, operator)} has {len(weights.quantization.scales)} scales on its weights;"
-                " ESP-NN computes wrong values with more than one before esp-tflite-micro 1.3.4",
-                "Set `converter._experimental_disable_per_channel_quantization_for_dense_layers = True`, or name your "
-                "library's release, as in esp32@esp-tflite-micro@1.3.4.",
-                Location(graph.index, operator.index, weights.index),
-            )
-            return
+    layers = [
+        (graph, operator, weights, len(weights.quantization.scales))
+        for graph, operator in subject.model.operators()
+        if operator.name == "FULLY_CONNECTED" and (weights := graph.input(operator, 1))
+        if weights.quantization and len(weights.quantization.scales) > 1
+    ]
+    if layers:
+        graph, operator, weights, scales = layers[0]
+        yield PER_CHANNEL_DENSE.finding(
+            f"{describe(graph, operator)} has {scales} scales on its weights;"
+            " ESP-NN computes wrong values with more than one before esp-tflite-micro 1.3.4",
+            "Set `converter._experimental_disable_per_channel_quantization_for_dense_layers = True`, or name your "
+            "library's release, as in esp32@esp-tflite-micro@1.3.4.",
+            Location(graph.index, operator.index, weights.index),
+            details={"limit": "scales.per_channel", "operators": [[it[0].index, it[1].index] for it in layers]},
+        )

@@ -22,29 +22,33 @@ if TYPE_CHECKING:
 class Fault(Record):
     """`problem` continues a sentence that starts with the operator. If `is_silent`, the model runs and is wrong."""
 
+    name: str
     problem: str
     fix: str
     is_silent: bool = False
 
 
-def _wrong(problem: str, fix: str) -> Fault:
-    return Fault(f"{problem}: LiteRT's GPU gave wrong values for that", fix, is_silent=True)
+def _wrong(name: str, problem: str, fix: str) -> Fault:
+    return Fault(name, f"{problem}: LiteRT's GPU gave wrong values for that", fix, is_silent=True)
 
 
-def _crash(problem: str, fix: str) -> Fault:
-    return Fault(f"{problem}: LiteRT's GPU crashed on that", fix)
+def _crash(name: str, problem: str, fix: str) -> Fault:
+    return Fault(name, f"{problem}: LiteRT's GPU crashed on that", fix)
 
 
 VARIABLES = Fault(
+    "variables",
     "keeps state in variable tensors, and CompiledModel loads no model that has them",
     "Build the recurrent layer with `unroll=True` and pass its state as inputs and outputs, or run the model with the "
     "Interpreter on the CPU.",
 )
 _DYNAMIC = Fault(
+    "dynamic_size",
     "gets its output's size at run time, and the GPU refuses a model with such a tensor",
     f"{FIXED_SHAPES} If the size depends on the input's values, make it a constant or move this step into the app.",
 )
 _PARTS = Fault(
+    "mixed_parts",
     "gives several of its parts straight to one operator: LiteRT's GPU gave wrong values for that, or refused it",
     "Take the parts with `tf.slice` or `x[:, i:i + 1]`, in place of `tf.split` or `tf.unstack`.",
     is_silent=True,
@@ -161,22 +165,27 @@ _TO_INT8 = "Quantize to int8 or float16 instead of 16x8."
 _IN_FLOAT = "Cast to float32 before this operator."
 _ORDERED = "DIV FLOOR_DIV FLOOR_MOD GREATER GREATER_EQUAL LESS LESS_EQUAL RIGHT_SHIFT SUB"
 _TABLE: tuple[tuple[str, Callable[[GpuNode], object], Fault], ...] = (
-    (f"{BINARY} ABS REDUCE_PROD SUM", _scales_int16, _wrong("computes on quantized int16", _TO_INT8)),
-    (f"{BINARY} CONCATENATION PACK SELECT SELECT_V2", _has_int16_constant, _crash("has an int16 constant", _TO_INT8)),
+    (f"{BINARY} ABS REDUCE_PROD SUM", _scales_int16, _wrong("scaled_int16", "computes on quantized int16", _TO_INT8)),
+    (
+        f"{BINARY} CONCATENATION PACK SELECT SELECT_V2",
+        _has_int16_constant,
+        _crash("int16_constant", "has an int16 constant", _TO_INT8),
+    ),
     (
         BINARY,
         lambda node: any(it.is_constant and it.type == "int8" and not it.quantization for it in node.inputs),
-        _crash("has an int8 constant with no scale", _IN_FLOAT),
+        _crash("unscaled_constant", "has an int8 constant with no scale", _IN_FLOAT),
     ),
     (
         _ORDERED,
         lambda node: node.inputs[0].type == "int32" and not node.computed[0] and node.inputs[0].elements > 1,
-        _wrong("has an int32 constant as its first input", _IN_FLOAT),
+        _wrong("leading_constant", "has an int32 constant as its first input", _IN_FLOAT),
     ),
     (
         BINARY,
         _misreads_constant,
         _wrong(
+            "batched_constant",
             "has a constant of rank 2 or 3 whose first size is not 1",
             "Give both inputs a leading axis of 1, with `tf.expand_dims`.",
         ),
@@ -184,27 +193,34 @@ _TABLE: tuple[tuple[str, Callable[[GpuNode], object], Fault], ...] = (
     (
         "ARG_MAX",
         lambda node: node.inputs[0].type == "bool",
-        _wrong("orders bool values", _IN_FLOAT),
+        _wrong("ordered_bools", "orders bool values", _IN_FLOAT),
     ),
     (
         "BATCH_MATMUL",
         lambda node: node.inputs[0].type == "float32" and _has_one_scale(node),
-        _wrong("multiplies floats by quantized weights", "Quantize to float16, or leave the weights in float32."),
+        _wrong(
+            "hybrid_product",
+            "multiplies floats by quantized weights",
+            "Quantize to float16, or leave the weights in float32.",
+        ),
     ),
     (
         "CAST",
         lambda node: any(it.scale and it.type in ("int8", "uint8") for it in node.inputs + node.outputs),
-        _wrong("casts a tensor that has a scale", "Use DEQUANTIZE or QUANTIZE, or remove the scale."),
+        _wrong("scaled_cast", "casts a tensor that has a scale", "Use DEQUANTIZE or QUANTIZE, or remove the scale."),
     ),
     (
         "CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED",
         lambda node: node.computed[1:] == [False, True],
-        _crash("has constant weights and a computed bias", "Add the bias with an operator of its own."),
+        _crash(
+            "computed_bias", "has constant weights and a computed bias", "Add the bias with an operator of its own."
+        ),
     ),
     (
         "CONV_2D",
         _loses_stride,
         _wrong(
+            "lost_stride",
             "has quantized 1x1 weights and a stride",
             "Take the stride with `x[:, ::2, ::2]` before a convolution of stride 1, or quantize to float16.",
         ),
@@ -213,6 +229,7 @@ _TABLE: tuple[tuple[str, Callable[[GpuNode], object], Fault], ...] = (
         "CUMSUM",
         lambda node: node.options.get("exclusive") or node.options.get("reverse") or _sums_batch(node),
         _wrong(
+            "unusual_cumsum",
             "is exclusive, is reversed, or runs along the first axis",
             "Use a plain `tf.cumsum` along a later axis, and subtract from it to get the other forms.",
         ),
@@ -220,12 +237,13 @@ _TABLE: tuple[tuple[str, Callable[[GpuNode], object], Fault], ...] = (
     (
         "DEPTHWISE_CONV_2D",
         lambda node: node.inputs[1].shape[1:3] == (1, 1) and 1 < node.inputs[0].shape[-1] < node.outputs[0].shape[-1],
-        _wrong("has a 1x1 window and a depth multiplier", "Use a Conv2D with a 1x1 window."),
+        _wrong("pointwise_multiplier", "has a 1x1 window and a depth multiplier", "Use a Conv2D with a 1x1 window."),
     ),
     (
         "DEQUANTIZE",
         lambda node: not node.computed[0] and len(node.inputs[0].shape) < 4 and node.inputs[0].shape[0] > 1,
         Fault(
+            "dequantized_weights",
             "unpacks integer weights of rank 2 or 3, and the GPU refuses a model that does",
             "Quantize with dynamic range, to int8 throughout, or to float16, instead of the weights alone.",
         ),
@@ -233,17 +251,22 @@ _TABLE: tuple[tuple[str, Callable[[GpuNode], object], Fault], ...] = (
     (
         "DYNAMIC_UPDATE_SLICE",
         lambda node: not all(node.computed),
-        _crash("has a constant input", "Pass that tensor as an input of the model."),
+        _crash("constant_update", "has a constant input", "Pass that tensor as an input of the model."),
     ),
     (
         "EMBEDDING_LOOKUP",
         _has_one_scale,
-        _wrong("has one scale for its whole table", "Quantize the table per channel, or leave it in float32."),
+        _wrong(
+            "one_table_scale",
+            "has one scale for its whole table",
+            "Quantize the table per channel, or leave it in float32.",
+        ),
     ),
     (
         "FULLY_CONNECTED",
         _flattens,
         _wrong(
+            "implied_flatten",
             "flattens its input itself",
             "Put a RESHAPE to [batch, features] before it, as `keras.layers.Flatten` does with a fixed batch size.",
         ),
@@ -252,6 +275,7 @@ _TABLE: tuple[tuple[str, Callable[[GpuNode], object], Fault], ...] = (
         "MIRROR_PAD PAD PADV2",
         _pads_batch,
         _wrong(
+            "padded_batch",
             "pads the first axis, or a tensor of rank 3 whose first size is not 1",
             "Give the tensor a leading axis of 1, with `tf.expand_dims`.",
         ),
@@ -259,32 +283,39 @@ _TABLE: tuple[tuple[str, Callable[[GpuNode], object], Fault], ...] = (
     (
         "ONE_HOT",
         lambda node: len(node.inputs[0].shape) not in (1, 2),
-        _wrong("has indices of another rank than 1 or 2", "Reshape the indices to [1, n] first."),
+        _wrong("indices_rank", "has indices of another rank than 1 or 2", "Reshape the indices to [1, n] first."),
     ),
     (
         "ONE_HOT",
         lambda node: any(node.computed[2:]),
-        _crash("has a computed on or off value", "Make both constants, and scale the result afterwards."),
+        _crash(
+            "computed_values", "has a computed on or off value", "Make both constants, and scale the result afterwards."
+        ),
     ),
     (
         "PAD PADV2",
         lambda node: node.inputs[0].type in ("int16", "int32", "bool"),
-        _wrong("pads int16, int32 or bool", f"{_IN_FLOAT} {_TO_INT8}"),
+        _wrong("padded_integers", "pads int16, int32 or bool", f"{_IN_FLOAT} {_TO_INT8}"),
     ),
     (
         "REVERSE_V2",
         _reverses_channels,
-        _wrong("reverses a last axis whose size is no multiple of 4", "Use `tf.gather` with the indices reversed."),
+        _wrong(
+            "reversed_channels",
+            "reverses a last axis whose size is no multiple of 4",
+            "Use `tf.gather` with the indices reversed.",
+        ),
     ),
     (
         "SOFTMAX",
         lambda node: len(node.inputs[0].shape) == 1 and node.inputs[0].elements > 1,
-        _wrong("has an input of rank 1", "Reshape the input to [1, n] first."),
+        _wrong("vector_softmax", "has an input of rank 1", "Reshape the input to [1, n] first."),
     ),
     (
         "TOPK_V2",
         lambda node: any(size % 4 for size in node.inputs[0].shape[-1:]),
         _wrong(
+            "ragged_top_k",
             "picks from a last axis whose size is no multiple of 4",
             "Pad the scores to [batch, a multiple of 4] with a low value, or pick the best in the app.",
         ),
@@ -293,7 +324,9 @@ _TABLE: tuple[tuple[str, Callable[[GpuNode], object], Fault], ...] = (
         "TRANSPOSE_CONV",
         lambda node: node.options.get("fused_activation_function"),
         _wrong(
-            "has a fused activation", "Write the activation so that it is not fused, as `leaky_relu` with a tiny slope."
+            "fused_activation",
+            "has a fused activation",
+            "Write the activation so that it is not fused, as `leaky_relu` with a tiny slope.",
         ),
     ),
 )

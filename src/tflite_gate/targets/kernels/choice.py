@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from tflite_gate.targets.kernels.supplements import nearest_tables
+from tflite_gate.targets.kernels.supplements import nearest_tables, supplements_for
 from tflite_gate.targets.kernels.table import KernelTable, kernel_table, releases
 from tflite_gate.targets.operators import micro_release_of
-from tflite_gate.targets.runtimes import MICRO
+from tflite_gate.targets.runtimes import LITERT, MICRO
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,6 +19,15 @@ def tables_for(target: Target) -> list[KernelTable]:
         names = (MICRO.name,) if target.kernels == "reference" else (MICRO.name, target.kernels)
         return [table for name in names for table in _micro_tables(name, micro_release_of(target))]
     return nearest_tables(target.runtime.name, target.release)
+
+
+def libraries_of(target: Target) -> list[list[tuple[KernelTable, ...]]]:
+    """Lists the nearest measured releases of each of the target's kernel libraries: a table, and its supplements."""
+    tables = tables_for(target)
+    if target.runtime is LITERT:
+        older, newer = supplements_for(target)
+        return [list(dict.fromkeys([(tables[0], *older), (tables[-1], *newer)]))]
+    return [[(it,) for it in tables if it.library == name] for name in dict.fromkeys(it.library for it in tables)]
 
 
 def _micro_tables(table: str, release: MicroRelease | None) -> list[KernelTable]:

@@ -36,6 +36,11 @@ class Fault(Record):
     table: KernelTable
     spared_by: KernelTable | None = None
 
+    @property
+    def limit(self) -> str:
+        """The broken condition as the tables name it, such as `shapes.rank`, or else `types`."""
+        return self.cause if isinstance(self.cause, str) else self.topic
+
 
 class _Limits:
     """What a table and its supplements say of one kind of one operator."""
@@ -82,7 +87,7 @@ def find_faults(
             if kernel is None or operator.name in replaced or operator.options.get("kernel_type"):
                 continue
             if breach := _missing_operand(operator, kernel.layout):
-                yield Fault(graph, operator, "operands", "missing", "refuses", breach, measured)
+                yield Fault(graph, operator, "operands", "operands.missing", "refuses", breach, measured)
                 continue
             node = Node(model, shaped, operator, kernel.layout, is_litert)
             kind = node.kind()
