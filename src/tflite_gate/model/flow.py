@@ -42,8 +42,7 @@ class Flow:
         inputs = [index for index in operator.inputs if index != OMITTED]
         if is_conversion(operator):
             self._sources[operator.outputs[0]] = self.source(inputs[0])
-        is_pure = not (operator.code.is_custom or operator.subgraphs or operator.name in RANDOM_OPERATORS)
-        if inputs and is_pure and self._fixed.issuperset(inputs):
+        if inputs and is_pure(operator) and self._fixed.issuperset(inputs):
             self._fixed.update(operator.outputs)
             return
         self.steps.append(operator)
@@ -52,6 +51,11 @@ class Flow:
             self.producers.update(dict.fromkeys(operator.outputs, operator))
             for index in dict.fromkeys(map(self.source, self.operands(operator))):
                 self.consumers[index].append(operator)
+
+
+def is_pure(operator: Operator) -> bool:
+    """Returns whether the operator is known to give the same outputs for the same inputs."""
+    return not (operator.code.is_custom or operator.subgraphs or operator.name in RANDOM_OPERATORS)
 
 
 def is_conversion(operator: Operator) -> bool:

@@ -13,7 +13,8 @@ from numpy.typing import ArrayLike
 
 from tflite_gate.model.graph import Model, Operator, Subgraph
 from tflite_gate.rewrite.unused import drop_unused
-from tflite_gate.rewrite.writer import drop_offline_plan, indices, pack, unpack
+from tflite_gate.rewrite.versions import pack_with_versions
+from tflite_gate.rewrite.writer import drop_offline_plan, indices, unpack
 
 # A subgraph's index, and that of an operator in it.
 _Position = tuple[int, int]
@@ -27,6 +28,8 @@ class Edit:
         self.added_before: dict[_Position, list[Any]] = defaultdict(list)
         self.added_after: dict[_Position, list[Any]] = defaultdict(list)
         self.removed: set[_Position] = set()
+        self.folded: dict[int, set[int]] = defaultdict(set)
+        self._buffers: dict[bytes, int] = {}
         for graph in self.raw.subgraphs:
             graph.tensors, graph.operators = graph.tensors or [], graph.operators or []
             for part in (graph, *graph.operators):
@@ -45,6 +48,13 @@ class Edit:
         codes.append(schema.OperatorCodeT(deprecatedBuiltinCode=deprecated, version=version, builtinCode=builtin))
         return len(codes) - 1
 
+    def buffer(self, content: bytes) -> int:
+        """Returns the index of a new buffer. Those that one edit adds are shared where they are equal."""
+        if content not in self._buffers:
+            self._buffers[content] = len(self.raw.buffers)
+            self.raw.buffers.append(schema.BufferT(data=np.frombuffer(content, np.uint8)))
+        return self._buffers[content]
+
     def finish(self) -> Model:
         """Returns the new model, without whatever nothing uses any longer."""
         for g, graph in enumerate(self.raw.subgraphs):
@@ -53,9 +63,20 @@ class Edit:
                 kept = [] if (g, n) in self.removed else [operator]
                 operators += [*self.added_before[g, n], *kept, *self.added_after[g, n]]
             graph.operators = operators
+            if self.folded[g]:
+                self._fold(self.at(self.model.subgraphs[g]), self.folded[g])
         drop_offline_plan(self.raw)
         drop_unused(self.raw)
-        return pack(self.raw)
+        return pack_with_versions(self.raw)
+
+    def _fold(self, cursor: Cursor, tensors: set[int]) -> None:
+        from tflite_gate.rewrite.evaluation import evaluate_constants
+
+        graph = cursor.graph
+        outputs = [index for it in graph.operators if not tensors.isdisjoint(it.outputs) for index in it.outputs]
+        for index, values in zip(outputs, evaluate_constants(self.raw, graph, outputs), strict=True):
+            cursor.store(index, values)
+        graph.operators = [it for it in graph.operators if tensors.isdisjoint(it.outputs)]
 
 
 class Cursor:
@@ -82,6 +103,10 @@ class Cursor:
     def remove(self) -> None:
         self.edit.removed.add(self._position)
 
+    def fold(self, *tensors: int) -> None:
+        """Turns computed tensors that rest on constants alone into constants, when the edit is finished."""
+        self.edit.folded[self._graph.index].update(tensors)
+
     def like(self, tensor: int, shape: Sequence[int] | None = None, type: str | None = None) -> int:
         """Adds a tensor for computed values. It has the other's quantization, unless it has a type of its own."""
         new = copy(self.graph.tensors[tensor])
@@ -100,10 +125,9 @@ class Cursor:
         return index
 
     def store(self, tensor: int, values: ArrayLike) -> None:
-        """Makes the tensor a constant of these values, with their type and shape, in a buffer of its own."""
-        array, raw, buffers = np.asarray(values), self.graph.tensors[tensor], self.edit.raw.buffers
-        buffers.append(schema.BufferT(data=np.frombuffer(array.tobytes(), np.uint8)))
-        raw.buffer, raw.type = len(buffers) - 1, getattr(schema.TensorType, array.dtype.name.upper())
+        """Makes the tensor a constant of these values, with their type and shape. Its old buffer is left as it is."""
+        array, raw = np.asarray(values), self.graph.tensors[tensor]
+        raw.buffer, raw.type = self.edit.buffer(array.tobytes()), getattr(schema.TensorType, array.dtype.name.upper())
         raw.shape, raw.shapeSignature, raw.sparsity = list(array.shape), None, None
         if array.dtype.kind == "f":
             raw.quantization = None

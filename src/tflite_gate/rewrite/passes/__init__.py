@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 _MODULES = (
     # Safe repairs of how a model is stored.
     # Safe repairs that fold what is known before the model runs.
+    "constants",
     # Safe repairs that put an equal in an operator's place.
     "equals",
     # Safe repairs for one kernel library or accelerator.
