@@ -34,8 +34,8 @@ class FileMap(FlatBuffer):
         tables = [(at, *self.table(at, _METADATA)) for at in self.positions(self.fields["metadata"])]
         self.entries = [(at, self.string(name), index) for at, name, index in tables]
 
-    def has_unknown_root_fields(self) -> bool:
-        return any(self._slots(self.root())[max(ROOT.slots) + 1 :])
+    def has_fields_from(self, table: int, slot: int) -> bool:
+        return any(self._slots(table)[slot:])
 
     def data_start(self, buffer: int) -> int:
         offset = self._uint64(self.buffers[buffer], _BUFFER_OFFSET)
@@ -56,6 +56,11 @@ class FileMap(FlatBuffer):
         offset = sum(self._slots(table)[slot : slot + 1])
         return offset and table + offset
 
+    def child(self, table: int, slot: int) -> int:
+        """Returns the position that a table's field points at, or 0 if it is absent."""
+        at = self.field(table, slot)
+        return at and at + int(unpack_from("<I", self.data, at)[0])
+
     def _uint64(self, table: int, slot: int) -> int:
         at = self.field(table, slot)
         return at and int(unpack_from("<Q", self.data, at)[0])
@@ -67,7 +72,7 @@ class FileMap(FlatBuffer):
 
 def check_editable(model: Model) -> None:
     if len(model.data) > _LARGEST_FLATBUFFER:
-        raise GateError("a model of 2 GiB or more cannot be edited to show its intermediate tensors")
+        raise GateError("a model of 2 GiB or more cannot be rewritten, nor edited to show its intermediate tensors")
 
 
 def with_only_outputs(model: Model, names: Mapping[int, str], subgraph: int = 0) -> Model:

@@ -42,11 +42,14 @@ def unpack(model: Model) -> Any:
     """Returns a ModelT to edit and give to `pack`. It loses any field that the installed schema does not know.
 
     What is stored outside the flatbuffer is in its `data` or `customOptions` like the rest, and keeps its offset as
-    a mark. `source` is the model that it came from.
+    a mark. `source` is the model that it came from, and `source_operators` lists each subgraph's operators as they
+    were. `arena_offsets` takes a new offline plan, by TensorT. An edit of the user's own model ends with
+    `drop_unused`, which stores that plan, and refuses a model that would lose a field.
     """
     check_editable(model)
     editable = schema.ModelT.InitFromPackedBuf(model.data, 0)
-    editable.source = model
+    editable.source, editable.arena_offsets = model, {}
+    editable.source_operators = {graph: tuple(graph.operators or ()) for graph in editable.subgraphs}
     for index in model.outside_buffers:
         editable.buffers[index].data = np.frombuffer(model.buffers[index], np.uint8)
     for graph, operator in model.operators():
@@ -99,7 +102,7 @@ def with_metadata(model: Model, name: str, content: bytes) -> Model:
     lose. Offsets in a flatbuffer point forward only, so a new root can stand before the whole old file and refer to it.
     """
     old = FileMap(model.data)
-    if old.has_unknown_root_fields():
+    if old.has_fields_from(old.root(), max(ROOT.slots) + 1):
         raise GateError("it has parts that this version's schema does not know; update tflite-gate")
     used = [tensor.buffer for _, tensor in model.tensors()] + [index for _, _, index in old.entries]
     own = [index for _, entry, index in old.entries if entry == name]
@@ -138,7 +141,8 @@ def add_ports(editable: Any, subgraph: int, inputs: Iterable[int] = (), outputs:
 
 
 def drop_offline_plan(editable: Any) -> None:
-    editable.metadata = [entry for entry in editable.metadata or () if entry.name != OFFLINE_PLAN_NAME.encode()]
+    others = [entry for entry in editable.metadata or () if entry.name != OFFLINE_PLAN_NAME.encode()]
+    editable.metadata = others or None
 
 
 def indices(vector: Any) -> list[int]:

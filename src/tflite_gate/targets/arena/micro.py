@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from struct import unpack_from
+from struct import pack, unpack_from
 
 from tflite_gate.core.units import aligned
 from tflite_gate.model.graph import OMITTED
@@ -14,6 +14,8 @@ from tflite_gate.targets.target import BUFFER_ALIGNMENT
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
     from tflite_gate.model.graph import Model, Operator, Subgraph
     from tflite_gate.targets.arena.allocator import Scratch
     from tflite_gate.targets.target import Target
@@ -189,6 +191,11 @@ def offline_offsets(model: Model) -> tuple[int, ...] | None:
     if len(stored) < _HEADER + 4 * tensors:
         raise ValueError(f"is {len(stored):,} bytes long, where {tensors:,} tensors need {_HEADER + 4 * tensors:,}")
     return unpack_from(f"<{tensors}i", stored, _HEADER)
+
+
+def offline_plan(offsets: Sequence[int]) -> bytes:
+    """Returns the metadata that `offline_offsets` reads."""
+    return pack(f"<3I{len(offsets)}i", 1, 0, len(offsets), *offsets)
 
 
 def omissions(model: Model) -> list[str]:

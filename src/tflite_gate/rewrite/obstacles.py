@@ -1,0 +1,22 @@
+"""The kinds of model that no edit can keep right. `check` may ask, so this needs the standard library alone."""
+
+from __future__ import annotations
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from tflite_gate.model.graph import Model
+
+_COMPILED = {
+    "ethos-u": "Vela has compiled the addresses of its tensors into it",
+    "DISPATCH_OP": "it is compiled for an NPU, and finds that code by its place in the file",
+}
+
+
+def obstacle_to_editing(model: Model) -> str | None:
+    """Says why the model cannot be rewritten, and what to do."""
+    if "COMPRESSION_METADATA" in model.metadata:
+        return "its weights are compressed for TFLite Micro; fix the model from before that, and compress it again"
+    for code in model.operator_codes:
+        if code.is_custom and code.name in _COMPILED:
+            return f"{_COMPILED[code.name]}; fix the model from before that, and compile it again"
+    return None
