@@ -467,3 +467,27 @@ class Shard(Record):
     index: int
     count: int
     selection: str
+
+
+class Agreement(Result):
+    """How far a repaired model is from the original. `old_environment` and `new_environment` say what ran each.
+
+    `largest_error` is in real units, and None if only choices were compared or the error is not finite. `output` and
+    `case` say where it is. `relative_error` is its share of that output's range over all cases, and `error_steps` its
+    size in quantization steps, if the output has any. `changed_choices` is the share of the elements that differ in
+    outputs such as an arg-max or a detector's list, if the model has such outputs.
+    """
+
+    kept_in = "agreements"
+
+    old_environment: str
+    new_environment: str
+    real_cases: int = 0
+    generated_cases: int = 0
+    is_identical: bool = True
+    largest_error: float | None = None
+    output: str | None = None
+    case: str | None = None
+    relative_error: float | None = None
+    error_steps: float | None = None
+    changed_choices: float | None = None

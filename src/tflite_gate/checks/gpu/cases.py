@@ -2,34 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 from dataclasses import replace
-from itertools import islice
 from typing import NamedTuple
 
-from tflite_gate.checks.accuracy.scoring import Scoring
 from tflite_gate.checks.gpu import CHECK, LOGITS
 from tflite_gate.checks.gpu.values import Expected, on_cpu
+from tflite_gate.checks.outputs.cases import Budget, choose_cases
 from tflite_gate.checks.outputs.probes import output_margins, probes, with_own_outputs
 from tflite_gate.checks.trial import Trial
 from tflite_gate.core.errors import GateError
 from tflite_gate.core.findings import Skipped
 from tflite_gate.core.units import count, some
-from tflite_gate.data.case import Case
-from tflite_gate.data.generated import generated_cases, pattern_cases, sequence_cases
-from tflite_gate.data.samples import sample_cases
-from tflite_gate.model.arithmetic import macs
-from tflite_gate.model.ports import Entry, has_state
 from tflite_gate.runners.failures import UNRESOLVED
 from tflite_gate.runners.runner import RuntimeFailure
 from tflite_gate.targets.operators import has_operator
 
-# Counting the work, and not the time, gives every machine the same cases.
-_MACS_BUDGET = 1_000_000_000
-_BYTES_BUDGET = 128 << 20
-_FEWEST, _MOST = 4, 500
 # Fresh state costs a new compilation.
-_MOST_FRESH_STARTS = 4
+_BUDGET = Budget(macs=1_000_000_000, fresh_starts=4)
 
 
 class NotForGpu(Exception):
@@ -44,15 +34,10 @@ class Expectation(NamedTuple):
     selections: frozenset[int] = frozenset()
 
 
-class _Chosen(NamedTuple):
-    cases: list[Case]
-    are_all: bool
-
-
 def run_on_cpu(trial: Trial) -> Generator[Skipped, None, list[Expectation]]:
     """Raises NotForGpu, or RuntimeFailure if the CPU cannot run the model."""
     _load(trial)
-    chosen, found = {entry.key: _choose_cases(trial, entry) for entry in trial.entries}, []
+    chosen, found = {entry.key: choose_cases(trial, entry, _BUDGET) for entry in trial.entries}, []
     for probe in probes(trial, lambda entry: chosen[entry.key].cases):
         if probe.model is trial.model:
             every = output_margins(trial, probe.entry, has_logits=False)
@@ -85,37 +70,3 @@ def _load(trial: Trial) -> None:
         if missing and (is_declared or settings.operator_libraries or settings.delegate_libraries):
             raise NotForGpu(f"this machine's CompiledModel has no kernel for {some(missing)}") from None
         raise
-
-
-def _choose_cases(trial: Trial, entry: Entry) -> _Chosen:
-    """The samples and the generated cases each get the budget."""
-    model, settings, graph = trial.model, trial.settings, trial.model.subgraphs[entry.subgraph]
-    work = sum(macs(graph, operator) or 0 for operator in graph.operators)
-    size = sum(graph.tensors[port.tensor].nbytes for port in (*entry.inputs, *entry.outputs))
-    most = max(min(_MACS_BUDGET // max(work, 1), _BYTES_BUDGET // max(size, 1), _MOST), _FEWEST)
-
-    real = list(islice((it for it in _samples(trial) if it.entry == entry), most + 1))
-    generated = sorted([*generated_cases(entry, settings), *pattern_cases(entry, settings)], key=_rank)
-    if has_state(model):
-        steps = list(sequence_cases(entry, settings))
-        chosen = [*_first_sequences(real[:most]), *steps[:most], *_first_sequences(generated)]
-        return _Chosen(chosen, len(chosen) == len(real) + len(steps) + len(generated))
-    return _Chosen([*real[:most], *generated[:most]], max(len(real), len(generated)) <= most)
-
-
-def _samples(trial: Trial) -> Iterator[Case]:
-    model, settings = trial.job.model, trial.settings
-    if settings.dataset and not settings.inputs:
-        return Scoring(trial, model, settings).dataset.cases(None)
-    return sample_cases(settings.inputs, model, trial.entries, settings)
-
-
-def _rank(case: Case) -> int:
-    """Puts one case of each kind before the second of any."""
-    number = case.name.rpartition("-")[2]
-    return int(number) if number.isdigit() else int(case.name == "zeros")
-
-
-def _first_sequences(cases: list[Case]) -> list[Case]:
-    starts = [n for n, case in enumerate(cases) if not case.continues]
-    return cases[: starts[_MOST_FRESH_STARTS]] if len(starts) > _MOST_FRESH_STARTS else cases

@@ -35,7 +35,7 @@ _NOISE_FACTOR = 2
 _NOISY_RUNS = 24
 _FREE_STEPS = 2
 _FEWEST_FOR_MEDIAN = 8
-_CONSTANT_CASES = ("zeros", "minimum", "maximum")
+CONSTANT_CASES = ("zeros", "minimum", "maximum")
 
 
 @dataclass(frozen=True)
@@ -119,8 +119,16 @@ class Margin:
 
 
 def noisy_draws(cases: Sequence[Case], model: Model, settings: Settings, least: float = 0) -> Iterator[list[Case]]:
+    return with_noise_of(max(rounding_noise(model), least), cases, settings)
+
+
+def rounding_noise(model: Model) -> float:
+    """Returns the noise that stands for the rounding of this model's kernels, as a share of an input's span."""
+    return _FLOAT_NOISE if is_float(model) else _QUANTIZED_NOISE
+
+
+def with_noise_of(noise: float, cases: Sequence[Case], settings: Settings) -> Iterator[list[Case]]:
     """Yields the cases under one draw of noise after another, and nothing if the inputs hold only indices or text."""
-    noise = max(_FLOAT_NOISE if is_float(model) else _QUANTIZED_NOISE, least)
     for draw in range(ceil(_NOISY_RUNS / len(cases))):
         drawn = settings.replace(noise=noise, seed=settings.seed + draw)
         if noisy := [it for case in cases if (it := noisy_case(case._replace(pin=case.name), drawn))]:
@@ -131,7 +139,7 @@ def case_groups(cases: Sequence[Case]) -> Iterator[list[int]]:
     """Errors count as shares of a group's largest output, which on a constant case can dwarf all the others."""
     real = [n for n, case in enumerate(cases) if case.is_real]
     generated = [n for n, case in enumerate(cases) if not case.is_real]
-    varied = [n for n in generated if cases[n].name not in _CONSTANT_CASES]
+    varied = [n for n in generated if cases[n].name not in CONSTANT_CASES]
     return filter(None, (real, varied, generated if generated != varied else []))
 
 

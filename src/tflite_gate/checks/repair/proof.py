@@ -1,0 +1,192 @@
+"""The proof of a repair: the new model is the old one on LiteRT, and each target's runtime agrees with LiteRT."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Literal
+
+from tflite_gate.checks.accuracy.check import check_accuracy
+from tflite_gate.checks.device.cores import fault_of_the_stand_in, loses_state
+from tflite_gate.checks.outputs.cases import Budget, choose_cases
+from tflite_gate.checks.outputs.cross_check import cross_check
+from tflite_gate.checks.outputs.margin import CONSTANT_CASES, is_float, rounding_noise
+from tflite_gate.checks.repair.comparison import Comparison, Groups, Standard, agreement
+from tflite_gate.checks.repair.interface import interface_changes
+from tflite_gate.checks.repair.rules import REPAIR_INTERFACE, REPAIR_UNPROVED
+from tflite_gate.checks.repair.sides import NoRuntime, Runtimes, Side
+from tflite_gate.checks.repair.stimuli import other_ranges
+from tflite_gate.checks.simulation import on_each_host
+from tflite_gate.checks.trial import Trial, check_port_names
+from tflite_gate.core.errors import GateError
+from tflite_gate.core.findings import Finding, Result, Skipped
+from tflite_gate.core.measurements import RunReport
+from tflite_gate.model.ports import entries
+from tflite_gate.project.job import Job
+from tflite_gate.project.settings import CORTEX_M55
+from tflite_gate.runners.cache import is_cached
+from tflite_gate.runners.host import Host, choose_hosts
+from tflite_gate.runners.runner import RuntimeFailure
+
+Promise = Literal["identical", "rounding", "approximate"]
+
+PROOF = "proof"
+
+_ON_LITERT, _ON_TARGET, _ON_EMULATOR = Budget(20_000_000_000), Budget(500_000_000), Budget(50_000_000, fresh_starts=8)
+
+_FLOAT_ROUNDING = Standard(noise=1e-5, least=1e-4, is_strict=True)
+_QUANTIZED_ROUNDING = Standard(noise=0.002, least=0, is_strict=True)
+_APPROXIMATE = Standard(noise=0.01, least=0.1)
+
+_OUR_FAULT = "This is a fault of tflite-gate: please report it with the model. Until then, convert the model again."
+_TOO_COARSE = "This model does not bear the repair. Convert it again for the target, or calibrate on more samples."
+_OTHER_KERNELS = "Find the operator with `tflite-gate locate`, and convert the model again without it."
+
+
+def prove(old: Job, new: Job, promise: Promise) -> Iterator[Result]:
+    """Yields an error unless the new model keeps the promise. Raises GateError for bad settings or samples."""
+    check_port_names(old.settings, entries(old.model))
+    if changes := list(interface_changes(old.model, new.model, old.settings, may_retype=promise == "approximate")):
+        yield from (REPAIR_INTERFACE.finding(f"after the repair, {it}", _OUR_FAULT) for it in changes)
+        return
+    with Runtimes(old) as runtimes:
+        try:
+            yield from _Proof(old, new, promise, runtimes).results()
+        except NoRuntime as reason:
+            fix = "If it has a custom operator, name its library in `operator_libraries:`. Else convert it again."
+            yield REPAIR_UNPROVED.finding(str(reason), fix)
+        except RuntimeFailure as failure:
+            yield failure.finding
+
+
+class _Proof:
+    def __init__(self, old: Job, new: Job, promise: Promise, runtimes: Runtimes) -> None:
+        self._old_job, self._new_job, self._promise, self._runtimes = old, new, promise, runtimes
+        self._old_host, self._old = runtimes.side("original", old, runtimes.hosts)
+        self._new_host, self._new = runtimes.side("repaired", new, [self._old_host, *runtimes.hosts])
+        self._is_calibrated = is_float(old.model) and not is_float(new.model)
+
+    def results(self) -> Iterator[Result]:
+        found = list(self._against_original())
+        yield from found
+        if any(isinstance(it, Finding) for it in found):
+            return
+        job = self._new_job
+        if self._promise == "approximate" and job.settings.dataset:
+            yield from self._accuracy()
+        for host in choose_hosts(job.settings, job.targets):
+            yield from self._on_host(host)
+        if any(target.kernels == "cmsis-nn" for target in job.targets):
+            yield from self._on_emulator()
+        if any(target.accelerator == "gpu" for target in job.targets):
+            from tflite_gate.checks.gpu.check import check_gpu
+
+            yield from check_gpu(job)
+
+    def _against_original(self) -> Iterator[Result]:
+        for side in (self._old, self._new):
+            if len(side.entries) < len(entries(side.model)):
+                raise NoRuntime(f"only {side.runner} runs the {side.name} model, and it runs the main graph alone")
+        comparisons = [
+            Comparison(self._old, self._new, key, self._groups(key, _ON_LITERT, is_thorough=True))
+            for key in self._old.entries
+        ]
+        yield agreement(self._old, self._new, comparisons)
+        for comparison in comparisons:
+            yield from comparison.results(
+                self._standard(), _TOO_COARSE if self._promise == "approximate" else _OUR_FAULT
+            )
+            yield from comparison.evidence()
+
+    def _standard(self) -> Standard | None:
+        if self._promise == "approximate":
+            return _APPROXIMATE
+        if self._old_host != self._new_host:
+            return self._between_kernels()
+        if self._promise == "rounding":
+            return _FLOAT_ROUNDING if is_float(self._old.model) else _QUANTIZED_ROUNDING
+        return None
+
+    def _between_kernels(self) -> Standard:
+        return Standard(rounding_noise(self._new.model))
+
+    def _groups(self, key: str | None, budget: Budget, is_thorough: bool = False) -> Groups:
+        """Constant cases sit on the ties and limits where sound kernels differ, so only a thorough run has them."""
+        entry = self._old.entries[key]
+        cases = choose_cases(self._old.trial, entry, budget).cases
+        real = [case for case in cases if case.is_real]
+        if self._is_calibrated and real:
+            return [real]  # generated values lie outside the ranges that the samples gave the tensors
+        generated = [case for case in cases if not case.is_real]
+        groups = [real, [case for case in generated if case.name not in CONSTANT_CASES]]
+        if is_thorough and self._promise != "approximate":
+            groups.append([case for case in generated if case.name in CONSTANT_CASES])
+        if is_thorough and not self._is_calibrated:
+            groups += other_ranges(entry, self._old_job.settings)
+        return [group for group in groups if group]
+
+    def _accuracy(self) -> Iterator[Result]:
+        with tempfile.TemporaryDirectory() as folder:
+            (reference := Path(folder, "original.tflite")).write_bytes(self._old_job.model.data)
+            job = self._new_job.replace(settings=self._new_job.settings.replace(reference=str(reference)), old=None)
+            trial = Trial(job, self._new.model, self._new.runner, ())
+            check_accuracy(trial)
+        yield from trial.reported
+
+    def _on_host(self, host: Host) -> Iterator[Result]:
+        started = []
+
+        def checks(trial: Trial, host: Host) -> Iterator[Result]:
+            started.append(host)
+            verdict = list(cross_check(trial, host))
+            yield from verdict
+            if host != self._new_host:
+                is_judged = any(isinstance(it, Finding) for it in verdict)
+                yield from self._on_target(Side("repaired", trial), host, _ON_TARGET, is_judged)
+
+        try:
+            yield from (it for it in on_each_host(self._new_job, checks, [host]) if not isinstance(it, RunReport))
+        except GateError as error:
+            if started:
+                raise
+            yield Skipped(f"{PROOF} on {host.package}", str(error))
+
+    def _on_target(self, target: Side, host: Host | None, budget: Budget, is_judged: bool = False) -> Iterator[Result]:
+        """Measures against the original, but judges against the new model on LiteRT, so that errors do not add up."""
+        groups = {key: self._groups(key, budget) for key in target.entries if key in self._old.entries}
+        old = self._old
+        if self._promise == "identical" and host:
+            with suppress(NoRuntime):
+                old = self._runtimes.side("original", self._old_job, [host])[1]
+        comparisons = [Comparison(old, target, key, cases) for key, cases in groups.items()]
+        yield agreement(old, target, comparisons)
+        if old is not self._old:
+            for comparison in comparisons:
+                yield from comparison.results(None, _OUR_FAULT)
+        elif not is_judged:
+            for key, cases in groups.items():
+                yield from Comparison(self._new, target, key, cases).results(self._between_kernels(), _OTHER_KERNELS)
+
+    def _on_emulator(self) -> Iterator[Result]:
+        from tflite_gate.runners.micro.emulator import Emulator, find_qemu
+        from tflite_gate.runners.micro.image import cache_names
+
+        job, check = self._new_job, f"{PROOF} on {CORTEX_M55}"
+        try:
+            find_qemu()
+            if not is_cached(cache_names()[0]):
+                raise GateError(
+                    f"Arm's image is not in the cache; `tflite-gate device --device {CORTEX_M55}` fetches it"
+                )
+            with closing(Emulator(job)) as emulator:
+                trial = Trial(job, self._new.model, emulator, ())
+                if fault := fault_of_the_stand_in(trial):
+                    raise GateError(f"it has a fault that the model's boards lack: {fault.message}")
+                if loses_state(trial):
+                    raise GateError("CMSIS-NN's LSTM keeps no state")
+                trial.collect_results(self._on_target(Side("repaired", trial), None, _ON_EMULATOR))
+            yield from trial.reported
+        except GateError as reason:
+            yield Skipped(check, str(reason))
