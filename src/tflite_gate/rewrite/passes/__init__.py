@@ -26,6 +26,7 @@ _MODULES = (
     "equals",
     # Safe repairs for one kernel library or accelerator.
     # Unsafe repairs.
+    "weights",
     # What --shrink does.
 )
 
