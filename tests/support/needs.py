@@ -46,6 +46,12 @@ def corpus_rows():
     return [json.loads(line) for line in (need_corpus() / "verdicts.jsonl").read_text().splitlines()]
 
 
+def quantizer_python():
+    return os.environ.get("TFLITE_GATE_QUANTIZER_PYTHON") or lacking(
+        "TFLITE_GATE_QUANTIZER_PYTHON names no Python with litert-quantizer"
+    )
+
+
 def legacy_python():
     return os.environ.get("TFLITE_GATE_LEGACY_PYTHON") or lacking(
         "TFLITE_GATE_LEGACY_PYTHON names no Python with tflite-runtime 2.14"

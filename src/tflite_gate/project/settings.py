@@ -64,7 +64,7 @@ from tflite_gate.project.values import (
     text,
 )
 from tflite_gate.targets import DEFAULT_TARGET
-from tflite_gate.targets.runtimes import GPU, KERNELS, PACKAGES, RUNTIMES
+from tflite_gate.targets.runtimes import GPU, KERNELS, PACKAGES, QUANTIZER_PACKAGE, RUNTIMES
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -729,9 +729,9 @@ class Settings(Section):
     )
     runtime_python: str | dict[str, str] = key(
         {},
-        Either(PROGRAM, MapOf(PROGRAM, _RUNTIME)),
+        Either(PROGRAM, MapOf(PROGRAM, Choice("runtime", (*RUNTIMES, QUANTIZER_PACKAGE.name)))),
         ANY_CHANGE,
-        "The Python that hosts the runtime, for all or by name.",
+        "The Python that hosts the runtime, for all or by name. `litert-quantizer` names the quantizer's.",
     )
     operator_libraries: tuple[OperatorLibrary, ...] = key(
         (), ListOf(Fields(OperatorLibrary)), OTHER_LENGTH, "Your own kernels."

@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -34,6 +34,7 @@ _MOST_QUEUED = 16
 _HEADER_BYTES = 4096
 # Room for any model's plan. Pages that are never touched cost nothing.
 _LEAST_FREE_ARENA = 16 << 20
+_Self = TypeVar("_Self", bound="HostRunner")
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ class HostRunner(Runner):
         self._waiting: deque[Call] = deque()
         self._log_span: tuple[int, int | None] = (0, 0)
 
-    def __enter__(self) -> HostRunner:
+    def __enter__(self: _Self) -> _Self:
         self._open()
         return self
 
@@ -132,6 +133,10 @@ class HostRunner(Runner):
         return f"{self.id} {self.version}"
 
     @property
+    def title(self) -> str:
+        return f"the {self.id} runtime"
+
+    @property
     def host(self) -> Host:
         return self._host
 
@@ -186,7 +191,7 @@ class HostRunner(Runner):
             fields = {"error": self._child.log().strip().rpartition("\n")[2] or str(lost)}
         if "error" in fields:
             raise GateError(
-                f"the {self.id} runtime is not installed or does not work in {self._host.python} "
+                f"{self.title} is not installed or does not work in {self._host.python} "
                 f"({fields['error']}); to get it: {self._host.package.how_to_get}"
             )
         self._log_span = (0, fields["log_end"])

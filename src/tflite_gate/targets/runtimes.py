@@ -92,6 +92,17 @@ MICRO_PACKAGE = Package(
 )
 PACKAGES = {package.name: package for package in (LITERT_PACKAGE, LEGACY_PACKAGE, MICRO_PACKAGE)}
 RUNTIMES = tuple(PACKAGES)
+# It simulates no target, but it brings a LiteRT of its own, and is hosted like one.
+QUANTIZER_PACKAGE = Package(
+    "litert-quantizer",
+    LITERT,
+    "litert_quantizer",
+    "quantizer",
+    ("xnnpack",),
+    "quantize",
+    "(which pins ai-edge-litert), or install litert-quantizer in another environment and set "
+    "`runtime_python: {litert-quantizer: ITS_PYTHON}`",
+)
 
 
 def package_for(runtime: Runtime, release: Release | None = None) -> Package:

@@ -26,7 +26,7 @@ from tflite_gate.core.units import count
 from tflite_gate.goldens.comparison import mismatched_interface
 from tflite_gate.model.graph import Model
 from tflite_gate.project.reference import load_reference, reference_name, reference_version
-from tflite_gate.project.settings import MetricSettings
+from tflite_gate.project.settings import MetricSettings, Settings
 from tflite_gate.runners.failures import RUNTIME_REFUSED
 from tflite_gate.runners.runner import CaseResult, RuntimeFailure
 
@@ -69,6 +69,12 @@ def _without_drop(metric: MetricSettings) -> MetricSettings:
     return metric.replace(max_drop=None, at_snr={db: it.replace(max_drop=None) for db, it in metric.at_snr.items()})
 
 
+def noise_levels(settings: Settings) -> list[float | None]:
+    """Returns the levels at which the dataset is scored. The first, None, stands for clean samples."""
+    own_levels = (level for metric in settings.metrics.values() for level in metric.at_snr)
+    return [None, *sorted({*settings.snr, *own_levels}, reverse=True)]
+
+
 @dataclass(frozen=True)
 class _ReferencePass:
     """What the reference did at one noise level."""
@@ -83,8 +89,7 @@ class AccuracyCheck:
         self._scoring = Scoring(trial, trial.job.model, trial.settings)
         self._dataset, self._choice = self._scoring.dataset, self._scoring.choice
         self._base: BaseComparison | None = None
-        own_levels = (level for metric in self._settings.metrics.values() for level in metric.at_snr)
-        self._levels = [None, *sorted({*self._settings.snr, *own_levels}, reverse=True)]
+        self._levels = noise_levels(self._settings)
 
     def run(self) -> None:
         with ExitStack() as cleanup:

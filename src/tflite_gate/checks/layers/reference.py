@@ -99,6 +99,11 @@ def float_twin(model: Model) -> Model:
         raise Incomparable(
             LAYERS_NOT_COMPARED.finding(message, f"{GIVE_REFERENCE} If it is the float model, drop --layers.")
         )
+    return dequantized(model)
+
+
+def dequantized(model: Model) -> Model:
+    """Returns the model with float32 in the place of all that is quantized or float16. Raises Incomparable."""
     editable = unpack(model)
     replaced: set[int] = set()
     for graph in model.subgraphs:
