@@ -28,6 +28,7 @@ _MODULES = (
     # Unsafe repairs.
     "weights",
     # What --shrink does.
+    "shrink",
 )
 
 

@@ -29,6 +29,8 @@ _DESCRIBED_AGAIN = {
 
 OFFLINE_PLAN_NAME = "OfflineMemoryAllocation"
 _HEADER = 12  # a version, a subgraph and the number of offsets
+_PLANS_SINCE = "2020-06-12"  # tensorflow/tensorflow#38121
+_PLANS_OF_SUBGRAPHS_SINCE = "2023-03-29"  # tensorflow/tflite-micro#1195
 
 
 class MicroPlanner:
@@ -39,7 +41,7 @@ class MicroPlanner:
         self._lives = Lifetimes(model)
         self._lives.run_nested()
         self._loading = _LoadingCost(model)
-        self._heads: dict[tuple[Scratch, ...], tuple[list[Buffer], int]] = {}
+        self._heads: dict[tuple[tuple[Scratch, ...], bool], tuple[list[Buffer], int]] = {}
         self._kernels = reference.KERNELS
         self._faults: list[str] = []
         if any(code.is_custom for code in model.operator_codes):
@@ -73,26 +75,29 @@ class MicroPlanner:
         tail.add_scratch_handles(len(requests.scratches))
         for size in self._variables:
             tail.add(size)
-        buffers, head = self._head(requests.scratches)
+        reads_plan = date is None or date >= _PLANS_SINCE
+        buffers, head = self._head(requests.scratches, reads_plan)
         to_plan = tail.size + self._loading.planner_bytes(requests, len(buffers))
         tail.add_ports(model.subgraphs[0])
         arena = self._loading.smallest_arena(requests, max(to_plan, head + tail.size))
 
         estimated = requests.kept_estimate
         if requests.exact_scratches != requests.scratches:
-            _, exact_head = self._head(requests.exact_scratches)
+            _, exact_head = self._head(requests.exact_scratches, reads_plan)
             estimated += max(0, arena - self._loading.smallest_arena(requests, max(to_plan, exact_head + tail.size)))
         left_out = omissions(model) + self._faults + [f"what a malformed {it} needs" for it in malformed]
         return ArenaPlan(buffers, self._lives.schedule, head, tail.size, arena, estimated, left_out)
 
-    def _head(self, scratches: list[Scratch]) -> tuple[list[Buffer], int]:
-        key = tuple(scratches)
+    def _head(self, scratches: list[Scratch], reads_plan: bool) -> tuple[list[Buffer], int]:
+        key = tuple(scratches), reads_plan
         if key not in self._heads:
             began, ended = self._lives.began, self._lives.ended
             buffers = [Buffer(*fields) for fields in self._tensors] + [
                 Buffer(graph, None, operator, size, began[graph][operator], ended[graph][operator], UNPLACED)
-                for graph, operator, size in key
+                for graph, operator, size in scratches
             ]
+            if not reads_plan:
+                buffers = [it.at(UNPLACED) for it in buffers]
             self._heads[key] = buffers, place(buffers, len(self._lives.schedule))
         return self._heads[key]
 
@@ -191,6 +196,18 @@ def offline_offsets(model: Model) -> tuple[int, ...] | None:
     if len(stored) < _HEADER + 4 * tensors:
         raise ValueError(f"is {len(stored):,} bytes long, where {tensors:,} tensors need {_HEADER + 4 * tensors:,}")
     return unpack_from(f"<{tensors}i", stored, _HEADER)
+
+
+def reads_plans(target: Target) -> bool:
+    release = micro_release_of(target)
+    return target.runtime.has_fixed_arena and (release is None or release.last >= _PLANS_SINCE)
+
+
+def misreads_plan(model: Model, target: Target) -> bool:
+    """Tells whether the target may refuse a plan of several subgraphs, or give each the offsets of the first."""
+    release = micro_release_of(target)
+    is_older = release is not None and release.first < _PLANS_OF_SUBGRAPHS_SINCE
+    return len(model.subgraphs) > 1 and is_older and reads_plans(target)
 
 
 def offline_plan(offsets: Sequence[int]) -> bytes:

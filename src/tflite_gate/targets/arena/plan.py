@@ -47,6 +47,9 @@ class Buffer:
         self.last = last
         self.offset = offset
 
+    def at(self, offset: int) -> Buffer:
+        return Buffer(self.subgraph, self.tensor, self.operator, self.size, self.first, self.last, offset)
+
 
 class ArenaPlan(Record):
     """The head holds `buffers`, which share space over time. The tail holds what stays for good.
@@ -67,7 +70,7 @@ class ArenaPlan(Record):
     def live_bytes(self, model: Model) -> list[list[int | None]]:
         """Returns the head's bytes in use at each operator of each subgraph, with None for one that never runs."""
         table: list[list[int | None]] = [[None] * len(graph.operators) for graph in model.subgraphs]
-        for running, size in zip(self.schedule, self._bytes_by_step(), strict=True):
+        for running, size in zip(self.schedule, self.bytes_by_step(), strict=True):
             if running:
                 subgraph, operator = running
                 table[subgraph][operator] = max(size, table[subgraph][operator] or 0)
@@ -87,9 +90,9 @@ class ArenaPlan(Record):
         return sorted((it for it in self.buffers if it.first <= step <= it.last), key=lambda it: -it.size)
 
     def _busiest(self, steps: list[int]) -> int | None:
-        return steps[0] if len(steps) == 1 else max(steps, key=self._bytes_by_step().__getitem__, default=None)
+        return steps[0] if len(steps) == 1 else max(steps, key=self.bytes_by_step().__getitem__, default=None)
 
-    def _bytes_by_step(self) -> list[int]:
+    def bytes_by_step(self) -> list[int]:
         changes = [0] * (len(self.schedule) + 1)
         for buffer in self.buffers:
             changes[buffer.first] += buffer.size
@@ -177,11 +180,15 @@ class Lifetimes:
 
 def place(buffers: list[Buffer], steps: int) -> int:
     """Gives each UNPLACED buffer its offset, and returns the total size. Of equal buffers, the last goes first."""
-    occupancy = _Occupancy(buffers, steps)
     fixed = [buffer for buffer in buffers if buffer.offset != UNPLACED]
     free = sorted((buffer for buffer in buffers if buffer.offset == UNPLACED), key=lambda buffer: buffer.size)
-    top = 0
-    for buffer in fixed + free[::-1]:
+    return place_in_order(fixed + free[::-1], steps)
+
+
+def place_in_order(buffers: list[Buffer], steps: int) -> int:
+    """Puts each UNPLACED buffer into the lowest gap that those before it leave, and returns the total size."""
+    occupancy, top = _Occupancy(buffers, steps), 0
+    for buffer in buffers:
         obstacles, records = occupancy.around(buffer.first, buffer.last)
         if buffer.offset == UNPLACED:
             buffer.offset = _lowest_gap(obstacles, buffer.size)
