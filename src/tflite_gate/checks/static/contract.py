@@ -60,7 +60,7 @@ def check(subject: Subject) -> Iterator[Result]:
             f"Convert the model as before; or make sure that the app copes, and {accept}.",
             mismatch.location,
             severity="warning" if not declared and mismatch.aspect == "name" else None,
-            details={"aspect": mismatch.aspect},
+            details={"aspect": mismatch.aspect, "expected": mismatch.expected},
         )
 
 

@@ -99,5 +99,5 @@ def _finding(access: Access, problem: str, fix: str, tensor: Tensor | None, is_c
         fix,
         Location(0, tensor=tensor.index) if tensor else Location(),
         severity=None if is_certain else "warning",
-        details={"file": path, "line": access.line},
+        details={"file": path, "line": access.line, "expected": access.type},
     )

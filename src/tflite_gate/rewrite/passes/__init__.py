@@ -27,6 +27,11 @@ _MODULES = (
     # Safe repairs for one kernel library or accelerator.
     # Unsafe repairs.
     "weights",
+    "uint8",
+    "indices",
+    "ports",
+    "gelu",
+    "islands",
     # What --shrink does.
     "shrink",
 )

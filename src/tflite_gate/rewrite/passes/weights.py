@@ -22,7 +22,7 @@ LAYERS = {
     "FULLY_CONNECTED": (0, 2, 0),
     "TRANSPOSE_CONV": (2, 3, 0),
 }
-_HYBRIDS = (*LAYERS, *RECURRENT, "BATCH_MATMUL", "EMBEDDING_LOOKUP")
+HYBRIDS = (*LAYERS, *RECURRENT, "BATCH_MATMUL", "EMBEDDING_LOOKUP")
 
 
 def is_readable(tensor: Tensor) -> bool:
@@ -79,7 +79,7 @@ def _to_per_tensor(site: Site, cursor: Cursor) -> None:
 
 
 def _runs_with_float_weights(site: Site) -> bool:
-    if not site.is_at(*_HYBRIDS) or [it.type for it in site.outputs[:1]] != ["float32"]:
+    if not site.is_at(*HYBRIDS) or [it.type for it in site.outputs[:1]] != ["float32"]:
         return False
     weights = [it for it in site.inputs if is_quantized(it)]
     if not (site.operator and weights and all(map(is_readable, weights))) or site.operator.options.get(
