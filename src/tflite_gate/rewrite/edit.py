@@ -93,8 +93,12 @@ class Cursor:
 
     def add(self, name: str, inputs: Sequence[int], output: int, options: Any = None) -> int:
         """Adds a builtin operator before this one, and returns `output`. `options` is such as an AddOptionsT."""
-        self.edit.added_before[self._position].append(self._new_operator(name, inputs, output, options))
+        self.insert(self._new_operator(name, inputs, output, options))
         return output
+
+    def insert(self, operator: Any) -> None:
+        """Puts an OperatorT before this one."""
+        self.edit.added_before[self._position].append(operator)
 
     def add_after(self, name: str, inputs: Sequence[int], output: int, options: Any = None) -> int:
         self.edit.added_after[self._position].append(self._new_operator(name, inputs, output, options))
@@ -121,12 +125,12 @@ class Cursor:
 
     def constant(self, values: ArrayLike, type: str | None = None) -> int:
         self.graph.tensors.append(schema.TensorT())
-        self.store(index := len(self.graph.tensors) - 1, np.asarray(values, type))
+        self.store(index := len(self.graph.tensors) - 1, values, type)
         return index
 
-    def store(self, tensor: int, values: ArrayLike) -> None:
+    def store(self, tensor: int, values: ArrayLike, type: str | None = None) -> None:
         """Makes the tensor a constant of these values, with their type and shape. Its old buffer is left as it is."""
-        array, raw = np.asarray(values), self.graph.tensors[tensor]
+        array, raw = np.asarray(values, type), self.graph.tensors[tensor]
         raw.buffer, raw.type = self.edit.buffer(array.tobytes()), getattr(schema.TensorType, array.dtype.name.upper())
         raw.shape, raw.shapeSignature, raw.sparsity = list(array.shape), None, None
         if array.dtype.kind == "f":

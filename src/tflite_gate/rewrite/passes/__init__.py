@@ -21,7 +21,9 @@ if TYPE_CHECKING:
 _MODULES = (
     # Safe repairs of how a model is stored.
     # Safe repairs that fold what is known before the model runs.
+    "composites",
     "constants",
+    "shapes",
     # Safe repairs that put an equal in an operator's place.
     "equals",
     # Safe repairs for one kernel library or accelerator.

@@ -39,7 +39,7 @@ def tensors_to_fold(site: Site, known: Container[int]) -> list[int]:
 
 
 def _constants(site: Site) -> list[int]:
-    known = known_in(site.model).from_constants(site.graph)
+    known = known_in(site.job).from_constants(site.graph)
     if site.operator or not site.tensor:
         return tensors_to_fold(site, known)
     # A loader that does not know a type objects to the tensor itself, which goes once nothing reads it.
@@ -63,7 +63,7 @@ def _is_sparse(site: Site) -> bool:
     weights = _operand(site, "operands.sparse")
     if not (weights and weights.data):
         return False
-    return weights.type in _DENSIFIED_TYPES and weights.nbytes <= known_in(site.model).room
+    return weights.type in _DENSIFIED_TYPES and weights.nbytes <= known_in(site.job).room
 
 
 def _densify(site: Site, cursor: Cursor) -> None:

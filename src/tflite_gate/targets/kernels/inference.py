@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
     Shape = tuple[int, ...]
     Formula = Callable[["Operands"], Shape]
+    Fallback = Callable[[ShapedGraph, Operator], Sequence[Shape | None]]
 
 _LARGEST = 2**31 - 1
 _MOST_VALUES = 16
@@ -245,7 +246,7 @@ def _times(sizes: Sequence[int], factors: Sequence[int]) -> Shape:
 
 
 _FAMILIES: dict[str, Formula] = {
-    """ABS CAST CEIL COS CUMSUM DEQUANTIZE ELU EXP FAKE_QUANT FLOOR GELU HARD_SWISH L2_NORMALIZATION LEAKY_RELU
+    """ABS ADD_N CAST CEIL COS CUMSUM DEQUANTIZE ELU EXP FAKE_QUANT FLOOR GELU HARD_SWISH L2_NORMALIZATION LEAKY_RELU
     LOCAL_RESPONSE_NORMALIZATION LOG LOGICAL_NOT LOGISTIC LOG_SOFTMAX NEG QUANTIZE RELU RELU6 RELU_0_TO_1 RELU_N1_TO_1
     REVERSE_V2 ROUND RSQRT SIGN SIN SOFTMAX SQRT SQUARE TANH ZEROS_LIKE""": lambda it: it.shape(0),
     """ADD DIV EQUAL FLOOR_DIV FLOOR_MOD GREATER GREATER_EQUAL LESS LESS_EQUAL LOGICAL_AND LOGICAL_OR MAXIMUM MINIMUM
@@ -259,7 +260,15 @@ _FAMILIES: dict[str, Formula] = {
     "UNIDIRECTIONAL_SEQUENCE_LSTM": lambda it: (*it.shape(0)[:-1], it.shape(8)[1]),
     "ARG_MAX ARG_MIN MEAN REDUCE_ALL REDUCE_ANY REDUCE_MAX REDUCE_MIN REDUCE_PROD SUM": _reduction,
     "SHAPE": lambda it: (len(it.shape(0)),),
+    "RANK": lambda it: (),
     "FILL": lambda it: tuple(it.values(0)),
+    "RANGE": lambda it: (len(range(it.values(0)[0], it.values(1)[0], it.values(2)[0])),),
+    "ONE_HOT": lambda it: _insert(it.shape(0), it.options["axis"], it.values(1)[0]),
+    "TOPK_V2": lambda it: _splice(it.shape(0), -1, it.values(1)[0]),
+    "GATHER_ND": lambda it: (*it.shape(1)[:-1], *it.shape(0)[it.shape(1)[-1] :]),
+    "SCATTER_ND": lambda it: tuple(it.values(2)),
+    "SPARSE_TO_DENSE": lambda it: tuple(it.values(1)),
+    "SELECT": lambda it: it.shape(1),
     "BROADCAST_TO": lambda it: tuple(it.values(1)),
     "RESHAPE": _reshape,
     "SQUEEZE": _squeeze,
@@ -284,19 +293,25 @@ SHAPE_FORMULAS = {name: formula for names, formula in _FAMILIES.items() for name
 
 
 def infer_shapes(model: Model, graph: Subgraph) -> ShapedGraph:
-    tensors = list(graph.tensors)
     is_entry = graph.index == 0 or any(it.subgraph == graph.index for it in model.signatures)
-    unknown = set() if is_entry else {index for index in graph.inputs if not _is_stated(tensors[index])}
+    unknown = set() if is_entry else {index for index in graph.inputs if not _is_stated(graph.tensors[index])}
+    return propagate_shapes(graph, unknown)
+
+
+def propagate_shapes(graph: Subgraph, unknown: set[int], otherwise: Fallback | None = None) -> ShapedGraph:
+    """Starts from the inputs that are not `unknown`. `otherwise` may give the output shapes that no formula does."""
+    tensors = list(graph.tensors)
     shaped = ShapedGraph(graph.replace(tensors=tensors), unknown)
     operands = Operands(shaped)
-    # Where no formula gives a shape, the stored one holds, until the file is found to be wrong about another.
+    # Where nothing gives a shape, the stored one holds, until the file is found to be wrong about another.
     is_consistent = True
     for operator in graph.operators:
-        shape = operands.output_shape(operator)
-        for index in operator.outputs:
+        common = operands.output_shape(operator)
+        others = otherwise(shaped, operator) if otherwise and common is None else ()
+        for position, index in enumerate(operator.outputs):
             if index < 0:
                 continue
-            tensor = tensors[index]
+            tensor, shape = tensors[index], others[position] if position < len(others) else common
             if shape is None:
                 if not (is_consistent and _is_stated(tensor)):
                     unknown.add(index)
@@ -304,7 +319,7 @@ def infer_shapes(model: Model, graph: Subgraph) -> ShapedGraph:
             # SLICE alone keeps an output whose shape the file states in full.
             if shape != tensor.shape and not (operator.name == "SLICE" and _is_stated(tensor)):
                 is_consistent = is_consistent and _allows(tensor, shape)
-                tensors[index] = _reshaped(tensor, shape)
+                tensors[index] = with_shape(tensor, shape)
             is_arithmetic = operator.name == "SHAPE" or (shaped.values and tensor.type in ("int32", "int64"))
             if is_arithmetic and (values := _compute(operands, operator)):
                 shaped.values[index] = values
@@ -320,12 +335,11 @@ def with_input_shapes(model: Model, shapes: Mapping[str, Shape]) -> Model:
         tensors = graphs[entry.subgraph].tensors
         for port in entry.inputs:
             if (shape := setting_for(port, shapes)) and fits(shape, port.shape_signature):
-                tensors[port.tensor] = _reshaped(tensors[port.tensor], shape)
+                tensors[port.tensor] = with_shape(tensors[port.tensor], shape)
     return model.replace(subgraphs=graphs)
 
 
 def _compute(operands: Operands, operator: Operator) -> Shape | None:
-
     formula = _VALUE_FORMULAS.get(operator.name)
     return (
         operands.apply(formula, operator) if formula and not operator.options.get("fused_activation_function") else None
@@ -342,7 +356,7 @@ def _allows(tensor: Tensor, shape: Shape) -> bool:
     return not stated or (len(stated) == len(shape) and all(a in (-1, b) for a, b in zip(stated, shape, strict=True)))
 
 
-def _reshaped(tensor: Tensor, shape: Shape) -> Tensor:
+def with_shape(tensor: Tensor, shape: Shape) -> Tensor:
     copy = Tensor(**{field: getattr(tensor, field) for field in Tensor.__slots__})
     copy.shape = shape
     return copy
@@ -364,8 +378,15 @@ def _joined(it: Operands) -> Shape:
 
 
 def _sliced_values(it: Operands) -> Shape:
-    values, (part,) = _vector(it, 0), _slices(it)
-    return (values[part.start or 0],) if it.options["shrink_axis_mask"] else tuple(values[part])
+    shape, values, dropped = it.shape(0), it.values(0), it.options["shrink_axis_mask"]
+    if prod(shape) > _MOST_VALUES:
+        raise _Unknown
+    places, parts = [0], _slices(it)
+    for axis, size in enumerate(shape):
+        part = parts[axis] if axis < len(parts) else slice(None)
+        taken = [range(size)[part.start or 0]] if dropped >> axis & 1 else range(size)[part]
+        places = [place * size + n for place in places for n in taken]
+    return tuple([values[place] for place in places])
 
 
 def _elementwise(function: Callable[[int, int], int]) -> Formula:
@@ -385,6 +406,11 @@ _VALUE_FORMULAS: dict[str, Formula] = {
     "PACK": _joined,
     "CONCATENATION": _joined,
     "RESHAPE": lambda it: tuple(it.values(0)),
+    "EXPAND_DIMS": lambda it: tuple(it.values(0)),
+    "SQUEEZE": lambda it: tuple(it.values(0)),
+    "CAST": lambda it: tuple(it.values(0)),
+    "MAXIMUM": _elementwise(max),
+    "MINIMUM": _elementwise(min),
     "REDUCE_PROD": lambda it: (prod(_vector(it, 0)),),
     "ADD": _elementwise(int.__add__),
     "SUB": _elementwise(int.__sub__),

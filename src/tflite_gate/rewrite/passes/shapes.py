@@ -1,0 +1,90 @@
+"""Fixes a model's open dimensions, stores every shape as it then is, and folds the arithmetic on shapes."""
+
+from __future__ import annotations
+
+from tflite_gate.model.ports import entries, fits, setting_for
+from tflite_gate.rewrite.fixed_shapes import entry_graphs
+from tflite_gate.rewrite.known import SHAPE_READERS, known_in
+from tflite_gate.rewrite.passes import Pass
+from tflite_gate.rewrite.passes.constants import REFUSALS, tensors_to_fold
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from tflite_gate.model.graph import Tensor
+    from tflite_gate.rewrite.edit import Cursor
+    from tflite_gate.rewrite.passes import Site
+    from tflite_gate.targets.kernels.node import ShapedGraph
+
+
+def _sized_inputs(site: Site) -> set[Tensor]:
+    """Returns the inputs that the config gives a shape."""
+    return {
+        site.model.subgraphs[entry.subgraph].tensors[port.tensor]
+        for entry in entries(site.model)
+        for port in entry.inputs
+        if (shape := setting_for(port, site.job.settings.input_shapes)) and fits(shape, port.shape_signature)
+    }
+
+
+def _may_fix(site: Site) -> bool:
+    """An application that can resize an image or a sequence surely does, so only the config can say to what."""
+    if not site.target.runtime.has_dynamic_shapes:
+        return True
+    graphs = (site.model.subgraphs[index] for index in entry_graphs(site.model))
+    inputs = (graph.tensors[index] for graph in graphs for index in graph.inputs)
+    return _sized_inputs(site).issuperset(it for it in inputs if -1 in it.shape_signature[1:])
+
+
+def _is_open_shape_at_fault(site: Site) -> bool:
+    assert site.finding
+    rule, known, target = site.finding.rule, known_in(site.job), site.target
+    if not (shaped := known.fixed_graphs.get(site.graph.index)) or not _may_fix(site):
+        return False
+    if rule == "dynamic-shape":
+        is_obstacle = not target.runtime.has_dynamic_shapes or target.accelerator is not None
+        return is_obstacle and site.tensor in _sized_inputs(site)
+    if rule == "placeholder-shape":
+        return site.tensor is not None and site.tensor.index not in shaped.unknown
+    arithmetic = known.from_shapes(shaped)
+    if tensors_to_fold(site, arithmetic):
+        return True
+    operands = site.inputs + site.outputs
+    if any(it.index in shaped.unknown for it in operands):
+        return False
+    if site.is_at("TILE") or rule == "gpu-refusal":
+        return any(it.index in arithmetic for it in site.inputs[1:])
+    is_misled = any(it.shape != shaped.graph.tensors[it.index].shape for it in operands)
+    return rule == "kernel-shape" and is_misled and not target.runtime.has_dynamic_shapes
+
+
+def _fix_shapes(site: Site, cursor: Cursor) -> None:
+    known = known_in(site.job)
+    for index, shaped in known.fixed_graphs.items():
+        _fix_graph(cursor.edit.at(site.model.subgraphs[index]), shaped, known.from_shapes(shaped))
+
+
+def _fix_graph(cursor: Cursor, shaped: ShapedGraph, arithmetic: set[int]) -> None:
+    graph = shaped.graph
+    for tensor, raw in zip(graph.tensors, cursor.graph.tensors, strict=True):
+        if tensor.index not in shaped.unknown:
+            raw.shape, raw.shapeSignature = list(tensor.shape), None
+    for operator in graph.operators:
+        if operator.name in SHAPE_READERS and operator.outputs[0] in arithmetic:
+            shape, output = graph.tensors[operator.inputs[0]].shape, graph.tensors[operator.outputs[0]]
+            cursor.store(output.index, shape if operator.name == "SHAPE" else len(shape), output.type)
+            cursor.edit.at(graph, operator).remove()
+        elif not arithmetic.isdisjoint(operator.outputs):
+            cursor.fold(*operator.outputs)
+
+
+FIXED_SHAPES = Pass(
+    "fixed-shapes",
+    "safe",
+    "fix open dimensions at `input_shapes`, or else at 1, and fold the arithmetic on shapes",
+    (*REFUSALS, "placeholder-shape", "dynamic-shape", "gpu-fallback", "gpu-refusal"),
+    _is_open_shape_at_fault,
+    _fix_shapes,
+    is_global=True,
+)
+
+PASSES = (FIXED_SHAPES,)
