@@ -26,6 +26,7 @@ _MODULES = (
     "shapes",
     # Safe repairs that put an equal in an operator's place.
     "equals",
+    "tiles",
     # Safe repairs for one kernel library or accelerator.
     # Unsafe repairs.
     "weights",

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from tflite_gate.rewrite.passes.tiles import waits_for_shapes
+from tflite_gate.targets.kernels.inference import SIZE_OPERANDS
 from tflite_gate.model.ports import entries, fits, setting_for
 from tflite_gate.rewrite.fixed_shapes import entry_graphs
 from tflite_gate.rewrite.known import SHAPE_READERS, known_in
@@ -35,6 +37,12 @@ def _may_fix(site: Site) -> bool:
     return _sized_inputs(site).issuperset(it for it in inputs if -1 in it.shape_signature[1:])
 
 
+def _has_known_sizes(site: Site, arithmetic: set[int]) -> bool:
+    assert site.operator
+    sizes = [site.graph.input(site.operator, position) for position in SIZE_OPERANDS.get(site.operator.name, ())]
+    return bool(sizes) and all(it and (it.is_constant or it.index in arithmetic) for it in sizes)
+
+
 def _is_open_shape_at_fault(site: Site) -> bool:
     assert site.finding
     rule, known, target = site.finding.rule, known_in(site.job), site.target
@@ -51,8 +59,12 @@ def _is_open_shape_at_fault(site: Site) -> bool:
     operands = site.inputs + site.outputs
     if any(it.index in shaped.unknown for it in operands):
         return False
-    if site.is_at("TILE") or rule == "gpu-refusal":
-        return any(it.index in arithmetic for it in site.inputs[1:])
+    is_sized_by_shapes = any(it.index in arithmetic for it in site.inputs)
+    if site.finding.details.get("limit") in ("gpu.dynamic_size", "gpu.fallback"):
+        return is_sized_by_shapes and _has_known_sizes(site, arithmetic)
+    if waits_for_shapes(site):
+        is_open = is_sized_by_shapes or any(-1 in it.shape_signature for it in operands)
+        return is_open and _has_known_sizes(site, arithmetic)
     is_misled = any(it.shape != shaped.graph.tensors[it.index].shape for it in operands)
     return rule == "kernel-shape" and is_misled and not target.runtime.has_dynamic_shapes
 
