@@ -1,9 +1,12 @@
+from flatbuffers import flexbuffers
+
 from support.builder import ModelBuilder, options
 from support.repairs import Repaired
 
 
 def composite(graph, decomposition, inputs, outputs):
     called = options("StableHLOComposite", name="test.part", decompositionSubgraphIndex=decomposition)
+    called.compositeAttributes = list(flexbuffers.Dumps({}))
     graph.operator("STABLEHLO_COMPOSITE", inputs, outputs, called)
 
 
@@ -23,11 +26,11 @@ def test_nested_and_shared_decompositions_are_inlined_and_dropped():
     assert Repaired(model, "litert").steps == []
 
 
-def test_an_output_may_be_an_input_or_another_output():
+def test_an_output_may_be_an_input_or_a_constant():
     model = ModelBuilder()
     main, body = model.main, model.graph("body")
-    body.operator("NEG", [x := body.input([3])], [negative := body.output([3])])
-    body.raw.outputs += [x, negative]
+    body.operator("NEG", [x := body.input([3])], [body.output([3])])
+    body.raw.outputs += [x, body.tensor([3], data=[1, 2, 3])]
     composite(main, 1, [main.input([3])], [main.output([3]) for _ in range(3)])
 
     repaired = Repaired(model)

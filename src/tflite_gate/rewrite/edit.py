@@ -11,6 +11,7 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from numpy.typing import ArrayLike
 
+from tflite_gate.core.errors import GateError
 from tflite_gate.model.graph import Model, Operator, Subgraph
 from tflite_gate.rewrite.unused import drop_unused
 from tflite_gate.rewrite.versions import pack_with_versions
@@ -30,6 +31,7 @@ class Edit:
         self.removed: set[_Position] = set()
         self.folded: dict[int, set[int]] = defaultdict(set)
         self._buffers: dict[bytes, int] = {}
+        self._added_bytes = 0
         for graph in self.raw.subgraphs:
             graph.tensors, graph.operators = graph.tensors or [], graph.operators or []
             for part in (graph, *graph.operators):
@@ -51,6 +53,9 @@ class Edit:
     def buffer(self, content: bytes) -> int:
         """Returns the index of a new buffer. Those that one edit adds are shared where they are equal."""
         if content not in self._buffers:
+            self._added_bytes += len(content)
+            if self._added_bytes >= 1 << 31:
+                raise GateError("the new constants would pass the 2 GiB that a flatbuffer can hold")
             self._buffers[content] = len(self.raw.buffers)
             self.raw.buffers.append(schema.BufferT(data=np.frombuffer(content, np.uint8)))
         return self._buffers[content]

@@ -6,8 +6,8 @@ from functools import cached_property
 
 from tflite_gate.model.flow import is_pure
 from tflite_gate.model.graph import OMITTED
-from tflite_gate.rewrite.fixed_shapes import fixed_graphs
 from tflite_gate.targets.kernels.choice import tables_for
+from tflite_gate.targets.kernels.fixed_shapes import fixed_graphs
 from tflite_gate.targets.kernels.inference import infer_shapes, with_input_shapes
 from tflite_gate.targets.kernels.judge import find_faults
 from tflite_gate.targets.operators import has_operator, lacks_version

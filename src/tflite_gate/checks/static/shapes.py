@@ -5,6 +5,7 @@ from __future__ import annotations
 from tflite_gate.core.findings import Location, Rule
 from tflite_gate.core.units import format_shape, some
 from tflite_gate.model.graph import describe
+from tflite_gate.targets.kernels.fixed_shapes import entry_graphs, fixed_graphs
 from tflite_gate.targets.kernels.inference import SIZE_OPERANDS, infer_shapes
 from tflite_gate.targets.kernels.judge import running_subgraphs
 from tflite_gate.targets.kernels.node import FIXED_SHAPES
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 
     from tflite_gate.checks.static import Subject
     from tflite_gate.core.findings import Finding
-    from tflite_gate.model.graph import Model, Operator, Subgraph
+    from tflite_gate.model.graph import Model, Operator, Subgraph, Tensor
 
 DYNAMIC_SHAPE = Rule(
     "dynamic-shape",
@@ -42,7 +43,7 @@ _UNROLL = "Build the recurrent layer with `unroll=True`, or give the tensors in 
 
 def check(subject: Subject) -> Iterator[Finding]:
     model = subject.model
-    for graph in (model.subgraphs[n] for n in sorted({0, *(signature.subgraph for signature in model.signatures)})):
+    for graph in (model.subgraphs[n] for n in sorted(entry_graphs(model))):
         for tensor in (graph.tensors[index] for index in graph.inputs):
             if -1 in tensor.shape_signature[1:]:
                 yield DYNAMIC_SHAPE.finding(
@@ -60,19 +61,20 @@ def check(subject: Subject) -> Iterator[Finding]:
                 details={"operators": [operator.index for operator in operators]},
             )
     if not subject.target.runtime.has_dynamic_shapes:
-        for graph in running_subgraphs(model):
-            if any(-1 in tensor.shape_signature for tensor in graph.tensors):
-                yield from _check_placeholders(model, graph)
+        yield from _check_placeholders(model)
 
 
-def _check_placeholders(model: Model, graph: Subgraph) -> Iterator[Finding]:
-    """Reports the first tensor whose stored shape is wrong. The tensors after it only inherit the fault."""
-    findings = list(_wrong_placeholders(model, graph))
-    yield from [finding for finding in findings if finding.severity == "error"][:1] or findings[:1]
+def _check_placeholders(model: Model) -> Iterator[Finding]:
+    """Reports each graph's first tensor whose stored shape is wrong. The tensors after it only inherit the fault."""
+    graphs = [it for it in running_subgraphs(model) if any(-1 in tensor.shape_signature for tensor in it.tensors)]
+    fixed = fixed_graphs(model, {}) if graphs else {}
+    for graph in graphs:
+        real = (fixed.get(graph.index) or infer_shapes(model, graph)).graph.tensors
+        findings = list(_wrong_placeholders(model, graph, real))
+        yield from [finding for finding in findings if finding.severity == "error"][:1] or findings[:1]
 
 
-def _wrong_placeholders(model: Model, graph: Subgraph) -> Iterator[Finding]:
-    real = infer_shapes(model, graph).graph.tensors
+def _wrong_placeholders(model: Model, graph: Subgraph, real: list[Tensor]) -> Iterator[Finding]:
     # In the main graph, `dynamic-shape` reports these.
     varying = _sized_by_values(model, graph, graph.inputs) if graph.index else []
     changing = _sized_by_values(model, graph, _loop_variables(model, graph)) if varying else []

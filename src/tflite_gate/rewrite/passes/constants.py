@@ -63,7 +63,8 @@ def _is_sparse(site: Site) -> bool:
     weights = _operand(site, "operands.sparse")
     if not (weights and weights.data):
         return False
-    return weights.type in _DENSIFIED_TYPES and weights.nbytes <= known_in(site.job).room
+    dense_bytes = sum(it.nbytes for it in site.graph.tensors if it.sparsity)
+    return weights.type in _DENSIFIED_TYPES and dense_bytes <= known_in(site.job).room
 
 
 def _densify(site: Site, cursor: Cursor) -> None:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from tflite_gate.rewrite.passes.tiles import waits_for_shapes
-from tflite_gate.targets.kernels.inference import SIZE_OPERANDS
 from tflite_gate.model.ports import entries, fits, setting_for
-from tflite_gate.rewrite.fixed_shapes import entry_graphs
 from tflite_gate.rewrite.known import SHAPE_READERS, known_in
 from tflite_gate.rewrite.passes import Pass
 from tflite_gate.rewrite.passes.constants import REFUSALS, tensors_to_fold
+from tflite_gate.rewrite.passes.tiles import waits_for_shapes
+from tflite_gate.targets.kernels.fixed_shapes import entry_graphs
+from tflite_gate.targets.kernels.inference import SIZE_OPERANDS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

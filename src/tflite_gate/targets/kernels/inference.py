@@ -262,7 +262,6 @@ _FAMILIES: dict[str, Formula] = {
     "SHAPE": lambda it: (len(it.shape(0)),),
     "RANK": lambda it: (),
     "FILL": lambda it: tuple(it.values(0)),
-    "RANGE": lambda it: (len(range(it.values(0)[0], it.values(1)[0], it.values(2)[0])),),
     "ONE_HOT": lambda it: _insert(it.shape(0), it.options["axis"], it.values(1)[0]),
     "TOPK_V2": lambda it: _splice(it.shape(0), -1, it.values(1)[0]),
     "GATHER_ND": lambda it: (*it.shape(1)[:-1], *it.shape(0)[it.shape(1)[-1] :]),
