@@ -45,6 +45,7 @@ _CONFIGURED_DEVICE = checks.DEVICE.replace(needs_key="device", exemption=checks.
 
 CHECK = Plan((checks.STATIC, checks.GROWTH), (checks.RELAXATIONS,))
 DIFF = Plan((checks.DIFF,), ())
+FIX = Plan((checks.FIX,), ())
 SIMULATE = Plan((checks.SIMULATION, checks.CHANGE))
 SIMULATE_AND_SCORE = SIMULATE.then(checks.HOST_SCORE)
 DEVICE = Plan((checks.DEVICE, checks.CHANGE.replace(tier="device")))

@@ -169,12 +169,14 @@ HOST_SCORE = SCORE.replace(
     exemption=lambda job: _import("checks.score.check").why_it_needs_a_device(job),
     runs_alone=_cannot_share,
 )
+_REPAIR_RULES = ("checks.repair.rules", "checks.repair.quantizing_rules", "checks.repair")
+FIX = Check("simulation", _lazy("repair.check", "fix"), _REPAIR_RULES, runs_alone=_always)
 
 RELAXATIONS = Survey(_list_relaxations, ("project.selection",))
 PRUNING = Survey(_lazy("strays", "prune_orphans"))
 STRAYS = Survey(_lazy("strays", "find_strays"), ("checks.strays",))
 
-CHECKS: tuple[Check | Survey, ...] = (STATIC, GROWTH, RELAXATIONS, SIMULATION, STRAYS, DEVICE, SCORE)
+CHECKS: tuple[Check | Survey, ...] = (STATIC, GROWTH, RELAXATIONS, SIMULATION, STRAYS, DEVICE, SCORE, FIX)
 
 
 def all_rules() -> Iterator[Rule]:

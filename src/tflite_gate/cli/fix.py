@@ -5,7 +5,6 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from tflite_gate import gate
-from tflite_gate.checks import Check
 from tflite_gate.cli.options import add_common_options, add_target_option, deliver_run, request_from
 from tflite_gate.core.errors import GateError, need_numpy
 from tflite_gate.core.files import replace_files
@@ -14,7 +13,7 @@ from tflite_gate.model.faults import has_identifier
 from tflite_gate.model.files import is_bundle, is_c_source, is_tflite, required_models, stored_models
 from tflite_gate.model.reader import parse
 from tflite_gate.project.job import Job
-from tflite_gate.project.selection import Selection
+from tflite_gate.project.selection import Request, Selection
 from tflite_gate.rewrite import firmware
 from tflite_gate.rewrite.containers import Replacements, bundle_with, source_with
 
@@ -45,18 +44,17 @@ def run(arguments: Namespace) -> int:
 
 def _fix(arguments: Namespace) -> Report:
     need_numpy("repairing a model")
-    from tflite_gate.checks.repair.check import Fix
-
     (path,) = arguments.paths
     output = path if arguments.in_place else arguments.output
     _check_paths(path, output, arguments.in_place)
-    selection = _select(arguments, path)
-    fix = Fix(arguments.unsafe, arguments.shrink, bool(arguments.quantize), not is_tflite(output))
-    report = gate.judge(selection, gate.Plan((Check("simulation", fix.run),), ()))
-    if report.status != "pass" or (arguments.in_place and not fix.repaired):
+    request = request_from(arguments)
+    request.options.output = output
+    selection = _select(request, path)
+    report, repaired = gate.judge(selection, gate.FIX), request.options.repaired
+    if report.status != "pass" or (arguments.in_place and not repaired):
         return report.replace(written=[])
     try:
-        replace_files({output: _content(selection.jobs[0], fix.repaired, output)})
+        replace_files({output: _content(selection.jobs[0], repaired, output)})
     except OSError as error:
         raise GateError(f"cannot write {output}: {error.strerror}") from None
     return report.replace(written=[output])
@@ -82,9 +80,9 @@ def _holds_a_model(path: str) -> bool:
     return any(has_identifier(stored.data) for stored in stored_models(path))
 
 
-def _select(arguments: Namespace, path: str) -> Selection:
+def _select(request: Request, path: str) -> Selection:
     """Leaves out the models that only rest on this one, such as the C array that was made from it."""
-    selection = gate.select(request_from(arguments).replace(workers=1))
+    selection = gate.select(request)
     jobs = [job for job in selection.jobs if os.path.abspath(job.path) == os.path.abspath(path)]
     if len(jobs) != 1:
         cause = "several configs list it; name one with --config" if jobs else "the config's `exclude` leaves it out"

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from tflite_gate.core.measurements import (
         AccuracyChange,
         AccuracyReport,
+        Agreement,
         DeviceReport,
         LayerAnalysis,
         LayerReport,
@@ -137,6 +138,7 @@ class ModelReport(Record):
     config: str | None = None
     accuracy_changes: list[AccuracyChange] = []
     repairs: list[Repair] = []
+    agreements: list[Agreement] = []
 
     @property
     def name(self) -> str:

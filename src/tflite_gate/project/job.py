@@ -30,6 +30,7 @@ class Options(Record):
     """What a command asks of the checks, beyond the models' settings. What is empty comes from the config.
 
     `update_command` is what records the golden, for a run that `tflite-gate golden update` could not repeat.
+    `output` is the file that `fix` is to write, and its check leaves each new model in `repaired`, by member.
     """
 
     strict: bool = False
@@ -43,6 +44,11 @@ class Options(Record):
     chamber: tuple[str, ...] = ()
     profile: bool = False
     update_command: str | None = None
+    unsafe: bool = False
+    shrink: bool = False
+    quantize: str | None = None
+    output: str = ""
+    repaired: dict[str | None, bytes] = {}
 
 
 class CannotCompare(GateError):

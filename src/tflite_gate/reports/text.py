@@ -101,6 +101,10 @@ def _model(model: ModelReport, common: Container[tuple[str, ...]], colour: bool)
         from tflite_gate.reports.sections import describe_change
 
         yield from (printable(f"  {line}") for line in describe_change(model))
+    for agreement in model.agreements:
+        from tflite_gate.reports.repairs import describe_agreement
+
+        yield printable(f"  {describe_agreement(agreement)}")
     if model.error:
         yield f"  {styled('could not run', 'error', colour)}: {printable(model.error)}"
     yield from _findings([it for it in model.findings if _words_of_note(it) not in common], "  ", colour)

@@ -2,77 +2,104 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterator
 from pathlib import Path
 
 from tflite_gate.checks import STATIC
 from tflite_gate.checks.change.check import measure
 from tflite_gate.checks.change.differences import contract_differences, operator_differences
+from tflite_gate.checks.repair import CHECKPOINT_MOVED
 from tflite_gate.checks.repair.mending import Step, mend
+from tflite_gate.checks.repair.proof import PROOF, prove
+from tflite_gate.checks.repair.quantizing import quantize
+from tflite_gate.checks.repair.shrinking import shrink
 from tflite_gate.core.findings import Finding, Result, Skipped
 from tflite_gate.core.measurements import Difference, ModelChange
-from tflite_gate.core.records import Record
 from tflite_gate.core.report import Repair, rerank
 from tflite_gate.model.c.rules import C_ARRAY_LENGTH, C_ARRAY_STALE
-from tflite_gate.model.files import models_in_source
+from tflite_gate.model.files import is_tflite, models_in_source
 from tflite_gate.model.graph import describe
 from tflite_gate.project.job import Job
+from tflite_gate.rewrite.checkpoints import moved_checkpoints, with_checkpoints_moved
 from tflite_gate.rewrite.containers import source_with
 from tflite_gate.rewrite.passes import all_passes
-
-PROOF = "proof"
-
-
-class Fix(Record):
-    """What `fix` was asked for. Its `run` writes nothing, and leaves the new bytes in `repaired`, by member."""
-
-    is_unsafe: bool = False
-    shrinks: bool = False
-    quantizes: bool = False
-    keeps_array: bool = True
-    repaired: dict[str | None, bytes] = {}
-
-    def run(self, job: Job) -> Iterator[Result]:
-        kinds = ("safe", "unsafe") if self.is_unsafe else ("safe",)
-        steps = list(mend(job, [it for it in all_passes() if it.kind in kinds]))
-        new = yield from _listed(steps, job)
-        if new.model.data == job.model.data:
-            yield from STATIC.run(job.replace(precedes_build=True))
-            yield Skipped(PROOF, "the model is unchanged; `tflite-gate simulate` runs it")
-            return
-        yield _change(job, new)
-        results = list(self._checked(job, new))
-        yield from results
-        findings = rerank([it for it in results if isinstance(it, Finding)], job.settings.rules)
-        if any(it.blocks(job.options.strict) for it in findings):
-            yield Skipped(PROOF, "the repaired model does not pass `check`")
-            return
-        self.repaired[job.member] = bytes(new.model.data)
-
-    def _checked(self, old: Job, new: Job) -> Iterator[Result]:
-        """Checks the model as it will be stored. What only follows from the repair, in another file, is a warning."""
-        if not (old.stored.array and self.keeps_array):
-            yield from STATIC.run(new)
-            return
-        source = source_with(Path(old.path).read_bytes(), old.path, {old.member: bytes(new.model.data)})
-        stored = next(it for it in models_in_source(source, old.path) if it.member == old.member)
-        for result in STATIC.run(new.replace(loaded=stored)):
-            if isinstance(result, Finding) and result.rule == C_ARRAY_STALE.id:
-                advice = "Repair that file with the same flags, or `check` will take the new array for a stale one."
-                result = result.replace(severity="warning", fix=advice)
-            elif isinstance(result, Finding) and result.rule == C_ARRAY_LENGTH.id:
-                result = result.replace(severity="warning")
-            yield result
+from tflite_gate.rewrite.unused import why_uneditable
 
 
-def _listed(steps: Iterable[Step], job: Job) -> Generator[Result, None, Job]:
-    """Yields each repair, and returns the job that holds the last one's result."""
-    for step in steps:
-        repair, sites, job = step
-        parts = ((site.graph, site.operator or site.tensor) for site in sites)
-        rules = dict.fromkeys(site.finding.rule for site in sites if site.finding)
-        yield Repair(repair.name, repair.kind, repair.summary, [*rules], [describe(g, it) for g, it in parts if it])
-    return job
+def fix(job: Job) -> Iterator[Result]:
+    """Writes nothing, and leaves the new bytes in the options' `repaired`."""
+    options = job.options
+    if obstacle := why_uneditable(job.model):
+        yield Skipped("repair", obstacle)
+        yield from _check_unchanged(job)
+        return
+    calibrated = (yield from quantize(job)) if options.quantize else job
+    if _has_failed(job):
+        return
+    kinds = ("safe", "unsafe") if options.unsafe else ("safe",)
+    repairs = list(mend(calibrated, [it for it in all_passes() if it.kind in kinds]))
+    mended = repairs[-1].job if repairs else calibrated
+    settings = with_checkpoints_moved(job.settings, moved_checkpoints(job.model, mended.model, job.settings))
+    savings = list(shrink(mended.replace(settings=settings))) if options.shrink else []
+    new = savings[-1].job if savings else mended
+    if new.model.data == job.model.data:
+        yield from _check_unchanged(job)
+        return
+    yield from map(_listed, repairs + savings)
+    yield _change(job, new)
+    new = yield from _with_moved_checkpoints(job, new)
+    yield from _check_as_stored(job, new)
+    if _has_failed(job):
+        yield Skipped(PROOF, "the repaired model does not pass `check`")
+        return
+    is_approximate = calibrated is not job or any(it.repair.kind == "unsafe" for it in repairs)
+    yield from prove(job, new, "approximate" if is_approximate else "rounding" if repairs else "identical")
+    if savings and mended is not job and not _has_failed(job):
+        # That proof allowed for the repairs' errors, and shrinking may add none.
+        yield from (it for it in prove(mended, new, "identical") if isinstance(it, Finding))
+    options.repaired[job.member] = bytes(new.model.data)
+
+
+def _check_as_stored(old: Job, new: Job) -> Iterator[Result]:
+    """Checks the model as it will be stored. What only follows from the repair, in another file, is a warning."""
+    if not old.stored.array or is_tflite(old.options.output):
+        yield from STATIC.run(new)
+        return
+    source = source_with(Path(old.path).read_bytes(), old.path, {old.member: bytes(new.model.data)})
+    stored = next(it for it in models_in_source(source, old.path) if it.member == old.member)
+    for result in STATIC.run(new.replace(loaded=stored)):
+        if isinstance(result, Finding) and result.rule == C_ARRAY_STALE.id:
+            advice = "Repair that file with the same flags, or `check` will take the new array for a stale one."
+            result = result.replace(severity="warning", fix=advice)
+        elif isinstance(result, Finding) and result.rule == C_ARRAY_LENGTH.id:
+            result = result.replace(severity="warning")
+        yield result
+
+
+def _has_failed(job: Job) -> bool:
+    return any(it.blocks(job.options.strict) for it in rerank(job.so_far.findings, job.settings.rules))
+
+
+def _check_unchanged(job: Job) -> Iterator[Result]:
+    yield from STATIC.run(job.replace(precedes_build=True))
+    yield Skipped(PROOF, "no repair applies, so the model is unchanged; `tflite-gate simulate` runs it")
+
+
+def _listed(step: Step) -> Repair:
+    repair, sites, _ = step
+    parts = ((site.graph, site.operator or site.tensor) for site in sites)
+    rules = dict.fromkeys(site.finding.rule for site in sites if site.finding)
+    return Repair(repair.name, repair.kind, repair.summary, [*rules], [describe(g, it) for g, it in parts if it])
+
+
+def _with_moved_checkpoints(old: Job, new: Job) -> Generator[Result, None, Job]:
+    moved = moved_checkpoints(old.model, new.model, old.settings)
+    for text, now in moved.items():
+        yield CHECKPOINT_MOVED.finding(
+            f"the config's checkpoint '{text}' " + ("names another tensor now" if now else "is gone"),
+            f"Write '{now}' instead." if now else "Choose another tensor; `tflite-gate inspect` lists the operators.",
+        )
+    return new.replace(settings=with_checkpoints_moved(old.settings, moved))
 
 
 def _change(old: Job, new: Job) -> ModelChange:

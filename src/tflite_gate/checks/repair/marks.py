@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from tflite_gate.rewrite.obstacles import obstacle_to_editing
 from tflite_gate.rewrite.passes import all_passes, sites_of
 
 TYPE_CHECKING = False
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
 def with_repair(finding: Finding, job: Job) -> Finding:
     passes = [it for it in all_passes() if finding.rule in it.answers]
     target = next((it for it in job.targets if it.name == finding.target), None) if passes else None
-    if target is None:
+    if target is None or obstacle_to_editing(job.model):
         return finding
     kinds = {next((it.kind for it in passes if it.mends(site)), None) for site in sites_of(finding, job, target)}
     return finding if None in kinds else finding.replace(repair="unsafe" if "unsafe" in kinds else "safe")
