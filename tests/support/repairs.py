@@ -3,6 +3,7 @@
 import numpy as np
 
 from support.jobs import job_holding
+from support.needs import legacy_python
 from tflite_gate.checks.repair.mending import mend, static_findings
 from tflite_gate.data.generated import generated_cases
 from tflite_gate.model.ports import entries
@@ -10,9 +11,22 @@ from tflite_gate.model.reader import parse
 from tflite_gate.rewrite.passes import all_passes
 from tflite_gate.runners.host import Host, HostRunner
 from tflite_gate.runners.runner import evaluate
-from tflite_gate.targets.runtimes import MICRO_PACKAGE
+from tflite_gate.targets.runtimes import LEGACY_PACKAGE, MICRO_PACKAGE
 
 REFERENCE, XNNPACK, MICRO = Host(kernels="reference"), Host(), Host(MICRO_PACKAGE, "reference")
+
+# Starting a runtime takes longer than all else in a test, so those of one module share their processes.
+_runners = {}
+
+
+def legacy():
+    """TFLite 2.14."""
+    return Host(LEGACY_PACKAGE, "builtin", legacy_python())
+
+
+def close_runners():
+    while _runners:
+        _runners.popitem()[1].__exit__()
 
 
 class Repaired:
@@ -34,7 +48,9 @@ class Repaired:
         return max(float(np.abs(old.astype(float) - new.astype(float)).max()) for old, new in pairs)
 
     def _outputs(self, model, host):
-        with HostRunner(host, self.settings) as runner:
+        if host.package.name not in _runners:
+            _runners[host.package.name] = HostRunner(host, self.settings).__enter__()
+        with _runners[host.package.name].switched_to(host, self.settings) as runner:
             runner.load(model)
             made_for = entries(self.old)[:1]
             cases = [it for it in generated_cases(made_for[0], self.settings) if it.name.startswith("random")]

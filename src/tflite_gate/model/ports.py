@@ -62,11 +62,11 @@ def _entry(graph: Subgraph, signature: Signature | None) -> Entry:
         if producer and producer.name == "DEQUANTIZE" and (source := graph.input(producer, 0)):
             port.step = source.scale or None
         elif producer and producer.name == DETECTION and not port.shape:
-            port.shape = port.shape_signature = _detection_shape(producer, port.tensor)
+            port.shape = port.shape_signature = detection_shape(producer, port.tensor)
     return Entry(signature.key if signature else None, graph.index, inputs, outputs)
 
 
-def _detection_shape(operator: Operator, tensor: int) -> tuple[int, ...]:
+def detection_shape(operator: Operator, tensor: int) -> tuple[int, ...]:
     """Returns the shape that the detection kernel gives an output. Stock detectors store none in the file."""
     from tflite_gate.model.flexbuffer import decode_map
 

@@ -14,6 +14,7 @@ from tflite_gate.targets.operators import (
 )
 from tflite_gate.targets.releases import current_release
 from tflite_gate.targets.runtimes import LITERT
+from tflite_gate.targets.versions import traits_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -43,47 +44,32 @@ _FLEX_REWRITES = {
 _MEDIAPIPE = ("Convolution2DTransposeBias", "MaxPoolingWithArgmax2D", "MaxUnpooling2D")
 _LIST_IT = "under `{}` of a target in the config."
 
-_BIAS_TYPE = "It is 16x8 with a stated bias type: quantize with OpsSet.TFLITE_BUILTINS_INT8 in place of that mode"
-_PER_CHANNEL = "Its weights are quantized per channel: set converter._experimental_disable_per_channel = True"
-_SYMMETRIC = "It quantizes its input asymmetrically at run time: quantize fully, with a representative dataset"
-
-# Versions that an option calls for, from the converter's op_version.cc. Ranks and types cause the others.
-_CAUSES = {
-    ("FULLY_CONNECTED", 12): "Its dynamic-range weights are quantized per channel: set "
+# How to do without each trait that raises a version, other than a type. Some operators have their own wording.
+_REMEDIES = {
+    "align_corners": "It has half-pixel centres or aligned corners: resize without them",
+    "asymmetric_quantize_inputs": "It quantizes its input asymmetrically at run time: quantize fully, with a "
+    "representative dataset",
+    "batch_dims": "It has batch dimensions: gather with batch_dims=0",
+    "diagonal_recurrent_tensors": "Its recurrent weights are diagonal: use a plain LSTM",
+    "ellipsis_mask": "It has an ellipsis or a new axis: spell out each axis, and reshape apart",
+    "fused_activation_function": "Its activation is fused: use one that the converter cannot fuse, such as leaky ReLU",
+    "grouped": "It is a grouped convolution: split the channels and convolve each group by itself",
+    "keep_num_dims": "It keeps its input's rank: flatten the input to two dimensions first",
+    "offset": "Its end is an offset from its start: slice with constant bounds",
+    "per_channel": "Its weights are quantized per channel: set converter._experimental_disable_per_channel = True",
+    "quantized_bias_type": "It is 16x8 with a stated bias type: quantize with OpsSet.TFLITE_BUILTINS_INT8 in place of "
+    "that mode",
+    "rank>4": "An operand has more than four dimensions: reshape to four around it",
+    "rank>5": "An operand has more than five dimensions: reshape to four around it",
+    "sparse": "Its weights are sparse: convert without Optimize.EXPERIMENTAL_SPARSITY",
+    "two_inputs": "It has no bias operand: give the dense layer a bias",
+    "EMBEDDING_LOOKUP per_channel": "Its table is 4-bit or quantized per channel: quantize it per tensor, to 8 bits",
+    "FULLY_CONNECTED per_channel": "Its dynamic-range weights are quantized per channel: set "
     "converter._experimental_disable_per_channel_quantization_for_dense_layers = True",
-    ("FULLY_CONNECTED", 11): _BIAS_TYPE,
-    ("FULLY_CONNECTED", 9): _SYMMETRIC,
-    ("FULLY_CONNECTED", 8): "Its weights are sparse: convert without Optimize.EXPERIMENTAL_SPARSITY",
-    ("FULLY_CONNECTED", 6): "It has no bias operand: give the dense layer a bias",
-    ("FULLY_CONNECTED", 5): "It keeps its input's rank: flatten the input to two dimensions first",
-    ("CONV_2D", 8): _BIAS_TYPE,
-    ("CONV_2D", 6): "It is a grouped convolution: split the channels and convolve each group by itself",
-    ("CONV_2D", 5): _PER_CHANNEL,
-    ("DEPTHWISE_CONV_2D", 6): _PER_CHANNEL,
-    ("DEQUANTIZE", 5): _PER_CHANNEL,
-    ("QUANTIZE", 3): _PER_CHANNEL,
-    ("EMBEDDING_LOOKUP", 4): "Its table is 4-bit or quantized per channel: quantize it per tensor, to 8 bits",
-    ("TRANSPOSE_CONV", 5): _BIAS_TYPE,
-    ("TRANSPOSE_CONV", 4): "Its activation is fused: use one that the converter cannot fuse, such as leaky ReLU",
-    ("TRANSPOSE_CONV", 3): "It has a bias operand: build the layer with use_bias=False",
-    ("BATCH_MATMUL", 4): _SYMMETRIC,
-    ("LSTM", 4): _SYMMETRIC,
-    ("SVDF", 4): _SYMMETRIC,
-    ("UNIDIRECTIONAL_SEQUENCE_LSTM", 3): _SYMMETRIC,
-    ("UNIDIRECTIONAL_SEQUENCE_LSTM", 4): "Its recurrent weights are diagonal: use a plain LSTM",
-    ("GATHER", 5): "It has batch dimensions: gather with batch_dims=0",
-    ("STRIDED_SLICE", 8): "Its end is an offset from its start: slice with constant bounds",
-    ("STRIDED_SLICE", 6): "It has an ellipsis or a new axis: spell out each axis, and reshape apart",
-    ("RESIZE_BILINEAR", 3): "It has half-pixel centres: resize with tf.compat.v1.image.resize_bilinear",
-    ("RESIZE_NEAREST_NEIGHBOR", 3): "It has half-pixel centres or aligned corners: resize without them",
-    ("WHERE", 2): "Its condition is not bool: compare with zero first",
+    "RESIZE_BILINEAR half_pixel_centers": "It has half-pixel centres: resize with tf.compat.v1.image.resize_bilinear",
+    "TRANSPOSE_CONV 3:any": "It has a bias operand: build the layer with use_bias=False",
+    "WHERE float32": "Its condition is not bool: compare with zero first",
 }
-_RAISED_BY_RANK = {
-    ("DIV", 2), ("MAXIMUM", 3), ("MINIMUM", 3), ("PAD", 4), ("PADV2", 4), ("SELECT", 3), ("SLICE", 5),
-    ("STRIDED_SLICE", 4), ("SUB", 3), ("TRANSPOSE", 4), ("TRANSPOSE", 6),
-}  # fmt: skip
-# Version 2 usually brought int8. These came later, so int8 in place of int16 would not help.
-_RAISED_BY_INT8 = {("BROADCAST_TO", 3), ("CAST", 3), ("FILL", 3), ("FLOOR_DIV", 3), ("REVERSE_V2", 3), ("TILE", 3)}
 
 
 def explain_builtin(code: OperatorCode, target: Target) -> tuple[str, str]:
@@ -180,15 +166,16 @@ def explain_version(code: OperatorCode, target: Target, places: Places) -> tuple
 
 def remedy(code: OperatorCode, places: Places) -> str:
     """Says how to avoid this version. Operators share a code, with the highest version that any of them needs."""
-    if cause := _CAUSES.get((code.name, code.version)):
-        return cause
-    if (code.name, code.version) in _RAISED_BY_RANK:
-        return "An operand has more than four dimensions: reshape to four around it"
+    traits = traits_of(code)
+    for key in (*(f"{code.name} {trait}" for trait in traits), *traits):
+        if key in _REMEDIES:
+            return _REMEDIES[key]
     tensors = [graph.tensors[n] for graph, operator in places for n in operator.inputs + operator.outputs if n >= 0]
     quantized = {tensor.type for tensor in tensors if tensor.quantization}
     if narrow := sorted(quantized & {"int2", "int4", "uint4"}):
         return f"It has {narrow[0]} operands: quantize to 8 bits"
-    if "int16" in quantized and code.version > 2 and (code.name, code.version) not in _RAISED_BY_INT8:
+    # Where one version brought both types, int8 in place of int16 would not help.
+    if "int16" in quantized and code.version > 2 and not any(it.endswith("int8") for it in traits):
         return "It has int16 operands: quantize with OpsSet.TFLITE_BUILTINS_INT8 in place of the 16x8 mode"
     if quantized & {"int8", "uint8", "int16"}:
         return (

@@ -6,11 +6,13 @@ finds, and so sometimes states too little. Here an operator needs the highest ve
 
 from __future__ import annotations
 
+from tflite_gate.targets.operators import lacks_version
 from tflite_gate.targets.registrations import LOWEST
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from tflite_gate.model.graph import Operator, OperatorCode, Subgraph, Tensor
+    from tflite_gate.targets.target import Target
 
 # What each version is for. Spaces part alternatives, and `+` joins traits that must come together. A trait is the
 # type of the first input, that of another operand as in `1:int4` or `out:int16`, an option that is set, or a word of
@@ -105,13 +107,13 @@ _CAUSES = {name: causes for family, causes in _CAUSES_BY_FAMILY.items() for name
 _COMMON_TYPES = frozenset(("bool", "float32", "int8", "int16", "int32", "int64", "uint8"))
 
 
-def causes_of(code: OperatorCode) -> list[set[str]]:
-    """Returns the alternative sets of traits that call for this version."""
-    return [set(it.split("+")) for it in _CAUSES.get(code.name, {}).get(code.version, "").split()]
+def traits_of(code: OperatorCode) -> list[str]:
+    """Returns the traits that this version of the operator is for."""
+    return _CAUSES.get(code.name, {}).get(code.version, "").replace("+", " ").split()
 
 
-def least_version(graph: Subgraph, operator: Operator, without: str = "") -> int | None:
-    """Returns the version that the operator needs, or would need `without` one of its traits.
+def least_version(graph: Subgraph, operator: Operator, *without: str) -> int | None:
+    """Returns the version that the operator needs, or would need `without` some of its traits.
 
     Returns None if that is not known: for an operator that has no versions, or a rare type that no cause names.
     """
@@ -121,12 +123,19 @@ def least_version(graph: Subgraph, operator: Operator, without: str = "") -> int
         return None
     if operator.options.get("quant_spec") or any(it.quantization and it.quantization.blocks for it in operands):
         return None
-    traits = _traits(graph, operator, operands) - {without}
-    met = [(n, it) for n in _CAUSES[code.name] for it in causes_of(code.replace(version=n)) if it <= traits]
+    traits = _traits(graph, operator, operands) - {*without}
+    causes = ((version, it.split("+")) for version, listed in _CAUSES[code.name].items() for it in listed.split())
+    met = [(version, cause) for version, cause in causes if traits.issuperset(cause)]
     explained = {trait.rpartition(":")[2] for _, cause in met for trait in cause}
     if not {_type(it) for it in operands} <= _COMMON_TYPES | explained:
         return None
     return max((version for version, _ in met), default=LOWEST.get(code.name, 1))
+
+
+def version_on(target: Target, graph: Subgraph, operator: Operator, *without: str) -> int | None:
+    """Returns the operator's least version if the target has that one."""
+    version = least_version(graph, operator, *without)
+    return None if version is None or lacks_version(target, operator.code.replace(version=version)) else version
 
 
 def _traits(graph: Subgraph, operator: Operator, operands: list[Tensor]) -> set[str]:

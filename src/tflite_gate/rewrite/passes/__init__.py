@@ -20,11 +20,15 @@ if TYPE_CHECKING:
 # The modules that define passes. Where two passes answer one finding, the earlier is tried first.
 _MODULES = (
     # Safe repairs of how a model is stored.
+    "versions",
+    "storage",
     # Safe repairs that fold what is known before the model runs.
     "composites",
     "constants",
     "shapes",
     # Safe repairs that put an equal in an operator's place.
+    "selections",
+    "powers",
     "equals",
     "tiles",
     # Safe repairs for one kernel library or accelerator.

@@ -9,7 +9,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from tflite_gate.targets.kernels.node import Node
 
-_MOST_CONCATENATED = 10
+MOST_CONCATENATED = 10
 _PLAIN_LSTM = "Use a plain LSTM layer, or unroll it (`unroll=True`) so that it becomes ordinary operators."
 _LSTM_FEATURES = {
     "cell_to_forget": "peephole weights",
@@ -51,10 +51,10 @@ def surplus(node: Node) -> Breach | None:
 
 
 def many_inputs(node: Node) -> Breach | None:
-    if (given := len(node.operator.inputs)) <= _MOST_CONCATENATED:
+    if (given := len(node.operator.inputs)) <= MOST_CONCATENATED:
         return None
-    fix = f"Concatenate in stages, {_MOST_CONCATENATED} tensors or fewer at a time."
-    return Breach(f"has {given} inputs, but takes at most {_MOST_CONCATENATED}", fix)
+    fix = f"Concatenate in stages, {MOST_CONCATENATED} tensors or fewer at a time."
+    return Breach(f"has {given} inputs, but takes at most {MOST_CONCATENATED}", fix)
 
 
 def non_constant(node: Node, *names: str) -> Breach | None:

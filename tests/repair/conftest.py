@@ -1,0 +1,9 @@
+import pytest
+
+from support import repairs
+
+
+@pytest.fixture(scope="module", autouse=True)
+def shared_runners():
+    yield
+    repairs.close_runners()
