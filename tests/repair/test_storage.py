@@ -31,12 +31,18 @@ def convolution(name="CONV_2D", type="int8", bias=None, dimension=0):
     return model
 
 
-def test_a_quantized_dimension_is_the_one_that_the_layer_reads():
+def test_a_bias_has_its_scales_along_its_only_axis():
+    repaired = Repaired(convolution(), "litert")
+
+    assert (repaired.steps, repaired.left) == (["quantized-dimension"], [])
+    assert repaired.error(on=REFERENCE, reference=MICRO) <= 1
+
+
+def test_weights_have_their_scales_along_the_axis_that_their_layer_reads():
     repaired = Repaired(convolution("DEPTHWISE_CONV_2D", dimension=0), "litert")
 
-    dimensions = [it.quantization.dimension for _, it in repaired.model.tensors() if it.is_constant]
-    assert ({*repaired.steps}, dimensions, repaired.left) == ({"quantized-dimension"}, [3, 0], [])
-    assert repaired.error(on=REFERENCE, reference=MICRO) <= 1
+    assert [it.quantization.dimension for _, it in repaired.model.tensors() if it.is_constant] == [3, 0]
+    assert repaired.left == []
 
 
 def test_scales_that_fit_no_axis_are_left():

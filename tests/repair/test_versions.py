@@ -84,7 +84,7 @@ def test_options_without_effect_are_cleared():
 
 
 def test_a_bias_spares_a_dense_layer_version_6():
-    repaired = Repaired(stating(6, layer("int8", "int8", None)), "tflite@1.15")
+    repaired = Repaired(stating(6, layer("int8", "int8", None)), "tflite@1.14")
 
     assert (repaired.steps, codes(repaired.model)) == (["zero-bias"], [("FULLY_CONNECTED", 4)])
     assert repaired.error(on=REFERENCE) == 0
