@@ -113,8 +113,8 @@ class Margin:
                 errors[case] = inf
                 continue
             absolute, magnitudes = element_errors(actual.ravel(), expected.ravel())
-            errors[case] = _root_mean_square(np.maximum(absolute - self.atol, 0))
-            size = max(size, _root_mean_square(magnitudes))
+            errors[case] = root_mean_square(np.maximum(absolute - self.atol, 0))
+            size = max(size, root_mean_square(magnitudes))
         return {case: error / size for case, error in errors.items()}
 
 
@@ -157,7 +157,7 @@ def is_float(model: Model) -> bool:
     return quantization_mode(model) in ("float32", "float16")
 
 
-def _root_mean_square(values: Array) -> float:
+def root_mean_square(values: Array) -> float:
     with np.errstate(over="ignore"):
         return float(np.sqrt(np.square(values).mean())) if values.size else 0.0
 

@@ -5,17 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise, tee
-from math import inf
 
 import numpy as np
 
-from tflite_gate.checks.gpu.views import views
-from tflite_gate.checks.outputs.margin import Difference, Margin, Series, where_defined, with_noise_of
+from tflite_gate.checks.gpu.views import View, views
+from tflite_gate.checks.outputs.margin import Difference, Margin, Series, root_mean_square, where_defined, with_noise_of
 from tflite_gate.checks.outputs.probes import Probe
+from tflite_gate.checks.repair.origin import first_wrong_layer
 from tflite_gate.checks.repair.rules import REPAIR_DIFFERS, REPAIR_UNPROVED
 from tflite_gate.checks.repair.sides import Side
 from tflite_gate.core.findings import Location, Result, Skipped
-from tflite_gate.core.measurements import Agreement
 from tflite_gate.core.units import format_shape
 from tflite_gate.data.arrays import Array
 from tflite_gate.data.case import Case
@@ -29,6 +28,8 @@ from tflite_gate.runners.runner import CaseResult, RuntimeFailure
 Groups = Sequence[list[Case]]
 
 _FLOAT_ATOL = 1e-6
+# One channel is less steady than the mean of all, so its margin is this many times as wide.
+_CHANNEL = 3
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ class Standard:
 
 
 @dataclass(frozen=True)
-class _Output:
+class Output:
     """One output or logit tensor, with its values on both sides in each case. A choice is such as an arg-max."""
 
     probe: Probe
@@ -70,7 +71,7 @@ class _Output:
             if ours is not None and theirs is not None:
                 yield case, ours, theirs
 
-    def among(self, cases: Sequence[Case]) -> _Output:
+    def among(self, cases: Sequence[Case]) -> Output:
         wanted = set(map(id, cases))
         kept = [n for n, case in enumerate(self.cases) if id(case) in wanted]
         ours, theirs = ([series[n] for n in kept] for series in (self.ours, self.theirs))
@@ -125,14 +126,14 @@ class Comparison:
 
     def _paired(
         self, theirs: Probe, ours: Probe, expected: list[CaseResult], actual: list[CaseResult]
-    ) -> Iterator[_Output]:
+    ) -> Iterator[Output]:
         flow = Flow(theirs.model.subgraphs[theirs.entry.subgraph])
         for n, ports in enumerate(zip(theirs.entry.outputs, ours.entry.outputs, strict=True)):
             step = max(port.step or 0 for port in ports) or None
             series = _series(expected, n), _series(actual, n)
-            yield _Output(theirs, n, step, is_selection(flow, ports[0].tensor), self.cases, *series)
+            yield Output(theirs, n, step, is_selection(flow, ports[0].tensor), self.cases, *series)
 
-    def _compared_logits(self) -> Iterator[_Output]:
+    def _compared_logits(self) -> Iterator[Output]:
         """A repair may replace the head itself. Then the sides have different logits, and the outputs must do."""
         theirs, ours = self._theirs.logits(self._key), self._ours.logits(self._key)
         if not (theirs and ours) or len(theirs.margins) != len(ours.margins):
@@ -148,7 +149,7 @@ class Comparison:
             if {mine.shape == it.shape for _, mine, it in output.pairs()} == {True}:
                 yield output
 
-    def _repeatable(self, outputs: Iterator[_Output]) -> Iterator[_Output]:
+    def _repeatable(self, outputs: Iterator[Output]) -> Iterator[Output]:
         is_random = any(operator.name in RANDOM_OPERATORS for _, operator in self._theirs.model.operators())
         for output in outputs:
             again = _series(self._theirs.run(output.probe, self.cases), output.position) if is_random else output.theirs
@@ -170,12 +171,18 @@ class Comparison:
                     yield case.name, f"{output.label} is {shapes}, in case '{case.name}'"
                 elif not (standard or is_identical(ours, theirs)):
                     yield case.name, f"{output.label} is not the same bit for bit in case '{case.name}'"
+        if standard and standard.is_strict and (moved := self._moved_cases()):
+            yield from first_wrong_layer(self._theirs, self._ours, self._key, moved)
         for output in (*self.logits, *self.outputs):
             for group in self._groups:
                 if found := self._difference(output.among(group), standard or _EXACT):
                     yield found.case, str(found)
 
-    def _difference(self, output: _Output, standard: Standard) -> Difference | None:
+    def _moved_cases(self) -> list[Case]:
+        pairs = (pair for output in (*self.logits, *self.outputs) for pair in output.pairs())
+        return list({id(case): case for case, ours, theirs in pairs if not is_identical(ours, theirs)}.values())
+
+    def _difference(self, output: Output, standard: Standard) -> Difference | None:
         probe, cases, theirs = output.probe, output.cases, output.theirs
         ours = (
             where_defined(output.ours, theirs) if probe.entry.outputs[output.position].type != "string" else output.ours
@@ -183,9 +190,12 @@ class Comparison:
         draws = with_noise_of(standard.noise, cases, self._theirs.trial.settings) if standard.noise else ()
         noisy: Iterator[Series] = (_series(self._theirs.run(probe, it), output.position) for it in draws)
         is_ranked = probe.model is not self._theirs.model and any(it.is_choice for it in self.outputs)
-        for usual, seen in views(probe, output.position, is_ranked):
+        looks = [(standard.margin(it, output.step), seen) for it, seen in views(probe, output.position, is_ranked)]
+        if not output.is_choice:
+            looks += _worst_channel(looks[0][0], replace(output, ours=ours))
+        for margin, seen in looks:
             noisy, own = tee(noisy)
-            margin, values = standard.margin(usual, output.step), (cases, seen(ours), seen(theirs), map(seen, own))
+            values = cases, seen(ours), seen(theirs), map(seen, own)
             if output.is_choice and self._logits_moved(cases):  # a near tie may then turn any single choice
                 found = margin.typical_difference(*values)
             else:
@@ -201,39 +211,18 @@ class Comparison:
 _EXACT = Standard(noise=0, least=0, is_strict=True)
 
 
+def _worst_channel(margin: Margin, output: Output) -> Iterator[tuple[Margin, View]]:
+    """One dead or misplaced channel among many hardly moves the whole. Its error counts against the whole's size."""
+    pairs = [(ours, theirs) for _, ours, theirs in output.pairs() if ours.size == theirs.size > 0]
+    widths = {theirs.shape[-1] if theirs.ndim else 1 for _, theirs in pairs}
+    if len(widths) != 1 or (width := widths.pop()) == 1:
+        return
+    compared = [element_errors(ours.ravel(), theirs.ravel()) for ours, theirs in pairs]
+    channel = int(sum((errors.reshape(-1, width).sum(axis=0) for errors, _ in compared), np.zeros(width)).argmax())
+    size = max(root_mean_square(magnitudes) for _, magnitudes in compared)
+    own = Margin(f"channel {channel} of {margin.output}", margin.atol + margin.least * size, _CHANNEL * margin.least)
+    yield own, lambda series: [it if it is None else it.ravel()[channel::width] for it in series]
+
+
 def _series(results: Sequence[CaseResult], position: int) -> Series:
     return [it.outputs[position] if it.outputs else None for it in results]
-
-
-def agreement(old: Side, new: Side, comparisons: Sequence[Comparison]) -> Agreement:
-    """The error is that of the outputs that hold values, or of the logits if all outputs hold choices."""
-    cases = [case for it in comparisons for case in it.ran]
-    real = sum(case.is_real for case in cases)
-    found = Agreement(old.runner.environment, new.runner.environment, real, len(cases) - real)
-    outputs = [output for it in comparisons for output in it.outputs]
-    measured = [it for it in outputs if not it.is_choice] or [output for it in comparisons for output in it.logits]
-    found.is_identical = not any(error.any() for it in (*outputs, *measured) for _, error in _errors(it))
-    if choices := [error for it in outputs if it.is_choice for _, error in _errors(it)]:
-        found.changed_choices = int(sum(map(np.count_nonzero, choices))) / max(sum(it.size for it in choices), 1)
-    errors = ((float(error.max(initial=0)), it, case) for it in measured for case, error in _errors(it))
-    largest, output, case = max(errors, key=lambda it: it[0], default=(inf, None, None))
-    if output and case and largest < inf:
-        found.largest_error, found.output, found.case = largest, output.label, case.name
-        found.error_steps = largest / output.step if output.step else None
-        found.relative_error = largest / span if (span := _span(output)) else None
-    return found
-
-
-def _errors(output: _Output) -> Iterator[tuple[Case, Array]]:
-    """Yields the error of each element that has a right value."""
-    for case, ours, theirs in output.pairs():
-        if ours.size != theirs.size:
-            yield case, np.full(1, inf)
-        else:
-            errors = element_errors(ours.ravel(), theirs.ravel())[0]
-            yield case, errors[np.isfinite(theirs.ravel())] if theirs.dtype.kind == "f" else errors
-
-
-def _span(output: _Output) -> float:
-    values = [it[np.isfinite(it)].astype(float) for _, _, it in output.pairs() if it.dtype.kind in "biuf"]
-    return float(np.ptp(np.concatenate(values))) if any(it.size for it in values) else 0

@@ -5,6 +5,7 @@ from __future__ import annotations
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing, suppress
+from itertools import islice
 from pathlib import Path
 from typing import Literal
 
@@ -12,17 +13,19 @@ from tflite_gate.checks.accuracy.check import check_accuracy
 from tflite_gate.checks.device.cores import fault_of_the_stand_in, loses_state
 from tflite_gate.checks.outputs.cases import Budget, choose_cases
 from tflite_gate.checks.outputs.cross_check import cross_check
-from tflite_gate.checks.outputs.margin import CONSTANT_CASES, is_float, rounding_noise
-from tflite_gate.checks.repair.comparison import Comparison, Groups, Standard, agreement
+from tflite_gate.checks.outputs.margin import is_float, rounding_noise, with_noise_of
+from tflite_gate.checks.repair.agreement import agreement
+from tflite_gate.checks.repair.comparison import Comparison, Groups, Standard
 from tflite_gate.checks.repair.interface import interface_changes
 from tflite_gate.checks.repair.rules import REPAIR_INTERFACE, REPAIR_UNPROVED
 from tflite_gate.checks.repair.sides import NoRuntime, Runtimes, Side
-from tflite_gate.checks.repair.stimuli import other_ranges
+from tflite_gate.checks.repair.stimuli import by_kind, other_ranges
 from tflite_gate.checks.simulation import on_each_host
 from tflite_gate.checks.trial import Trial, check_port_names
 from tflite_gate.core.errors import GateError
 from tflite_gate.core.findings import Finding, Result, Skipped
 from tflite_gate.core.measurements import RunReport
+from tflite_gate.model.arithmetic import quantization_mode
 from tflite_gate.model.ports import entries
 from tflite_gate.project.job import Job
 from tflite_gate.project.settings import CORTEX_M55
@@ -63,10 +66,10 @@ def prove(old: Job, new: Job, promise: Promise) -> Iterator[Result]:
 
 class _Proof:
     def __init__(self, old: Job, new: Job, promise: Promise, runtimes: Runtimes) -> None:
-        self._old_job, self._new_job, self._promise, self._runtimes = old, new, promise, runtimes
+        self._old_job, self._new_job, self._promise = old, new, promise
         self._old_host, self._old = runtimes.side("original", old, runtimes.hosts)
         self._new_host, self._new = runtimes.side("repaired", new, [self._old_host, *runtimes.hosts])
-        self._is_calibrated = is_float(old.model) and not is_float(new.model)
+        self._is_calibrated = _computes_in_float(old) and not _computes_in_float(new)
 
     def results(self) -> Iterator[Result]:
         found = list(self._against_original())
@@ -113,18 +116,17 @@ class _Proof:
         return Standard(rounding_noise(self._new.model))
 
     def _groups(self, key: str | None, budget: Budget, is_thorough: bool = False) -> Groups:
-        """Constant cases sit on the ties and limits where sound kernels differ, so only a thorough run has them."""
-        entry = self._old.entries[key]
-        cases = choose_cases(self._old.trial, entry, budget).cases
-        real = [case for case in cases if case.is_real]
+        trial, entry = self._old.trial, self._old.entries[key]
+        real, varied, constant = by_kind(choose_cases(trial, entry, budget).cases)
         if self._is_calibrated and real:
-            return [real]  # generated values lie outside the ranges that the samples gave the tensors
-        generated = [case for case in cases if not case.is_real]
-        groups = [real, [case for case in generated if case.name not in CONSTANT_CASES]]
-        if is_thorough and self._promise != "approximate":
-            groups.append([case for case in generated if case.name in CONSTANT_CASES])
-        if is_thorough and not self._is_calibrated:
-            groups += other_ranges(entry, self._old_job.settings)
+            # Generated values lie outside the ranges that the samples gave the tensors.
+            groups = [real, *islice(with_noise_of(_APPROXIMATE.noise, real, trial.settings), int(len(real) == 1))]
+        elif not is_thorough or self._is_calibrated:
+            groups = [real, varied]
+        else:
+            # Constant cases sit on ties and limits, where any other arithmetic may turn the result.
+            groups = [real, varied, [] if self._promise == "approximate" else constant]
+            groups += other_ranges(entry, trial.settings)
         return [group for group in groups if group]
 
     def _accuracy(self) -> Iterator[Result]:
@@ -144,7 +146,7 @@ class _Proof:
             yield from verdict
             if host != self._new_host:
                 is_judged = any(isinstance(it, Finding) for it in verdict)
-                yield from self._on_target(Side("repaired", trial), host, _ON_TARGET, is_judged)
+                yield from self._on_target(Side("repaired", trial), _ON_TARGET, is_judged)
 
         try:
             yield from (it for it in on_each_host(self._new_job, checks, [host]) if not isinstance(it, RunReport))
@@ -153,13 +155,14 @@ class _Proof:
                 raise
             yield Skipped(f"{PROOF} on {host.package}", str(error))
 
-    def _on_target(self, target: Side, host: Host | None, budget: Budget, is_judged: bool = False) -> Iterator[Result]:
+    def _on_target(self, target: Side, budget: Budget, is_judged: bool = False) -> Iterator[Result]:
         """Measures against the original, but judges against the new model on LiteRT, so that errors do not add up."""
         groups = {key: self._groups(key, budget) for key in target.entries if key in self._old.entries}
         old = self._old
-        if self._promise == "identical" and host:
-            with suppress(NoRuntime):
-                old = self._runtimes.side("original", self._old_job, [host])[1]
+        if self._promise == "identical":
+            with suppress(RuntimeFailure):  # then only LiteRT can show that the bits are the same
+                target.runner.load(old.model)
+                old = Side.of("original", self._old_job, target.runner)
         comparisons = [Comparison(old, target, key, cases) for key, cases in groups.items()]
         yield agreement(old, target, comparisons)
         if old is not self._old:
@@ -186,7 +189,11 @@ class _Proof:
                     raise GateError(f"it has a fault that the model's boards lack: {fault.message}")
                 if loses_state(trial):
                     raise GateError("CMSIS-NN's LSTM keeps no state")
-                trial.collect_results(self._on_target(Side("repaired", trial), None, _ON_EMULATOR))
+                trial.collect_results(self._on_target(Side("repaired", trial), _ON_EMULATOR))
             yield from trial.reported
         except GateError as reason:
             yield Skipped(check, str(reason))
+
+
+def _computes_in_float(job: Job) -> bool:
+    return is_float(job.model) or quantization_mode(job.model) == "dynamic range"
