@@ -32,6 +32,9 @@ _MODULES = (
     "equals",
     "tiles",
     # Safe repairs for one kernel library or accelerator.
+    "operands",
+    "layers",
+    "ranks",
     # Unsafe repairs.
     "weights",
     "uint8",
