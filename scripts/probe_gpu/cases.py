@@ -37,6 +37,8 @@ OPTIONS = {
 
 
 def typed(recipe, kind, rank=4, **changes):
+    if recipe.name == "BATCH_MATMUL" and kind[:2] == ("float32", "int8"):
+        rank = min(rank, 3)  # with a second batch dimension, it is the CPU that computes wrong values
     if recipe.ranks:
         recipe = replace(recipe, make=lambda _, make=recipe.make: make(SIZES[:rank]))
     if recipe.name in _UNSCALED:

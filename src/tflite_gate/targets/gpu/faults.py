@@ -196,15 +196,6 @@ _TABLE: tuple[tuple[str, Callable[[GpuNode], object], Fault], ...] = (
         _wrong("ordered_bools", "orders bool values", _IN_FLOAT),
     ),
     (
-        "BATCH_MATMUL",
-        lambda node: node.inputs[0].type == "float32" and _has_one_scale(node),
-        _wrong(
-            "hybrid_product",
-            "multiplies floats by quantized weights",
-            "Quantize to float16, or leave the weights in float32.",
-        ),
-    ),
-    (
         "CAST",
         lambda node: any(it.scale and it.type in ("int8", "uint8") for it in node.inputs + node.outputs),
         _wrong("scaled_cast", "casts a tensor that has a scale", "Use DEQUANTIZE or QUANTIZE, or remove the scale."),
