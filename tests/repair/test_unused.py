@@ -128,6 +128,14 @@ def test_a_model_whose_indices_cannot_be_kept_is_refused(operator, metadata, cau
         finished(model)
 
 
+def test_a_compiled_operator_that_is_only_listed_is_no_obstacle():
+    model = ModelBuilder()
+    model.operator_code("DISPATCH_OP", 1)
+    unary(model.main)
+
+    assert [it.name for it in finished(model).operator_codes] == ["ABS"]
+
+
 @pytest.mark.parametrize("table", ["Model", "Tensor", "QuantizationParameters", "Buffer", "FullyConnectedOptions"])
 def test_a_field_of_a_newer_schema_is_not_lost(table, monkeypatch):
     def start_with_a_new_field(builder):

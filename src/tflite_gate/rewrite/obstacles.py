@@ -16,7 +16,7 @@ def obstacle_to_editing(model: Model) -> str | None:
     """Says why the model cannot be rewritten, and what to do."""
     if "COMPRESSION_METADATA" in model.metadata:
         return "its weights are compressed for TFLite Micro; fix the model from before that, and compress it again"
-    for code in model.operator_codes:
-        if code.is_custom and code.name in _COMPILED:
-            return f"{_COMPILED[code.name]}; fix the model from before that, and compile it again"
+    for _, operator in model.operators():
+        if operator.name in _COMPILED:
+            return f"{_COMPILED[operator.name]}; fix the model from before that, and compile it again"
     return None

@@ -62,12 +62,14 @@ def _has_unfit_plan(job: Job) -> bool:
 
 
 def _shrink_file(version: _Version) -> _Version:
-    """Our writer pads more than some converters, so each pass is held against a copy that it has written."""
-    if not (plain := _after(version, UNUSED)):
-        return version
-    version = plain if _parts(plain.job) < _parts(version.job) else plain._replace(steps=version.steps)
+    if not version.steps:
+        if not (plain := _after(version, UNUSED)):
+            return version
+        # Our writer pads more than some converters, so the other passes are held against a copy that it has written.
+        version = plain if _parts(plain.job) < _parts(version.job) else plain._replace(steps=())
+    done = [step.repair for step in version.steps]
     for repair in (BUFFERS, NAMES):
-        if (tried := _after(version, repair)) and tried.improves_on(version, version.size):
+        if repair not in done and (tried := _after(version, repair)) and tried.improves_on(version, version.size):
             version = tried
     return version
 

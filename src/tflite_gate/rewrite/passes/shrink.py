@@ -85,10 +85,10 @@ def _known_by_name(site: Site, graph: Subgraph) -> set[int]:
     return known
 
 
-def _has_branches(site: Site) -> bool:
-    """A chain of operators, each of which reads the one before, has one order."""
-    pairs = (pair for it in site.model.subgraphs for pair in zip(it.operators, it.operators[1:], strict=False))
-    return any(set(first.outputs).isdisjoint(second.inputs) for first, second in pairs)
+def _has_better_order(site: Site) -> bool:
+    from tflite_gate.targets.arena.schedule import better_order
+
+    return any(better_order(graph, ()) for graph in site.model.subgraphs)
 
 
 def _reorder(site: Site, cursor: Cursor) -> None:
@@ -102,10 +102,10 @@ def _reorder(site: Site, cursor: Cursor) -> None:
             edited.operators = [edited.operators[index] for index in order]
 
 
-def _can_plan(site: Site) -> bool:
-    from tflite_gate.targets.arena.offline import can_plan
+def _has_better_plan(site: Site) -> bool:
+    from tflite_gate.targets.arena.offline import find_offsets
 
-    return can_plan(site.model, site.job.targets)
+    return bool(find_offsets(site.model, site.job.targets))
 
 
 def _plan(site: Site, cursor: Cursor) -> None:
@@ -125,7 +125,7 @@ def _shrinks(
 UNUSED = _shrinks("unused", "drop the tensors, operators and subgraphs that nothing uses", _keep_plan)
 BUFFERS = _shrinks("duplicate-buffers", "store equal buffers once", _share_buffers)
 NAMES = _shrinks("inner-names", "drop the names and the min/max of inner tensors", _drop_names)
-ORDER = _shrinks("operator-order", "run the operators in an order that needs less memory", _reorder, _has_branches)
-PLAN = _shrinks("offline-plan", "store a tighter plan of the arena for TFLite Micro", _plan, _can_plan)
+ORDER = _shrinks("operator-order", "run the operators in an order that needs less memory", _reorder, _has_better_order)
+PLAN = _shrinks("offline-plan", "store a tighter plan of the arena for TFLite Micro", _plan, _has_better_plan)
 
 PASSES = (UNUSED, BUFFERS, NAMES, ORDER, PLAN)

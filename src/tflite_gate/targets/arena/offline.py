@@ -30,12 +30,10 @@ _RESIZING = (
 _MOST_PLACEMENTS, _MOST_ORDERS, _FEWEST_ORDERS = 40_000, 400, 6
 
 
-def can_plan(model: Model, targets: Sequence[Target]) -> bool:
-    return any(map(reads_plans, targets)) and not any(misreads_plan(model, it) for it in targets)
-
-
 def find_offsets(model: Model, targets: Sequence[Target]) -> Offsets:
     """Returns a plan that makes some target's head smaller and none larger, or an empty one. It never varies."""
+    if not any(map(reads_plans, targets)) or any(misreads_plan(model, it) for it in targets):
+        return {}
     planner = MicroPlanner(model)
     plans = [planner.plan_for(it) for it in targets if reads_plans(it)]
     resized = {
