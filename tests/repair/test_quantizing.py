@@ -160,6 +160,20 @@ def test_a_large_old_float16_model_runs_on_tflite_micro_and_no_sample_is_clipped
     assert result.error(Host(MICRO_PACKAGE, "reference")) < 0.03
 
 
+def test_operators_that_only_arrange_values_need_no_float(tmp_path):
+    model = dense(inputs=WIDTH)
+    graph = model.main
+    graph.raw.outputs.clear()
+    axis, halves = graph.tensor([], "int32", data=1), [graph.tensor([1, 2]), graph.tensor([1, 2])]
+    graph.operator("SPLIT", [axis, 3], halves, options("Split", numSplits=2))
+    graph.operator("EXPAND_DIMS", [halves[0], axis], [graph.output([1, 1, 2])])
+    graph.operator("SHAPE", [3], [graph.output([2], "int32")], options("Shape", outType=2))
+    result = Quantized(model.build(), inputs=saved(tmp_path / "x.npz", x=samples(5)))
+    assert {tensor.type for _, tensor in result.model.tensors()} == {"int8", "int32"}
+    assert len(result.model.subgraphs[0].outputs) == 2
+    assert result.error(Host(MICRO_PACKAGE, "reference")) < 0.02
+
+
 @pytest.mark.parametrize(("target", "scales"), [("tflm", 4), ("litert@2.7", 1)])
 def test_dense_layers_get_a_scale_for_each_channel_where_the_target_takes_that(tmp_path, target, scales):
     result = Quantized(dense(inputs=WIDTH).build(), target, inputs=saved(tmp_path / "x.npz", x=samples(5)))

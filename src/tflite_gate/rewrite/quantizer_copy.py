@@ -16,7 +16,7 @@ from ai_edge_litert import schema_py_generated as schema
 from tflite_gate.model.graph import Model, Subgraph
 from tflite_gate.model.ports import entries
 from tflite_gate.rewrite.edit import Edit
-from tflite_gate.rewrite.writer import pack, unpack
+from tflite_gate.rewrite.writer import add_ports, pack, unpack
 from tflite_gate.targets.versions import least_version
 
 # A tensor's subgraph and index, and then what the quantizer appends for the tensors that it derives from it.
@@ -36,6 +36,9 @@ def for_quantizer(model: Model) -> Model:
     for g, graph in enumerate(raw.subgraphs):
         for index, tensor in enumerate(graph.tensors or ()):
             tensor.name = f"{g}:{index}"
+    called = sorted({entry.subgraph for entry in entries(model)})
+    for g in called:
+        add_ports(raw, g, outputs=_unread_results(model.subgraphs[g]))
     raw.signatureDefs = [
         schema.SignatureDefT(
             inputs=[schema.TensorMapT(f"input{index}", index) for index in model.subgraphs[g].inputs],
@@ -43,7 +46,7 @@ def for_quantizer(model: Model) -> Model:
             signatureKey=str(g),
             subgraphIndex=g,
         )
-        for g in sorted({entry.subgraph for entry in entries(model)})
+        for g in called
     ]
     return pack(raw)
 
@@ -58,7 +61,8 @@ def from_quantizer(quantized: Model, model: Model) -> Model:
         for buffer in raw.buffers:
             buffer.offset = buffer.size = 0
     for old, graph in zip(model.subgraphs, raw.subgraphs, strict=True):
-        graph.outputs = [_before_dequantizing(quantized.subgraphs[old.index], index) for index in graph.outputs]
+        graph.outputs = graph.outputs[: len(old.outputs)]
+        _skip_needless_dequantizing(quantized.subgraphs[old.index], graph)
         ports = dict(zip(old.inputs + old.outputs, graph.inputs + graph.outputs, strict=True))
         _restore_names(graph.tensors, original.subgraphs[old.index].tensors, ports)
         for signature in raw.signatureDefs or ():
@@ -68,11 +72,20 @@ def from_quantizer(quantized: Model, model: Model) -> Model:
     return _with_versions(edit.finish())
 
 
-def _before_dequantizing(graph: Subgraph, output: int) -> int:
-    """The quantizer makes an output float if a float operator reads it too."""
-    producer = graph.producers().get(output)
-    is_added = graph.tensors[output].name.endswith("_dequant")
-    return producer.inputs[0] if producer and is_added else output
+def _unread_results(graph: Subgraph) -> list[int]:
+    """Returns such as the spare parts of a SPLIT, which the quantizer would leave in float unless they are outputs."""
+    read = {index for operator in graph.operators for index in operator.inputs}
+    return [index for index in graph.producers() if index not in read and graph.tensors[index].type == "float32"]
+
+
+def _skip_needless_dequantizing(graph: Subgraph, edited: Any) -> None:
+    """The quantizer gives a float copy to SHAPE, and makes an output float if a float operator reads it too."""
+    added = (it for it in graph.operators if it.name == "DEQUANTIZE")
+    sources = {it.outputs[0]: it.inputs[0] for it in added if graph.tensors[it.outputs[0]].name.endswith("_dequant")}
+    edited.outputs = [sources.get(index, index) for index in edited.outputs]
+    for operator in graph.operators:
+        if operator.name == "SHAPE":
+            edited.operators[operator.index].inputs = [sources.get(index, index) for index in operator.inputs]
 
 
 def _with_versions(model: Model) -> Model:

@@ -8,9 +8,9 @@ from collections.abc import Generator, Iterator, Sequence
 from tflite_gate.checks.accuracy.drop import Drop, DropMeter
 from tflite_gate.checks.accuracy.scoring import Scoring
 from tflite_gate.checks.layers.ranking import blamed_layers
-from tflite_gate.checks.layers.reference import Incomparable, dequantized
 from tflite_gate.checks.repair.calibration import Calibration
 from tflite_gate.checks.repair.float_layers import FloatLayerSearch, Layers
+from tflite_gate.checks.repair.plain_float import plain_float
 from tflite_gate.checks.repair.quantizing_rules import (
     FEW_CALIBRATION_SAMPLES,
     LAYERS_KEPT_IN_FLOAT,
@@ -24,11 +24,10 @@ from tflite_gate.core.findings import Finding, Location, Result, Skipped
 from tflite_gate.core.measurements import MetricReport, at_noise
 from tflite_gate.core.records import plain
 from tflite_gate.core.units import count, some
-from tflite_gate.model.arithmetic import arithmetic, quantization_mode
+from tflite_gate.model.arithmetic import arithmetic
 from tflite_gate.model.graph import Model, Subgraph, describe
 from tflite_gate.model.ports import entries
 from tflite_gate.project.job import Job
-from tflite_gate.rewrite.edit import Edit
 from tflite_gate.runners.host import Host, HostRunner, host_for
 from tflite_gate.runners.quantizer import Quantizer
 from tflite_gate.runners.runner import RuntimeFailure
@@ -44,7 +43,7 @@ def quantize(job: Job) -> Generator[Result, None, Job]:
     if _is_int8(job.model):
         yield Skipped("quantize", f"the model is int8 already{_float_edges_hint(job.model)}")
         return job
-    job = job.holding(_in_float32(job.model))
+    job = job.holding(plain_float(job))
     if not (job.settings.inputs or job.settings.dataset):
         raise GateError(
             "--quantize needs real samples to calibrate on, since generated ones would give wrong ranges: "
@@ -53,6 +52,8 @@ def quantize(job: Job) -> Generator[Result, None, Job]:
     check_port_names(job.settings, entries(job.model))
     with Quantizer(job.settings) as quantizer:
         calibration = Calibration(job, quantizer)
+        if not _is_int8(calibration.all_int8.model):
+            raise GateError(f"{quantizer} has an int8 form for none of the model's layers: use the converter instead")
         yield from _too_few_samples(calibration)
         yield from _left_in_float(calibration.all_int8.model)
         try:
@@ -73,22 +74,6 @@ def _is_int8(model: Model) -> bool:
 def _float_edges_hint(model: Model) -> str:
     has_float = any(port.type == "float32" for entry in entries(model) for port in entry.inputs + entry.outputs)
     return "; its float inputs and outputs stay, unless a finding makes --unsafe remove them" if has_float else ""
-
-
-def _in_float32(model: Model) -> Model:
-    mode = quantization_mode(model)
-    if mode not in ("float32", "float16", "dynamic range"):
-        what = f"is quantized already ({mode})" if mode else "computes with whole numbers alone"
-        raise GateError(f"--quantize needs a float model, and this one {what}: give the float one, or drop --quantize")
-    if any(tensor.sparsity for _, tensor in model.tensors()):
-        raise GateError(
-            "the quantizer cannot read sparse weights: `fix --target tflm` makes them dense, so run it first"
-        )
-    try:
-        # The calibration fails on a tensor that nothing uses.
-        return Edit(model if mode == "float32" else dequantized(model)).finish()
-    except Incomparable as error:
-        raise GateError(f"--quantize needs the weights in float, but {error}: give the float32 model") from None
 
 
 def _keep_accuracy(calibration: Calibration) -> Generator[Result, None, tuple[Job, list[MetricReport]]]:

@@ -31,7 +31,7 @@ LAYERS_KEPT_IN_FLOAT = Rule(
 )
 NOT_QUANTIZABLE = Rule(
     "not-quantizable",
-    "warning",
+    "note",
     "The quantizer leaves part of the model in float",
     """Google's quantizer has no int8 form for some operators, such as LSTMs, PRELU, custom operators and the bodies
     of loops. They compute in float, between conversions, which takes more time and memory. The outputs of a detector's

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import importlib.metadata
+import warnings
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -20,6 +21,7 @@ class Interpreter:
         from litert_quantizer import calibrator
         from litert_quantizer.utils import qsv_utils
 
+        warnings.simplefilter("ignore")  # they would be quoted with every error
         self._model = model
         # The default is a moving average, which forgets all but the last samples and clips half of those.
         self._calibrator = calibrator.Calibrator(model, num_threads=1, qsv_update_func=qsv_utils.min_max_update)
