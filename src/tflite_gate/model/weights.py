@@ -27,7 +27,7 @@ class Weights:
 def read_weights(graph: Subgraph, tensor: Tensor) -> Weights | None:
     """Returns None for a layout that cannot be read. A sparse tensor gives only the values that it stores."""
     try:
-        stored = _stored(tensor)
+        stored = stored_values(tensor)
         if is_quantized(tensor):
             scale, zero_point = _parameters(graph, tensor, stored.shape)
             with np.errstate(all="ignore"):
@@ -67,7 +67,8 @@ def _distance(left: Subgraph, ours: Tensor, right: Subgraph, theirs: Tensor) -> 
     return float(np.sqrt(np.square(excess).sum() / size)) if size else 0.0
 
 
-def _stored(tensor: Tensor) -> NDArray[Any]:
+def stored_values(tensor: Tensor) -> NDArray[Any]:
+    """Returns the values as they are stored, but with packed ones a byte each."""
     bits = TYPE_BITS.get(tensor.type, 8)
     if bits >= 8:
         flat = np.frombuffer(tensor.data, tensor.type)
@@ -85,7 +86,7 @@ def _parameters(graph: Subgraph, tensor: Tensor, shape: tuple[int, ...]) -> tupl
     if blocks := quantization.blocks:
 
         def spread(index: int) -> NDArray[Any]:
-            return np.repeat(_stored(graph.tensors[index]).astype(np.float64), blocks.size).reshape(shape)
+            return np.repeat(stored_values(graph.tensors[index]).astype(np.float64), blocks.size).reshape(shape)
 
         return spread(blocks.scales), spread(blocks.zero_points) if blocks.zero_points >= 0 else np.zeros(())
     along = [1] * len(shape)
