@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from tflite_gate.rewrite.edit import Cursor
     from tflite_gate.rewrite.passes import Site
 
+_INT64 = 4  # in the schema's TensorType
 _SEPARATE_ACTIVATIONS = {number: name for number, name in enumerate(ACTIVATIONS) if name.startswith("RELU")}
 
 
@@ -20,17 +21,13 @@ def _is_unused_code(site: Site) -> bool:
 
 
 def _idle_options(site: Site) -> dict[str, str]:
-    """Returns the options that raise the version, though the kernel would do the same without them.
-
-    Each comes with its name in the schema's classes.
-    """
-    inputs, idle = site.inputs, {}
-    if site.is_at("FULLY_CONNECTED") and inputs and len(inputs[0].shape) == 2:
+    """Returns the options that raise the version but change nothing, each with its name in the schema's classes."""
+    options, idle = site.operator.options if site.operator else {}, {}
+    if options.get("keep_num_dims") and site.inputs and len(site.inputs[0].shape) == 2:
         idle["keep_num_dims"] = "keepNumDims"
-    # Kernels for 16x8 add up in 64 bits unless they are told otherwise.
-    if site.is_at("CONV_2D", "FULLY_CONNECTED", "TRANSPOSE_CONV") and inputs and inputs[-1].type == "int64":
+    if options.get("quantized_bias_type") == _INT64:  # in which 16x8 kernels add up unless they are told otherwise
         idle["quantized_bias_type"] = "quantizedBiasType"
-    return {name: field for name, field in idle.items() if site.operator and site.operator.options.get(name)}
+    return idle
 
 
 def _lower_version(site: Site) -> int | None:
