@@ -1,7 +1,7 @@
 import pytest
 
 from support.builder import ModelBuilder, options
-from support.repairs import REFERENCE, Repaired
+from support.repairs import Repaired, legacy
 
 
 def unary(name, type, scale=None, zero_point=None, kind=None, version=1):
@@ -70,4 +70,11 @@ def test_a_target_with_a_float_gelu_uses_that():
     repaired = Repaired(unary("GELU", "int16", 1 / 1024, kind=options("Gelu"), version=2), "litert@2.14", unsafe=True)
 
     assert repaired.operators == ["DEQUANTIZE", "GELU", "QUANTIZE"]
-    assert repaired.error(on=REFERENCE) <= 2 / 1024
+    assert repaired.error(on=legacy()) <= 2 / 1024
+
+
+def test_a_gelu_whose_square_would_overflow_is_approximated_in_float():
+    repaired = Repaired(unary("GELU", "int16", 1 / 16, kind=options("Gelu"), version=2), unsafe=True)
+
+    assert (repaired.steps, repaired.operators[0]) == (["gelu"], "DEQUANTIZE")
+    assert repaired.error() <= 2 / 16

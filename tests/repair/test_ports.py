@@ -61,3 +61,22 @@ def test_uint8_ports_go_where_the_target_cannot_convert_them():
 
 def test_float_ports_stay_in_a_sound_model():
     assert Repaired(behind_conversions(), unsafe=True).steps == []
+
+
+def test_float_ports_go_where_the_user_forbids_any_operator_on_the_cpu():
+    assert Repaired(behind_conversions(), "edgetpu", unsafe=True).steps == []
+    strict = Repaired(behind_conversions(), "edgetpu", unsafe=True, rules={"accelerator-fallback": "error"})
+
+    assert (strict.operators, strict.left) == (["RELU"], ["accelerator-unused"])
+
+
+def test_ports_get_the_type_that_the_firmware_uses(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "main.cpp").write_text(
+        """tflite::MicroInterpreter interpreter(tflite::GetModel(model_data), resolver, arena, size);
+        int step() { interpreter.input(0)->data.int8[0] = 1; return interpreter.output(0)->data.f[0] > 0; }"""
+    )
+
+    repaired = Repaired(behind_conversions(), unsafe=True, loader=("main.cpp",))
+
+    assert (repaired.operators, repaired.left) == (["RELU", "DEQUANTIZE"], [])

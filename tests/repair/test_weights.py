@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from support.builder import ModelBuilder, options
-from support.repairs import REFERENCE, Repaired
+from support.repairs import Repaired, legacy
+from tflite_gate.rewrite.passes.weights import PASSES
 
 RANDOM = np.random.RandomState(0)
 ARDUINO = "tflm@2022-05-30"
@@ -29,7 +30,10 @@ def per_channel_dense(type, version=4):
 
 
 @pytest.mark.parametrize(("type", "target"), [("int8", ARDUINO), ("int16", ARDUINO), ("int8", "esp32")])
-def test_a_dense_layer_gets_one_scale_and_a_bias_to_suit(type, target):
+def test_a_dense_layer_gets_one_scale_and_a_bias_to_suit(type, target, monkeypatch):
+    # A target with CONV_2D would get the exact repair instead.
+    monkeypatch.setattr("support.repairs.all_passes", lambda: PASSES)
+
     repaired = Repaired(per_channel_dense(type), target, unsafe=True)
 
     assert (repaired.steps, repaired.left) == (["per-tensor-dense"], [])
@@ -41,11 +45,11 @@ def test_dense_version_12_is_lowered_for_tflite_2_14():
 
     assert (repaired.steps, repaired.left) == (["per-tensor-dense"], [])
     assert repaired.model.operator_codes[0].version == 3
-    assert repaired.error(on=REFERENCE) < 0.03
+    assert repaired.error(on=legacy()) < 0.03
 
 
 def test_these_repairs_need_unsafe_and_a_finding():
-    assert Repaired(per_channel_dense("int8"), ARDUINO).steps == []
+    assert Repaired(per_channel_dense("float32", version=12)).steps == []
     assert Repaired(per_channel_dense("int8"), unsafe=True).steps == []
 
 

@@ -12,8 +12,6 @@ from tflite_gate.model.weights import read_weights
 from tflite_gate.rewrite.edit import Cursor
 
 _LIMIT = 127  # kernels may assume that no weight is -128
-# The scales that are tried, as shares of the one that clips nothing.
-_CLIPPINGS = np.linspace(1, 0.9, 11)
 
 
 def real_values(graph: Subgraph, tensor: Tensor) -> NDArray[Any]:
@@ -38,7 +36,9 @@ def make_symmetric(
     old_scales = np.array(weights.quantization.scales, np.float64)
     values = np.moveaxis(real_values(graph, weights), axis, 0)
     filters = values.reshape(len(values), -1)
-    scales = _best_scales(filters if per_channel else filters.reshape(1, -1), old_scales.max() or 1.0)
+    widest = np.abs(filters if per_channel else filters.reshape(1, -1)).max(axis=1) / _LIMIT
+    # Weights that had one scale lose nothing where they fit around zero in it.
+    scales = np.where(widest > 0, np.maximum(widest, weights.scale), old_scales.max() or 1).astype(np.float32)
     stored = np.moveaxis(_round_filters(filters / scales[:, np.newaxis]).reshape(values.shape), 0, axis)
     inputs = list(cursor.operator.inputs)
     cursor.quantize(replace_input(cursor, inputs.index(weights.index), stored), scales, 0, axis if per_channel else 0)
@@ -47,19 +47,6 @@ def make_symmetric(
         limits, steps = np.iinfo(bias.type), np.frombuffer(bias.data, bias.type, bias.elements)
         steps = np.rint(steps * old_scales / scales).clip(limits.min, limits.max).astype(bias.type)
         cursor.quantize(replace_input(cursor, inputs.index(bias.index), steps), scales * source.scale)
-
-
-def _best_scales(groups: NDArray[Any], old_scale: float) -> NDArray[Any]:
-    """Returns the scale with the least squared error for each row. The old one loses nothing if the row fits in it."""
-    widest = np.abs(groups).max(axis=1) / _LIMIT
-    widest = np.where(widest > 0, widest, old_scale)
-    candidates = np.array([np.full(len(groups), old_scale), *np.outer(_CLIPPINGS, widest)], np.float32)
-    errors = [
-        np.square(np.rint(groups / scale).clip(-_LIMIT, _LIMIT) * scale - groups).sum(axis=1)
-        for scale in candidates[..., np.newaxis]
-    ]
-    best: NDArray[Any] = candidates[np.argmin(errors, axis=0), np.arange(len(groups))]
-    return best
 
 
 def _round_filters(filters: NDArray[Any]) -> NDArray[np.int8]:

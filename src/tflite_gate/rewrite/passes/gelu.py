@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from math import pi, sqrt
 
+from tflite_gate.model.graph import INTEGER_RANGES
 from tflite_gate.rewrite.passes import Pass
 from tflite_gate.rewrite.passes.islands import has_conversion, runs_in_float
 from tflite_gate.rewrite.passes.trials import has_kernel
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 _A = 2 * sqrt(2 / pi)
 _B = _A * 0.044715
 _STEPS = 2**15
+_LARGEST = 1024  # the square of a larger value overflows within the int16 kernel of MUL
 
 
 def _arithmetic(site: Site) -> str | None:
@@ -33,7 +35,8 @@ def _arithmetic(site: Site) -> str | None:
     if source.type != result.type or not (source.scale and result.scale) or runs_in_float(site):
         return None  # a float island keeps the target's own GELU, which is nearer
     widenings = (("int8", "int16"), ("int16", "int8")) if source.type == "int8" else ()
-    if source.type != "uint8" and has_steps("int16") and all(has_kernel(target, "QUANTIZE", *it) for it in widenings):
+    fits = source.type in ("int8", "int16") and source.scale * INTEGER_RANGES[source.type][1] <= _LARGEST
+    if fits and has_steps("int16") and all(has_kernel(target, "QUANTIZE", *it) for it in widenings):
         return "int16"
     return "float32" if has_steps("float32") and has_conversion(site, source) and has_conversion(site, result) else None
 

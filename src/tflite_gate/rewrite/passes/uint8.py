@@ -8,6 +8,7 @@ from tflite_gate.rewrite.passes import Pass
 from tflite_gate.rewrite.passes.islands import runs_in_float
 from tflite_gate.rewrite.passes.trials import has_kernel, retyped, runs, stand_in
 from tflite_gate.rewrite.passes.weights import HYBRIDS, KERNEL_RULES, LAYERS, layer_operands, with_one_scale
+from tflite_gate.targets.kernels.scales import fixed_output
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,11 +17,7 @@ if TYPE_CHECKING:
     from tflite_gate.rewrite.passes import Site
 
 _SHIFT = 128
-# The int8 kernels write these scales and zero points, whatever the output's own are.
-_FIXED_OUTPUTS = {
-    "SOFTMAX": (1 / 256, -128), "LOGISTIC": (1 / 256, -128), "LOG_SOFTMAX": (1 / 16, 127), "TANH": (1 / 128, 0),
-    "L2_NORMALIZATION": (1 / 128, 0),
-}  # fmt: skip
+_FLIPPED = bytes(value ^ _SHIFT for value in range(256))  # each byte, less 128, as an int8
 
 
 def _is_uint8(tensor: Tensor) -> bool:
@@ -39,7 +36,7 @@ def _is_bridge(graph: Subgraph, operator: Operator) -> bool:
 
 def _reads_bytes(code: OperatorCode) -> bool:
     """Tells whether an operator may give other results for the same real values in another type."""
-    return code.name != DETECTION if code.is_custom else code.name in ("CAST", "BITCAST", "LSTM")
+    return code.name != DETECTION if code.is_custom else code.name in ("CAST", "BITCAST", "DENSIFY", "LSTM")
 
 
 def _is_movable(model: Model) -> bool:
@@ -64,7 +61,7 @@ def _runs_in_int8(site: Site) -> bool:
         operands = layer_operands(trial)
         return operands is not None and runs(with_one_scale(trial, *operands))
     # The parameters of these are seen to here, and an int64 result by the pass for that.
-    if site.is_at("CONCATENATION", *_FIXED_OUTPUTS, "ARG_MAX", "ARG_MIN"):
+    if site.is_at("CONCATENATION", "ARG_MAX", "ARG_MIN") or fixed_output(site.operator.name, "int8", "int8"):
         return has_kernel(site.target, site.operator.name, "int8")
     return runs(trial) or runs_in_float(trial)
 
@@ -109,13 +106,12 @@ def _tensors_to_move(graph: Subgraph) -> list[Tensor]:
 
 
 def _shift(cursor: Cursor, tensor: Tensor, index: int) -> None:
-    import numpy as np
     from ai_edge_litert.schema_py_generated import TensorType
 
+    raw = cursor.graph.tensors[index]
+    raw.type = TensorType.INT8
     if tensor.is_constant:
-        values = np.frombuffer(tensor.data, np.uint8, tensor.elements).reshape(tensor.shape)
-        cursor.store(index, (values.astype(np.int16) - _SHIFT).astype(np.int8))
-    cursor.graph.tensors[index].type = TensorType.INT8
+        raw.buffer = cursor.edit.buffer(bytes(tensor.data).translate(_FLIPPED))
     cursor.quantize(index, tensor.scale, tensor.zero_point - _SHIFT)
 
 
@@ -135,8 +131,8 @@ def _suit_kernel(site: Site, cursor: Cursor) -> None:
             if (source.scale, source.zero_point) != (result.scale, result.zero_point):
                 rescaled = cursor.quantize(cursor.like(source.index, type="int8"), *parameters)
                 operator.inputs[position] = cursor.add("QUANTIZE", [operator.inputs[position]], rescaled)
-    elif site.is_at(*_FIXED_OUTPUTS) and parameters != _FIXED_OUTPUTS[name]:
-        fixed = cursor.quantize(cursor.like(result.index, type="int8"), *_FIXED_OUTPUTS[name])
+    elif (prescribed := fixed_output(name, "int8", "int8")) and parameters != prescribed:
+        fixed = cursor.quantize(cursor.like(result.index, type="int8"), *prescribed)
         cursor.add_after("QUANTIZE", [fixed], operator.outputs[0])
         operator.outputs[0] = fixed
 
