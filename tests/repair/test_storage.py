@@ -1,9 +1,13 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from flatbuffers import flexbuffers
 
-from support.builder import ModelBuilder, options
-from support.repairs import MICRO, REFERENCE, Repaired
+from support.builder import ModelBuilder, dense, options
+from support.repairs import MICRO, REFERENCE, Repaired, legacy
+from tflite_gate.model.reader import parse
+from tflite_gate.rewrite.writer import pack, unpack
 
 SCALES = [0.01, 0.02, 0.03]
 
@@ -75,3 +79,25 @@ def test_a_detector_gets_the_shapes_of_its_outputs():
     assert [main.tensors[it].shape for it in main.outputs] == [(1, 10, 4), (1, 10), (1, 10), (1,)]
     assert (repaired.steps, repaired.left) == (["detector-shapes"], [])
     assert repaired.error() < 1e-5
+
+
+def test_weights_after_the_flatbuffer_are_moved_into_it():
+    raw = unpack(parse(dense().build()))
+    raw.buffers[1].offset = 2  # any offset above 1 has the writer store it outside
+    model = SimpleNamespace(build=lambda: bytes(pack(raw).data))
+
+    repaired = Repaired(model)
+
+    assert (repaired.old.outside_buffers, repaired.model.outside_buffers) == ({1}, set())
+    assert (repaired.steps, repaired.left) == (["inner-buffers"], [])
+    assert repaired.error() < 1e-5
+
+
+def test_a_buffer_is_cut_to_the_size_that_an_old_runtime_demands():
+    model = dense()
+    model.raw.buffers[1].data = np.pad(model.raw.buffers[1].data, (0, 16))
+
+    repaired = Repaired(model, "litert@2.14")
+
+    assert (repaired.steps, repaired.left) == (["trim-buffers"], [])
+    assert repaired.error(on=legacy()) < 1e-5

@@ -85,7 +85,36 @@ def _add_bias(site: Site, cursor: Cursor) -> None:
         cursor.operator.builtinOptions.quantizedBiasType = cursor.graph.tensors[bias].type
 
 
+def _move_buffers_inside(site: Site, cursor: Cursor) -> None:
+    for index in site.model.outside_buffers:
+        buffer = cursor.edit.raw.buffers[index]
+        buffer.offset = buffer.size = 0
+
+
+def _trim_buffers(site: Site, cursor: Cursor) -> None:
+    for tensor in site.graph.tensors:
+        if 0 < tensor.nbytes < len(tensor.data) and not tensor.sparsity:
+            cursor.graph.tensors[tensor.index].buffer = cursor.edit.buffer(bytes(tensor.data[: tensor.nbytes]))
+
+
 PASSES = (
+    Pass(
+        "inner-buffers",
+        "safe",
+        "move the weights that are stored after the flatbuffer into it",
+        ("tensor-storage",),
+        lambda site: _limit(site) == "storage.outside_buffer",
+        _move_buffers_inside,
+        is_global=True,
+    ),
+    Pass(
+        "trim-buffers",
+        "safe",
+        "cut each buffer to the size of its tensor",
+        ("tensor-storage",),
+        lambda site: _limit(site) == "storage.long_buffer",
+        _trim_buffers,
+    ),
     Pass(
         "quantized-dimension",
         "safe",
