@@ -11,6 +11,7 @@ from support.gpu import need_gpu
 from support.jobs import job_holding
 from support.micro import needs_m55
 from support.repairs import MICRO, REFERENCE, XNNPACK, Repaired
+from tflite_gate.checks.repair.meaning import as_meant
 from tflite_gate.model.ports import entries
 from tflite_gate.project.settings import Settings
 from tflite_gate.runners.devices import CORTEX_M55, open_device
@@ -299,6 +300,16 @@ def test_pooling_between_two_scales_gives_the_real_values(run, name, pool):
     assert (repaired.steps, repaired.left) == (["requantize"], [])
     assert agree(run(repaired.model, XNNPACK), expected, repaired.old)
     assert not agree(run(repaired.old, XNNPACK), expected, repaired.old)
+    meant = as_meant(job_holding(repaired.old.data), job_holding(repaired.model.data))
+    assert agree(run(meant.model, REFERENCE), expected, repaired.old)
+
+
+def test_a_scale_that_is_only_a_little_off_is_left_as_every_runtime_computes_it():
+    repaired = Repaired(one("MAXIMUM", [int8(8), int8(8, scale=0.052)], int8(8)))
+    job = job_holding(repaired.old.data)
+
+    assert (repaired.steps, repaired.left) == ([], ["kernel-wrong-values"])
+    assert as_meant(job, job) is job
 
 
 def test_a_product_with_a_scale_for_each_column_gives_the_real_values(run):

@@ -8,6 +8,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
 
+    from tflite_gate.core.findings import Finding
     from tflite_gate.model.graph import Tensor
     from tflite_gate.rewrite.edit import Cursor
     from tflite_gate.rewrite.form import Form
@@ -28,6 +29,8 @@ def detour(name: str, summary: str, limits: str, draft: Draft) -> Pass:
     def applies(site: Site) -> Form | None:
         if not (site.operator and site.finding and site.finding.details.get("limit") in avoided):
             return None
+        if _is_slightly_off(site.finding):
+            return None
         form = _drafted(site, draft, keeps_open_sizes=True)
         if not form and not site.target.runtime.has_dynamic_shapes:
             form = _drafted(site, draft, keeps_open_sizes=False)
@@ -41,6 +44,12 @@ def detour(name: str, summary: str, limits: str, draft: Draft) -> Pass:
         write(form, cursor)
 
     return Pass(name, "safe", summary, _RULES, applies, rewrite)
+
+
+def _is_slightly_off(finding: Finding) -> bool:
+    """Every runtime ignores such a scale alike, so the model's owner has tested it with these very values."""
+    is_scale = finding.details["limit"].startswith("scales.") and finding.rule == "kernel-wrong-values"
+    return is_scale and finding.severity != "error" and finding.details["limit"] != "scales.per_channel"
 
 
 def _drafted(site: Site, draft: Draft, keeps_open_sizes: bool) -> Form | None:

@@ -166,8 +166,8 @@ def _multiplier_as_gather(form: Form) -> Tensor:
 
 def _own_activation(form: Form) -> Tensor:
     name = ACTIVATIONS[form.options["fused_activation_function"]]
-    # A clamp loses nothing at the output's scale, but a curve needs the range of what goes into it.
-    require(name.startswith("RELU") or (name == "TANH" and form.output.type == "float32"))
+    # A clamp loses nothing at the output's scale. Only layers with weights have one that some runtime applies.
+    require(name.startswith("RELU") and form.name in ("DEPTHWISE_CONV_2D", "TRANSPOSE_CONV"))
     return form.add(name, [form.again(form.inputs, fused_activation_function=0)], form.like(form.output))
 
 
@@ -235,7 +235,7 @@ PASSES = (
     detour(
         "unfuse-activation",
         "apply a fused activation with an operator of its own",
-        "options.fused_activation options.unusual_activation libraries.ignored_relu gpu.fused_activation",
+        "options.fused_activation libraries.ignored_relu gpu.fused_activation",
         _own_activation,
     ),
     detour("unfuse-bias", "add a computed bias with an operator of its own", "gpu.computed_bias", _own_bias),
