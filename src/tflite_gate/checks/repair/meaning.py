@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tflite_gate.checks.static import Subject, kernels
-from tflite_gate.core.measurements import Memory
+from tflite_gate.core.report import Memory
 from tflite_gate.project.job import Job
 from tflite_gate.rewrite.passes import Site, sites_of
 from tflite_gate.rewrite.passes.islands import FLOAT_ISLAND, runs_in_float
