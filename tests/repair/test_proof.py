@@ -153,7 +153,7 @@ def test_every_signature_is_compared():
             model.signature(key, graph, {"x": 0}, {"y": 1})
         return model
 
-    assert "output 'y' of signature 'second'" in Proof(signed("NEG"), signed("ABS"), target="tflm").message
+    assert "(NEG) of subgraph 1" in Proof(signed("NEG"), signed("ABS"), target="tflm").message
 
 
 def test_lost_signatures_metadata_and_files_are_named():

@@ -472,7 +472,7 @@ class Shard(Record):
 class Agreement(Result):
     """How far a repaired model is from the original. `old_environment` and `new_environment` say what ran each.
 
-    `largest_error` is in real units, and None if only choices were compared or the error is not finite. `output` and
+    `largest_error` is in real units, and None if nothing was compared or the error is not finite. `output` and
     `case` say where it is. `relative_error` is its share of that output's range over all cases, and `error_steps` its
     size in quantization steps, if the output has any. `changed_choices` is the share of the elements that differ in
     outputs such as an arg-max or a detector's list, if the model has such outputs.

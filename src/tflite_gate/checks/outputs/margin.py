@@ -84,11 +84,16 @@ class Margin:
         return None
 
     def typical_difference(
-        self, cases: Sequence[Case], ours: Series, theirs: Series, noisy: Iterable[Series]
+        self,
+        cases: Sequence[Case],
+        ours: Series,
+        theirs: Series,
+        noisy: Iterable[Series],
+        fewest: int = _FEWEST_FOR_MEDIAN,
     ) -> Difference | None:
         """Judges the median case. One case that enlarges noise widens the margin of `difference`, and not this one."""
         found, margin = self._distances(ours, theirs), self.least
-        if len(found) < _FEWEST_FOR_MEDIAN or (distance := median_low(found.values())) <= margin:
+        if len(found) < fewest or (distance := median_low(found.values())) <= margin:
             return None
         for draw in noisy:
             margin = max(margin, _NOISE_FACTOR * median_high(self._distances(draw, theirs).values() or [0]))

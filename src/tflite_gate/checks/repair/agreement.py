@@ -16,12 +16,13 @@ from tflite_gate.goldens.tolerance import element_errors
 
 
 def agreement(old: Side, new: Side, comparisons: Sequence[Comparison]) -> Agreement:
-    """The error is that of the outputs that hold values, or of the logits if all outputs hold choices."""
+    """The error is that of the outputs that hold values, or else of the logits, or else of the choices."""
     cases = [case for it in comparisons for case in it.ran]
     real = sum(case.is_real for case in cases)
     found = Agreement(old.runner.environment, new.runner.environment, real, len(cases) - real)
     outputs = [output for it in comparisons for output in it.outputs]
-    measured = [it for it in outputs if not it.is_choice] or [output for it in comparisons for output in it.logits]
+    logits = [output for it in comparisons for output in it.logits]
+    measured = [it for it in outputs if not it.is_choice] or logits or outputs
     found.is_identical = not any(error.any() for it in (*outputs, *measured) for _, error in _errors(it))
     if choices := [error for it in outputs if it.is_choice for _, error in _errors(it)]:
         found.changed_choices = int(sum(map(np.count_nonzero, choices))) / max(sum(it.size for it in choices), 1)

@@ -94,7 +94,7 @@ class Comparison:
         self.cases = [case for group in groups for case in group]
         self._skips: list[Skipped] = []
         probes = theirs.outputs(key), ours.outputs(key)
-        expected, actual = theirs.run(probes[0], self.cases), ours.run(probes[1], self.cases)
+        expected, actual = theirs.run_once(probes[0], self.cases), ours.run_once(probes[1], self.cases)
         self.ran = [it.case for it in expected if it.rejection is None]
         self._rejected = [it for it, own in zip(actual, expected, strict=True) if it.rejection and not own.rejection]
         self.outputs = list(self._repeatable(self._paired(*probes, expected, actual)))
@@ -139,7 +139,7 @@ class Comparison:
         if not (theirs and ours) or len(theirs.margins) != len(ours.margins):
             return
         try:
-            results = self._theirs.run(theirs, self.cases), self._ours.run(ours, self.cases)
+            results = self._theirs.run_once(theirs, self.cases), self._ours.run_once(ours, self.cases)
         except RuntimeFailure as failure:
             if failure.finding.rule != RUNTIME_REFUSED.id:
                 raise
@@ -197,7 +197,7 @@ class Comparison:
             noisy, own = tee(noisy)
             values = cases, seen(ours), seen(theirs), map(seen, own)
             if output.is_choice and self._logits_moved(cases):  # a near tie may then turn any single choice
-                found = margin.typical_difference(*values)
+                found = margin.typical_difference(*values, fewest=2)
             else:
                 found = margin.any_difference(*values)
             if found:

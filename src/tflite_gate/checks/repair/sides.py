@@ -26,6 +26,7 @@ class Side:
     def __init__(self, name: str, trial: Trial) -> None:
         self.name, self.trial, self.runner, self.model = name, trial, trial.runner, trial.model
         self.entries = {entry.key: entry for entry in trial.entries}
+        self._known: dict[object, list[CaseResult]] = {}
 
     @classmethod
     def of(cls, name: str, job: Job, runner: Runner) -> Side:
@@ -45,6 +46,13 @@ class Side:
         """The cases hold real values, so they may have been made for another version."""
         self.runner.load(probe.model)
         return list(evaluate(self.runner, (case._replace(entry=probe.entry) for case in cases), [probe.entry]))
+
+    def run_once(self, probe: Probe, cases: Sequence[Case]) -> list[CaseResult]:
+        """Remembers the results, since a slow target is held to two other sides on the same cases."""
+        key = (id(probe.model), probe.entry.key, *((case.name, case.pin) for case in cases))
+        if key not in self._known:
+            self._known[key] = self.run(probe, cases)
+        return self._known[key]
 
     @cached_property
     def _logits(self) -> dict[str | None, Probe]:
