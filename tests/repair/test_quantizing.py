@@ -183,6 +183,13 @@ def test_dense_layers_get_a_scale_for_each_channel_where_the_target_takes_that(t
     assert static_findings(result.job) == []
 
 
+def test_a_sample_with_nan_is_named(tmp_path):
+    x = samples(3)
+    x[1, 2] = np.nan
+    with pytest.raises(GateError, match=r"'x.npz\[1\]' holds NaN"):
+        Quantized(dense(inputs=WIDTH).build(), inputs=saved(tmp_path / "x.npz", x=x))
+
+
 def test_an_int8_model_stays_as_it_is():
     result = Quantized(dense("int8").build(), runtime_python=sys.executable)
     assert result.job is result.old

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
+import numpy as np
+
 from tflite_gate.checks.accuracy.dataset import Dataset
 from tflite_gate.checks.repair.mending import static_findings
 from tflite_gate.core.errors import GateError
@@ -51,8 +53,7 @@ class Calibration:
         own = {entry.subgraph: entry for entry in entries(copy)}
         for steps in _sequences(tracked(_samples(self.job), "calibration", "sample")):
             entry = own[steps[0].entry.subgraph]
-            calls = [Call(case.name, entry, list(map(to_raw, case.inputs, entry.inputs))) for case in steps]
-            self._quantizer.calibrate(calls, self._recipe)
+            self._quantizer.calibrate([_call(case, entry) for case in steps], self._recipe)
             samples[steps[0].entry.key] += len(steps)
         if lacking := [f"'{entry.key}'" for entry in _with_inputs(self.job) if not samples[entry.key]]:
             raise GateError(f"no sample fits the signature {some(lacking)}, and each needs its own to be calibrated")
@@ -89,6 +90,12 @@ def _samples(job: Job) -> Iterator[Case]:
     if job.settings.inputs:
         return sample_cases(job.settings.inputs, job.model, _with_inputs(job), job.settings)
     return (case for entry in _with_inputs(job) for case in Dataset(job.model, entry, job.settings).cases(None))
+
+
+def _call(case: Case, entry: Entry) -> Call:
+    if any(values.dtype.kind == "f" and np.isnan(values).any() for values in case.inputs):
+        raise GateError(f"the sample '{case.name}' holds NaN, which would spoil every range: correct it or take it out")
+    return Call(case.name, entry, list(map(to_raw, case.inputs, entry.inputs)))
 
 
 def _sequences(cases: Iterable[Case]) -> Iterator[list[Case]]:

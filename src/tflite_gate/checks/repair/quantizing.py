@@ -43,7 +43,8 @@ def quantize(job: Job) -> Generator[Result, None, Job]:
     if _is_int8(job.model):
         yield Skipped("quantize", f"the model is int8 already{_float_edges_hint(job.model)}")
         return job
-    job = job.holding(plain_float(job))
+    # Samples for a float model are real values, even whole numbers, which an int8 input would leave in doubt.
+    job = job.holding(plain_float(job)).replace(settings=job.settings.replace(input_values="real"))
     if not (job.settings.inputs or job.settings.dataset):
         raise GateError(
             "--quantize needs real samples to calibrate on, since generated ones would give wrong ranges: "
