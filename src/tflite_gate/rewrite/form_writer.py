@@ -14,10 +14,14 @@ from tflite_gate.rewrite.form import Form
 
 _OPTIONS = {
     "ADD": schema.AddOptionsT,
+    "ARG_MAX": schema.ArgMaxOptionsT,
     "CONCATENATION": schema.ConcatenationOptionsT,
     "CONV_2D": schema.Conv2DOptionsT,
     "FULLY_CONNECTED": schema.FullyConnectedOptionsT,
     "GATHER": schema.GatherOptionsT,
+    "MUL": schema.MulOptionsT,
+    "REDUCE_ALL": schema.ReducerOptionsT,
+    "REDUCE_MAX": schema.ReducerOptionsT,
     "STRIDED_SLICE": schema.StridedSliceOptionsT,
 }
 

@@ -25,25 +25,35 @@ _MENDED_NEXT = ("operands.left_off", "operands.omitted", "operands.many_inputs",
 def detour(name: str, summary: str, limits: str, draft: Draft) -> Pass:
     """`limits` are those of the findings' details. The pass applies where the target is known to run the draft."""
     avoided = limits.split()
+    allowed = [it for it in _MENDED_NEXT if it not in avoided]
 
-    def applies(site: Site) -> Form | None:
-        if not (site.operator and site.finding and site.finding.details.get("limit") in avoided):
-            return None
-        if _is_slightly_off(site.finding):
-            return None
-        form = _drafted(site, draft, keeps_open_sizes=True)
-        if not form and not site.target.runtime.has_dynamic_shapes:
-            form = _drafted(site, draft, keeps_open_sizes=False)
-        return form if form and _runs(form, site, avoided) else None
+    def choose(site: Site) -> Form | None:
+        finding = site.finding
+        is_met = site.operator and finding and finding.details.get("limit") in avoided and not _is_slightly_off(finding)
+        return sound_form(site, draft, allowed) if is_met else None
+
+    return drafting(name, summary, _RULES, choose)
+
+
+def drafting(name: str, summary: str, answers: tuple[str, ...], choose: Callable[[Site], Form | None]) -> Pass:
+    """Makes a safe pass that writes the form which it chooses for a site."""
 
     def rewrite(site: Site, cursor: Cursor) -> None:
         from tflite_gate.rewrite.form_writer import write
 
-        form = applies(site)
+        form = choose(site)
         assert form
         write(form, cursor)
 
-    return Pass(name, "safe", summary, _RULES, applies, rewrite)
+    return Pass(name, "safe", summary, answers, choose, rewrite)
+
+
+def sound_form(site: Site, draft: Draft, allowed: Sequence[str]) -> Form | None:
+    """Returns the draft's form if it breaks no limit of the target's, other than those that are allowed."""
+    form = _drafted(site, draft, keeps_open_sizes=True)
+    if not form and not site.target.runtime.has_dynamic_shapes:
+        form = _drafted(site, draft, keeps_open_sizes=False)
+    return form if form and _runs(form, site, allowed) else None
 
 
 def _is_slightly_off(finding: Finding) -> bool:
@@ -69,7 +79,7 @@ def _drafted(site: Site, draft: Draft, keeps_open_sizes: bool) -> Form | None:
     return form
 
 
-def _runs(form: Form, site: Site, avoided: Sequence[str]) -> bool:
+def _runs(form: Form, site: Site, allowed: Sequence[str]) -> bool:
     from tflite_gate.targets.kernels.choice import libraries_of
     from tflite_gate.targets.kernels.judge import find_faults
     from tflite_gate.targets.kernels.micro_builds import is_lifted_by_library
@@ -82,8 +92,7 @@ def _runs(form: Form, site: Site, avoided: Sequence[str]) -> bool:
         return False
     for own, *supplements in (tables for nearest in libraries_of(target) for tables in nearest):
         for fault in find_faults(model, own, target.runtime is LITERT, target.extra_operators, supplements):
-            is_left = fault.limit in avoided or fault.limit not in _MENDED_NEXT
-            if fault.operator and is_left and not is_lifted_by_library(fault, target):
+            if fault.operator and fault.limit not in allowed and not is_lifted_by_library(fault, target):
                 return False
     return not (site.finding and site.finding.rule.startswith("gpu-")) or _runs_on_gpu(form, site)
 
