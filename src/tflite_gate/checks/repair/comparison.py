@@ -22,6 +22,7 @@ from tflite_gate.goldens.tolerance import ONE_STEP, element_errors, is_identical
 from tflite_gate.model.flow import Flow
 from tflite_gate.model.graph import RANDOM_OPERATORS
 from tflite_gate.model.heads import is_selection
+from tflite_gate.model.ports import pair_ports_by
 from tflite_gate.runners.failures import RUNTIME_REFUSED
 from tflite_gate.runners.runner import CaseResult, RuntimeFailure
 
@@ -127,16 +128,18 @@ class Comparison:
     def _paired(
         self, theirs: Probe, ours: Probe, expected: list[CaseResult], actual: list[CaseResult]
     ) -> Iterator[Output]:
-        flow = Flow(theirs.model.subgraphs[theirs.entry.subgraph])
-        for n, ports in enumerate(zip(theirs.entry.outputs, ours.entry.outputs, strict=True)):
+        flow, sides = Flow(theirs.model.subgraphs[theirs.entry.subgraph]), (theirs.entry.outputs, ours.entry.outputs)
+        is_alike = len(sides[0]) == len(sides[1])
+        for ports in zip(*sides, strict=True) if is_alike else pair_ports_by(*sides, lambda port: port.name):
+            n, own = (side.index(port) for side, port in zip(sides, ports, strict=True))
             step = max(port.step or 0 for port in ports) or None
-            series = _series(expected, n), _series(actual, n)
+            series = _series(expected, n), _series(actual, own)
             yield Output(theirs, n, step, is_selection(flow, ports[0].tensor), self.cases, *series)
 
     def _compared_logits(self) -> Iterator[Output]:
-        """A repair may replace the head itself. Then the sides have different logits, and the outputs must do."""
+        """A repair may replace a head. Then only the logits that kept their names and shapes are compared."""
         theirs, ours = self._theirs.logits(self._key), self._ours.logits(self._key)
-        if not (theirs and ours) or len(theirs.margins) != len(ours.margins):
+        if not (theirs and ours):
             return
         try:
             results = self._theirs.run_once(theirs, self.cases), self._ours.run_once(ours, self.cases)

@@ -17,6 +17,7 @@ from tflite_gate.checks.outputs.margin import is_float, rounding_noise, with_noi
 from tflite_gate.checks.repair.agreement import agreement
 from tflite_gate.checks.repair.comparison import Comparison, Groups, Standard
 from tflite_gate.checks.repair.interface import interface_changes
+from tflite_gate.checks.repair.meaning import as_meant
 from tflite_gate.checks.repair.rules import REPAIR_INTERFACE, REPAIR_UNPROVED
 from tflite_gate.checks.repair.sides import NoRuntime, Runtimes, Side
 from tflite_gate.checks.repair.stimuli import by_kind, other_ranges
@@ -67,7 +68,7 @@ def prove(old: Job, new: Job, promise: Promise) -> Iterator[Result]:
 class _Proof:
     def __init__(self, old: Job, new: Job, promise: Promise, runtimes: Runtimes) -> None:
         self._old_job, self._new_job, self._promise = old, new, promise
-        self._old_host, self._old = runtimes.side("original", old, runtimes.hosts)
+        self._old_host, self._old = runtimes.side("original", as_meant(old, new), runtimes.hosts)
         self._new_host, self._new = runtimes.side("repaired", new, [self._old_host, *runtimes.hosts])
         self._is_calibrated = _computes_in_float(old) and not _computes_in_float(new)
 
@@ -92,6 +93,9 @@ class _Proof:
         for side in (self._old, self._new):
             if len(side.entries) < len(entries(side.model)):
                 raise NoRuntime(f"only {side.runner} runs the {side.name} model, and it runs the main graph alone")
+        if self._old.trial.job is not self._old_job:
+            why = "LiteRT ignores or refuses some of its scales, so the operators that have them ran in float32"
+            yield Skipped(f"{PROOF} against the original as it is", why)
         comparisons = [
             Comparison(self._old, self._new, key, self._groups(key, _ON_LITERT, is_thorough=True))
             for key in self._old.entries
@@ -104,13 +108,11 @@ class _Proof:
             yield from comparison.evidence()
 
     def _standard(self) -> Standard | None:
-        if self._promise == "approximate":
-            return _APPROXIMATE
+        if self._promise != "rounding":
+            return _APPROXIMATE if self._promise == "approximate" else None
         if self._old_host != self._new_host:
             return self._between_kernels()
-        if self._promise == "rounding":
-            return _FLOAT_ROUNDING if is_float(self._old.model) else _QUANTIZED_ROUNDING
-        return None
+        return _FLOAT_ROUNDING if is_float(self._old.model) else _QUANTIZED_ROUNDING
 
     def _between_kernels(self) -> Standard:
         return Standard(rounding_noise(self._new.model))
@@ -131,7 +133,7 @@ class _Proof:
 
     def _accuracy(self) -> Iterator[Result]:
         with tempfile.TemporaryDirectory() as folder:
-            (reference := Path(folder, "original.tflite")).write_bytes(self._old_job.model.data)
+            (reference := Path(folder, "original.tflite")).write_bytes(self._old.model.data)
             job = self._new_job.replace(settings=self._new_job.settings.replace(reference=str(reference)), old=None)
             trial = Trial(job, self._new.model, self._new.runner, ())
             check_accuracy(trial)
