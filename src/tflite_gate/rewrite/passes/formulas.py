@@ -1,171 +1,88 @@
-"""An operator's equal, written as a formula of other operators.
-
-A formula is data, so the one definition tells `check` whether the target has its kernels, and `fix` what to write.
-"""
+"""Makes a safe pass of the equals of some operators, and has the arithmetic that those are drafted with."""
 
 from __future__ import annotations
 
-from tflite_gate.core.records import Record
-from tflite_gate.model.constants import sample
+from struct import pack
+
+from tflite_gate.model.constants import is_quantized, sample
 from tflite_gate.model.flow import Flow
-from tflite_gate.model.graph import INTEGER_RANGES, Tensor
-from tflite_gate.rewrite.passes import Pass
-from tflite_gate.rewrite.passes.trials import has_kernel
+from tflite_gate.model.graph import INTEGER_RANGES
+from tflite_gate.rewrite.form import require
+from tflite_gate.rewrite.passes.detours import drafting, sound_form
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable, Mapping, Sequence
-    from typing import TypeAlias
+    from collections.abc import Mapping, Sequence
 
-    from tflite_gate.rewrite.edit import Cursor
-    from tflite_gate.rewrite.passes import Site
-
-    Value: TypeAlias = "Tensor | Constant | Term"
-    # The term for an operator's output, or one for each of several.
-    Formula: TypeAlias = "Term | list[Term]"
-    # The number of an operator's inputs, and a function of the site and those inputs that yields formulas, best first.
-    Equals: TypeAlias = tuple[int | None, Callable[..., Iterable[Formula]]]
+    from tflite_gate.model.graph import Tensor
+    from tflite_gate.rewrite.form import Form
+    from tflite_gate.rewrite.passes import Pass, Site
+    from tflite_gate.rewrite.passes.detours import Draft
 
 _MOST_READ = 4096
+_STRUCT_CODES = {"float32": "f", "int8": "b", "uint8": "B", "int16": "h", "int32": "i", "int64": "q"}
+# An equal inherits unequal scales from the operator that it replaces, and they have a repair of their own.
+_INHERITED = ("scales.other_scale", "scales.other_zero_point")
 
 
-class Constant(Record):
-    """A new constant of these stored values. It has the quantization of the tensor that it is `like`."""
+def replacing(name: str, summary: str, equals: Mapping[str, Sequence[Draft]], *answers: str) -> Pass:
+    """The pass replaces each of these operators with the first of its equals that the target runs."""
 
-    values: Sequence[float]
-    shape: tuple[int, ...]
-    type: str
-    like: Tensor | None = None
+    def choose(site: Site) -> Form | None:
+        drafts = equals[site.operator.name] if site.operator and site.is_at(*equals) else ()
+        return next((form for draft in drafts if (form := sound_form(site, draft, _INHERITED))), None)
 
-
-class Term(Record):
-    """An operator and its result. `options` is the name of its table in the schema, and values for the fields."""
-
-    name: str
-    inputs: tuple[Value, ...]
-    shape: tuple[int, ...]
-    type: str
-    like: Tensor | None = None
-    options: tuple[str, Mapping[str, object]] | None = None
+    return drafting(name, summary, answers or ("op-unsupported", "kernel-type"), choose)
 
 
-def replacing(name: str, summary: str, equals: Mapping[str, Equals], *answers: str) -> Pass:
-    """Makes a safe pass that replaces each of these operators with the first of its formulas that the target runs."""
-
-    def choose(site: Site) -> list[Term]:
-        if not (site.operator and site.is_at(*equals) and site.inputs and site.outputs):
-            return []
-        arity, find = equals[site.operator.name]
-        if arity not in (None, len(site.inputs)):
-            return []
-        for formula in find(site, *site.inputs):
-            results = formula if isinstance(formula, list) else [formula]
-            fits = [it.type for it in results] == [it.type for it in site.outputs]
-            if fits and all(_is_run(site, term) for term in _in_order(results)):
-                return results
-        return []
-
-    def rewrite(site: Site, cursor: Cursor) -> None:
-        _write(choose(site), site.outputs, cursor)
-
-    return Pass(name, "safe", summary, answers or ("op-unsupported", "kernel-type"), choose, rewrite)
+def elementwise(form: Form, name: str, *inputs: Tensor, type: str | None = None, **options: object) -> Tensor:
+    """Adds an operator that broadcasts. Its result is like the last input, unless it is given a type."""
+    rank = max(len(it.shape) for it in inputs)
+    columns = zip(*([1] * (rank - len(it.shape)) + form.sizes(it) for it in inputs), strict=True)
+    sizes = [next((size for size in column if abs(size) != 1), min(column)) for column in columns]
+    result = form.like(inputs[-1], sizes)
+    return form.add(name, inputs, as_type(result, type) if type else result, **options)
 
 
-def elementwise(name: str, *inputs: Value, type: str | None = None) -> Term:
-    """The result is of the type and quantization of the last input, unless it is given a type."""
-    shapes, last = [it.shape for it in inputs], inputs[-1]
-    rank = max(map(len, shapes))
-    columns = zip(*((1,) * (rank - len(it)) + it for it in shapes), strict=True)
-    shape = tuple(min(sizes) and max(sizes) for sizes in columns)
-    return Term(name, inputs, shape, type or last.type, None if type else quantized_like(last))
+def concatenated(form: Form, parts: Sequence[Tensor], axis: int, like: Tensor) -> Tensor:
+    if len(parts) == 1:
+        return parts[0]
+    sizes, lengths = form.sizes(parts[0]), [form.sizes(it)[axis] for it in parts]
+    sizes[axis] = sum(map(abs, lengths)) * (-1 if min(lengths) < 0 else 1)
+    return form.add("CONCATENATION", parts, form.like(like, sizes), axis=axis)
 
 
-def reshaped(value: Value, shape: Sequence[int], signature: Sequence[int] = ()) -> Term:
-    """A `signature` with one open dimension keeps that open."""
-    sizes = signature if signature.count(-1) == 1 else shape
-    return Term("RESHAPE", (value, vector(sizes)), tuple(shape), value.type, quantized_like(value))
+def as_type(tensor: Tensor, type: str) -> Tensor:
+    """Gives a new tensor this type, and no quantization."""
+    tensor.type, tensor.quantization = type, None
+    return tensor
 
 
-def concatenated(parts: Sequence[Value], axis: int, like: Tensor | None = None) -> Term:
-    first = parts[0]
-    shape = (*first.shape[:axis], sum(it.shape[axis] for it in parts), *first.shape[axis + 1 :])
-    return Term("CONCATENATION", tuple(parts), shape, first.type, like, ("ConcatenationOptions", {"axis": axis}))
+def numbers(form: Form, values: Sequence[float], like: Tensor, sizes: Sequence[int] = ()) -> Tensor:
+    """Adds a constant of the nearest values that the other tensor's type and quantization can hold."""
+    if is_quantized(like):
+        low, high = INTEGER_RANGES[like.type]
+        values = [round(min(max(it / like.scale + like.zero_point, low), high)) for it in values]
+    constant = form.like(like, sizes)
+    constant.data = memoryview(pack(f"<{len(values)}{_STRUCT_CODES[like.type]}", *values))
+    return constant
 
 
-def vector(values: Sequence[int]) -> Constant:
-    return Constant(values, (len(values),), "int32")
+def known_values(form: Form, tensor: Tensor) -> list[float]:
+    """Returns the real values of an input that is a small constant, even one behind a DEQUANTIZE."""
+    if not tensor.is_constant:
+        tensor = form.source.tensors[Flow(form.source).source(form.origins[tensor.index])]
+    require(tensor.elements <= _MOST_READ and not tensor.is_variable)
+    values = [value for value, _ in sample(tensor, _MOST_READ)]
+    require(values)
+    return values
 
 
-def scalar(real: float, like: Value) -> Constant:
-    """Returns the nearest number that a value of this type and quantization can hold."""
-    if tensor := quantized_like(like):
-        low, high = INTEGER_RANGES[tensor.type]
-        real = round(min(max(real / tensor.scale + tensor.zero_point, low), high))
-    return Constant([real], (), like.type, tensor)
+def known_integers(form: Form, tensor: Tensor) -> list[int]:
+    return [int(it) for it in known_values(form, of_type(tensor, "int32", "int64"))]
 
 
-def quantized_like(value: Value) -> Tensor | None:
-    if not isinstance(value, Tensor):
-        return value.like
-    return value if value.scale > 0 and value.type in INTEGER_RANGES else None
-
-
-def known_values(site: Site, tensor: Tensor) -> list[float]:
-    """Returns the real values of a small constant, even one behind a DEQUANTIZE, and none for any other tensor."""
-    stored = tensor if tensor.is_constant else site.graph.tensors[Flow(site.graph).source(tensor.index)]
-    is_known = stored.elements <= _MOST_READ and not stored.is_variable
-    return [value for value, _ in sample(stored, _MOST_READ)] if is_known else []
-
-
-def can_reshape(site: Site, tensor: Tensor) -> bool:
-    """A RESHAPE by constants keeps one dimension open at most, which matters only where tensors can be resized."""
-    return tensor.shape_signature.count(-1) <= 1 or not site.target.runtime.has_dynamic_shapes
-
-
-def _is_run(site: Site, term: Term) -> bool:
-    data = term.inputs[-1 if term.name.startswith("SELECT") else 0]
-    return has_kernel(site.target, term.name, data.type, term.type)
-
-
-def _in_order(results: Iterable[Term]) -> list[Term]:
-    """Lists each term once, after those that it reads."""
-    ordered: dict[int, Term] = {}
-
-    def visit(value: Value) -> None:
-        if isinstance(value, Term) and id(value) not in ordered:
-            for operand in value.inputs:
-                visit(operand)
-            ordered[id(value)] = value
-
-    for term in results:
-        visit(term)
-    return list(ordered.values())
-
-
-def _write(results: list[Term], outputs: list[Tensor], cursor: Cursor) -> None:
-    from ai_edge_litert import schema_py_generated as schema
-
-    placed = {id(term): output.index for term, output in zip(results, outputs, strict=True)}
-
-    def place(value: Value) -> int:
-        if isinstance(value, Tensor):
-            return value.index
-        if id(value) not in placed:
-            placed[id(value)] = _new_tensor(value, outputs[0], cursor)
-        return placed[id(value)]
-
-    for term in _in_order(results):
-        options = term.options and getattr(schema, f"{term.options[0]}T")(**term.options[1])
-        cursor.add(term.name, [place(it) for it in term.inputs], place(term), options)
-    cursor.remove()
-
-
-def _new_tensor(value: Constant | Term, output: Tensor, cursor: Cursor) -> int:
-    import numpy as np
-
-    if isinstance(value, Constant):
-        index = cursor.constant(np.reshape(value.values, value.shape), value.type)
-    else:
-        # With the output's shape come its open dimensions.
-        index = cursor.like(output.index, None if value.shape == output.shape else value.shape, value.type)
-    return cursor.quantize(index, value.like.scale, value.like.zero_point) if value.like else index
+def of_type(tensor: Tensor, *types: str) -> Tensor:
+    """Returns the tensor, for an equal that holds only for plain numbers of these types."""
+    require(tensor.type in types and not is_quantized(tensor))
+    return tensor

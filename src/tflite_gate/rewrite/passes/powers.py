@@ -4,53 +4,59 @@ from __future__ import annotations
 
 from math import inf, isfinite, log
 
-from tflite_gate.rewrite.passes.formulas import Constant, elementwise, known_values, replacing, scalar
+from tflite_gate.rewrite.form import require
+from tflite_gate.rewrite.passes.formulas import elementwise, known_values, numbers, of_type, replacing
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
-
     from tflite_gate.model.graph import Tensor
-    from tflite_gate.rewrite.passes import Site
-    from tflite_gate.rewrite.passes.formulas import Term, Value
+    from tflite_gate.rewrite.form import Form
 
 # Each squaring doubles the rounding error.
 _LARGEST_EXPONENT = 16
 
 
-def _power(site: Site, base: Tensor, exponent: Tensor) -> Iterator[Term]:
-    exponents, is_float = known_values(site, exponent), base.type == "float32"
-    if base.type != exponent.type or not (is_float or base.type == "int32"):
-        return
-    if len(set(exponents)) == 1 and base.shape == site.outputs[0].shape:
-        power = exponents[0]
-        if 0 < abs(power) <= _LARGEST_EXPONENT and power % 0.5 == 0 and (is_float or power > 0):
-            yield _products(base, power)
-    if not is_float:
-        return
-    # A logarithm has no value for a negative base, and nor has POW unless the exponent is whole.
-    if exponents and all(isfinite(it) and it % 1 for it in exponents):
-        yield elementwise("EXP", elementwise("MUL", elementwise("LOG", base), exponent))
-    if (bases := known_values(site, base)) and all(0 < it < inf for it in bases):
-        yield elementwise("EXP", elementwise("MUL", exponent, Constant([*map(log, bases)], base.shape, base.type)))
+def _by_products(form: Form) -> Tensor:
+    base, exponent = form.inputs
+    (power,) = set(known_values(form, exponent))
+    require(0 < abs(power) <= _LARGEST_EXPONENT and power % 0.5 == 0)
+    return _raised(form, of_type(base, "float32", "int32") if power > 0 else of_type(base, "float32"), power)
 
 
-def _products(x: Value, power: float) -> Term:
+def _raised(form: Form, x: Tensor, power: float) -> Tensor:
     """Returns x to a power that is a multiple of one half, and not zero."""
-    if abs(power) == 0.5:
-        return elementwise("SQRT" if power > 0 else "RSQRT", x)
     if power == 1:
-        return elementwise("MUL", x, scalar(1, x))
+        return x
+    if abs(power) == 0.5:
+        return elementwise(form, "SQRT" if power > 0 else "RSQRT", x)
     if power < 0:
-        return elementwise("DIV", scalar(1, x), _factor(x, -power))
+        return elementwise(form, "DIV", numbers(form, [1], x), _raised(form, x, -power))
     if rest := power % 1 or power % 2:
-        return elementwise("MUL", _factor(x, power - rest), _factor(x, rest))
-    root = _factor(x, power / 2)
-    return elementwise("MUL", root, root)
+        return elementwise(form, "MUL", _raised(form, x, power - rest), _raised(form, x, rest))
+    root = _raised(form, x, power / 2)
+    return elementwise(form, "MUL", root, root)
 
 
-def _factor(x: Value, power: float) -> Value:
-    return x if power == 1 else _products(x, power)
+def _by_logarithm(form: Form) -> Tensor:
+    """A negative base has no logarithm, and has no power either unless the exponent is whole."""
+    base, exponent = form.inputs
+    require(all(isfinite(it) and it % 1 for it in known_values(form, exponent)))
+    logarithm = elementwise(form, "LOG", of_type(base, "float32"))
+    return elementwise(form, "EXP", elementwise(form, "MUL", logarithm, exponent))
 
 
-PASSES = (replacing("power", "replace a constant POW with products, roots or EXP", {"POW": (2, _power)}),)
+def _of_constant_base(form: Form) -> Tensor:
+    base, exponent = form.inputs
+    bases = known_values(form, of_type(base, "float32"))
+    require(all(0 < it < inf for it in bases))
+    logarithm = numbers(form, [log(it) for it in bases], base, base.shape)
+    return elementwise(form, "EXP", elementwise(form, "MUL", exponent, logarithm))
+
+
+PASSES = (
+    replacing(
+        "power",
+        "replace a constant POW with products, roots or EXP",
+        {"POW": [_by_products, _by_logarithm, _of_constant_base]},
+    ),
+)
