@@ -11,6 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from tflite_gate.checks.layers.probe import is_real
+from tflite_gate.checks.outputs.margin import is_float
 from tflite_gate.checks.outputs.probes import Probe
 from tflite_gate.checks.repair.sides import Side
 from tflite_gate.data.arrays import Array
@@ -26,6 +27,8 @@ from tflite_gate.rewrite.file_map import with_only_outputs
 
 _MOST_CASES = 4
 _FREE_STEPS = 2
+# A layer with float operands and integer weights rounds those operands to 8 bits.
+_HYBRID_SHARE = 0.02
 
 
 def first_wrong_layer(old: Side, new: Side, key: str | None, cases: Sequence[Case]) -> Iterator[tuple[str, str]]:
@@ -44,9 +47,11 @@ def first_wrong_layer(old: Side, new: Side, key: str | None, cases: Sequence[Cas
     fresh = [case for case in cases if not case.continues][:_MOST_CASES]
     if not pairs or not fresh:
         return
+    share = MAX_ERROR_SHARE if is_float(new.model) else _HYBRID_SHARE
     theirs, ours = _values(old, key, [*pairs], fresh), _values(new, key, [*pairs.values()], fresh)
     for case, expected, actual in zip(fresh, theirs, ours, strict=True):
-        if expected and actual and (words := _parting(flow, {n: (actual[pairs[n]], expected[n]) for n in pairs})):
+        values = {n: (actual[pairs[n]], expected[n]) for n in pairs} if expected and actual else {}
+        if words := _parting(flow, values, share):
             yield case.name, f"{words}, in case '{case.name}'"
 
 
@@ -57,7 +62,7 @@ def _values(side: Side, key: str | None, tensors: Sequence[int], cases: Sequence
     return [dict(zip(names, result.outputs, strict=False)) for result in results]
 
 
-def _parting(flow: Flow, values: Mapping[int, tuple[Array, Array]]) -> str | None:
+def _parting(flow: Flow, values: Mapping[int, tuple[Array, Array]], share: float) -> str | None:
     """A tensor that only the original has counts as the same if its operands are, unless it comes from weights."""
     graph = flow.graph
     same = {*graph.inputs, *(index for index, pair in values.items() if is_identical(*pair))}
@@ -67,16 +72,16 @@ def _parting(flow: Flow, values: Mapping[int, tuple[Array, Array]]) -> str | Non
         for index in set(operator.outputs) - same:
             if index not in values:
                 same |= set() if macs(graph, operator) else {index}
-            elif (excess := _beyond_rounding(*values[index], graph.tensors[index].scale)) is not None:
+            elif (excess := _beyond_rounding(*values[index], graph.tensors[index].scale, share)) is not None:
                 return f"{describe(graph, operator)} of the original is off by {excess} on the same operands"
     return None
 
 
-def _beyond_rounding(ours: Array, theirs: Array, step: float) -> str | None:
+def _beyond_rounding(ours: Array, theirs: Array, step: float, share: float) -> str | None:
     if ours.size != theirs.size:
         return None
     errors, magnitudes = element_errors(ours.ravel(), theirs.ravel())
     error = errors[np.isfinite(theirs.ravel())].max(initial=0)
     if step:
         return f"{error / step:.0f} steps" if error > _FREE_STEPS * ONE_STEP * step else None
-    return f"{error:.3g}" if error > max(MAX_ERROR_SHARE * magnitudes.max(initial=0), ATOL) else None
+    return f"{error:.3g}" if error > max(share * magnitudes.max(initial=0), ATOL) else None

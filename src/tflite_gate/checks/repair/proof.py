@@ -112,7 +112,7 @@ class _Proof:
             return _APPROXIMATE if self._promise == "approximate" else None
         if self._old_host != self._new_host:
             return self._between_kernels()
-        return _FLOAT_ROUNDING if is_float(self._old.model) else _QUANTIZED_ROUNDING
+        return _FLOAT_ROUNDING if is_float(self._old_job.model) else _QUANTIZED_ROUNDING
 
     def _between_kernels(self) -> Standard:
         return Standard(rounding_noise(self._new.model))
