@@ -10,6 +10,7 @@ from support.builder import ModelBuilder, options
 from support.gpu import need_gpu
 from support.jobs import job_holding
 from support.micro import needs_m55
+from support.needs import legacy_python
 from support.repairs import MICRO, REFERENCE, XNNPACK, Repaired
 from tflite_gate.checks.repair.meaning import as_meant
 from tflite_gate.model.ports import entries
@@ -18,6 +19,7 @@ from tflite_gate.runners.devices import CORTEX_M55, open_device
 from tflite_gate.runners.gpu import GpuRunner
 from tflite_gate.runners.host import Host, HostRunner
 from tflite_gate.runners.runner import Call, RuntimeFailure
+from tflite_gate.targets.runtimes import LEGACY_PACKAGE
 
 SAME, VALID, RELU = 0, 1, 1
 GPU, M55, PHONE = "android-gpu@2.4.1", "apollo510", "android@2.4.1"
@@ -186,6 +188,7 @@ ON_HAND = [
         ),
         ("second-transpose", squared_transpose()),
         ("bound-multiplier", dense(biased(int8(4, 8), weights(6, 8)), int8(4, 6, scale=3e-7))),
+        ("bound-multiplier", product([int8(4, 8), weights(8, 6, axis=None)], int8(4, 6, scale=3e-7))),
         ("normal-scales", dense([live(4, 8), weights(2, 8) | {"scale": [0.002, 1e-40]}], live(4, 2))),
     ),
     *faults(
@@ -302,6 +305,16 @@ def test_pooling_between_two_scales_gives_the_real_values(run, name, pool):
     assert not agree(run(repaired.old, XNNPACK), expected, repaired.old)
     meant = as_meant(job_holding(repaired.old.data), job_holding(repaired.model.data))
     assert agree(run(meant.model, REFERENCE), expected, repaired.old)
+
+
+def test_tflite_2_14_needs_a_per_channel_16x8_dense_layer_flat(run):
+    layer = dense(biased(int16(2, 3, 8), weights(8, 8), "int64"), int16(2, 3, 8), keepNumDims=True)
+    repaired, legacy = Repaired(layer, "litert@2.14"), Host(LEGACY_PACKAGE, "builtin", legacy_python())
+    expected = run(repaired.old, REFERENCE)
+
+    assert (repaired.steps, repaired.left) == (["flat-dense"], [])
+    assert agree(run(repaired.model, legacy), expected, repaired.old)
+    assert not agree(run(repaired.old, legacy), expected, repaired.old)
 
 
 def test_a_scale_that_is_only_a_little_off_is_left_as_every_runtime_computes_it():

@@ -30,6 +30,7 @@ CONDITIONS = {
     "weights.unmerged_batches": "BATCH_MATMUL",
     "weights.transposed_input": "BATCH_MATMUL",
     "weights.kept_dimensions": "FULLY_CONNECTED",
+    "weights.per_channel_dimensions": "FULLY_CONNECTED",
     "weights.shared": "BATCH_MATMUL FULLY_CONNECTED",
     "options.fused_activation": "TRANSPOSE_CONV",
     "weights.cell_scale": "UNIDIRECTIONAL_SEQUENCE_LSTM",

@@ -43,6 +43,7 @@ class Form:
     """
 
     def __init__(self, graph: Subgraph, operator: Operator, keeps_open_sizes: bool) -> None:
+        require(not operator.subgraphs)
         self.source, self.operator, self.name, self.options = graph, operator, operator.name, operator.options
         self.tensors: list[Tensor] = []
         self.operators: list[Operator] = []

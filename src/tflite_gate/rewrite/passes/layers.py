@@ -44,7 +44,9 @@ def _dense_as_convolution(form: Form) -> Tensor:
     units, depth = weights.shape
     rows = _rows(form, source, depth)
     operands = [form.reshape(source, [1, rows, 1, depth]), form.constant(weights, [units, 1, 1, depth]), *bias]
-    kept = {name: form.options.get(name, 0) for name in ("fused_activation_function", "quantized_bias_type")}
+    kept = {"fused_activation_function": form.options.get("fused_activation_function", 0)}
+    if source.type == "int16" and bias and bias[0].type == "int32":  # int64 goes without saying, in any version
+        kept["quantized_bias_type"] = form.options.get("quantized_bias_type", 0)
     return form.add("CONV_2D", operands, form.like(form.output, [1, rows, 1, units]), **_POINTWISE, **kept)
 
 
@@ -185,7 +187,8 @@ PASSES = (
     detour(
         "flat-dense",
         "reshape a dense layer's input and output to two dimensions",
-        "shapes.rank shapes.output_rank shapes.scratch_index weights.kept_dimensions gpu.implied_flatten",
+        "shapes.rank shapes.output_rank shapes.scratch_index weights.kept_dimensions weights.per_channel_dimensions "
+        "gpu.implied_flatten",
         _flat_dense,
     ),
     detour(

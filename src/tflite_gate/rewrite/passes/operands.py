@@ -20,8 +20,8 @@ if TYPE_CHECKING:
     from tflite_gate.rewrite.form import Form
     from tflite_gate.rewrite.passes import Site
 
-# With this multiplier, or any above it, every sum but 0 leaves the range of 8 bits.
-_SATURATING = 255
+# With this multiplier or more, every sum but 0 ends at a limit of 8 bits. XNNPACK's BATCH_MATMUL refuses 255.
+_SATURATING = 254.75
 _LEAST_NORMAL, _LOWEST_FLOAT = 2.0**-126, -(2 - 2**-23) * 2.0**127
 # These give the same result whether values are clamped to the output's range before them or after.
 _PICKS_VALUES = (
@@ -190,7 +190,8 @@ def _unpacks_weights(site: Site) -> bool:
     return (
         limit in ("gpu.dequantized_weights", "scales.per_channel")
         and site.is_at("DEQUANTIZE")
-        and site.inputs[0].is_constant
+        and [it.is_constant for it in site.inputs] == [True]
+        and len(site.outputs) == 1
         and site.outputs[0].index not in site.graph.outputs
     )
 

@@ -42,7 +42,7 @@ class _Axes:
         return [merged(sizes[axis] for axis in group) for group in self.groups]
 
     def place(self, axis: int) -> int:
-        return next(n for n, group in enumerate(self.groups) if axis in group)
+        return [axis in group for group in self.groups].index(True)
 
     def reshape(self, form: Form, tensor: Tensor) -> Tensor:
         return form.reshape(tensor, self.of(form.sizes(tensor)))

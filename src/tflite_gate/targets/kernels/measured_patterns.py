@@ -38,6 +38,7 @@ KERNELS = {
         miscomputes weights.one_unit | float32/int4/float32 | 1.4.0..2.3.0
         refuses weights.one_unit | float32/int4/float32 | current
         miscomputes weights.packed | int16/int4/int16 | 2.13..2.16
+        miscomputes weights.per_channel_dimensions | int16/int8/int16 | 2.12..1.0.1
         miscomputes weights.small_per_channel | float32/int4/float32 | 2.14..2.15
         miscomputes weights.sparse_blocks | int8/int8/int8 | 2.7..2.8""",
     "MUL": """

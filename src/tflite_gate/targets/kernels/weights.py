@@ -141,6 +141,12 @@ def kept_dimensions(node: Node) -> Breach | None:
     return Breach(problem, "Reshape the input to 2 dimensions before the layer.", node.output)
 
 
+def per_channel_dimensions(node: Node) -> Breach | None:
+    """Finds the same in the kernel for per-channel weights and an int64 bias, which is the one that 16x8 needs."""
+    bias = node.get("bias")
+    return kept_dimensions(node) if _scales(node["weights"]) > 1 and bias and bias.type == "int64" else None
+
+
 def shared(node: Node) -> Breach | None:
     """Finds weights with one scale that an earlier operator of the same name reads too."""
     operator, weights = node.operator, node["weights"]
