@@ -55,7 +55,7 @@ def _slice(form: Form) -> Tensor:
 
 def _clamp(low: float, high: float, form: Form) -> Tensor:
     (x,) = form.inputs
-    require(x.type == "float32" or is_quantized(x))
+    require(all(it.type == "float32" or is_quantized(it) for it in (x, form.output)))
     if is_quantized(x) and parameters(x) != parameters(form.output):
         x = form.add("QUANTIZE", [x], form.like(form.output))
     return elementwise(
