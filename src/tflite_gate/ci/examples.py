@@ -1,21 +1,31 @@
-"""The example pipelines, made out for one repository and for the source that this package came from."""
+"""The example pipelines, filled in for one repository and for the source that this package came from."""
 
 from __future__ import annotations
 
 import json
 import os
 import re
+from collections.abc import Iterator
+from configparser import Error as IniError
+from configparser import RawConfigParser
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
-from urllib.request import url2pathname
 
+from tflite_gate import gate
 from tflite_gate.core.errors import GateError
 from tflite_gate.core.files import write_output
 from tflite_gate.core.paths import display_path
 from tflite_gate.core.records import Record
+from tflite_gate.core.units import some
+from tflite_gate.core.version import __version__
 from tflite_gate.project.config import CONFIG_NAMES, Project, find_config, find_root
-from tflite_gate.project.git import git
-from tflite_gate.project.starter import Step, installed_from
+from tflite_gate.project.git import git, split_paths
+from tflite_gate.project.job import Job
+from tflite_gate.project.origin import Origin, Remote, default_branch, package_origin, remote_of
+from tflite_gate.project.selection import Request
+from tflite_gate.project.settings import CORTEX_M55
+from tflite_gate.project.starter import Step
 
 PLATFORMS = {
     "github": {
@@ -25,52 +35,129 @@ PLATFORMS = {
     "gitlab": {"gitlab.yml": ".gitlab-ci.yml"},
 }
 _REPOSITORY, _COMMIT = "YOUR_ORG/tflite-gate", "0" * 40
-# https://host/path, ssh://user@host:22/path or user@host:path. A user and password are left behind.
-_REMOTE = re.compile(
-    r"(?:https://(?:[^/]*@)?(?P<web>[\w.:-]+)/|(?:ssh://)?\w+@(?P<ssh>[\w.-]+)(?::\d+/|[:/]))(?P<path>[\w./-]+?)(?:\.git)?/?"
-)
+
+# The extra of DVC that reaches a remote, by the scheme of its URL.
+_DVC_EXTRAS = {it: it for it in ("s3", "gs", "azure", "gdrive", "ssh", "oss", "hdfs", "webhdfs", "webdav")}
+_DVC_EXTRAS["webdavs"] = "webdav"
+_DVC_STEP = """\
+      - name: Pull what DVC keeps
+        run: |
+          python3 -m venv "$RUNNER_TEMP/dvc"
+          "$RUNNER_TEMP/dvc/bin/pip" install --quiet '{requirement}'
+          "$RUNNER_TEMP/dvc/bin/dvc" pull
+          echo "$RUNNER_TEMP/dvc/bin" >> "$GITHUB_PATH"
+"""
 
 
-class PackageSource(Record):
-    host: str
-    path: str
-    commit: str
+class _Repository(Record):
+    """What a pipeline depends on. `dvc` is the requirement that installs DVC, if the repository uses it."""
+
+    remote: Remote | None
+    default_branch: str | None
+    config: str
+    jobs: list[Job]
+    has_lfs: bool
+    dvc: str | None
+
+    @property
+    def rack_models(self) -> list[str]:
+        return [job.name for job in self.jobs if job.uses_devices and set(job.named_devices) != {CORTEX_M55}]
 
 
 def write_pipelines(platform: str, config: str | None) -> list[Step]:
-    """Never overwrites."""
-    project, source = Project(find_root(os.curdir)), _source()
-    config = project.relative(config or find_config(os.curdir) or project.absolute(CONFIG_NAMES[0]))
-    steps = []
+    """Never overwrites. The last file that is new says what is left for the user to do."""
+    project, origin = Project(find_root(os.curdir)), package_origin()
+    repository = _read_repository(project, config)
+    fill = _for_github if platform == "github" else _for_gitlab
+    steps, text = [], ""
     for example, name in PLATFORMS[platform].items():
-        text = Path(__file__).with_name(example).read_text(encoding="utf-8")
-        text = _with_default_branch(_with_config(_with_source(text, platform, source), config))
+        text = fill(Path(__file__).with_name(example).read_text(encoding="utf-8"), repository, origin)
+        text = _with_config(text, repository.config).replace(_COMMIT, origin.revision or _COMMIT)
         steps.append(_write(Path(project.root, name), text))
+    if new := [step for step in steps if step.outcome != "already has the gate"]:
+        new[-1].details += [f"to do: {it}" for it in _left_to_do(platform, text, repository, origin)]
     return steps
 
 
 def _write(path: Path, text: str) -> Step:
     name = display_path(str(path))
-    advice = f"; in it, replace {_REPOSITORY} and the commit of zeros with your copy of tflite-gate" * (_COMMIT in text)
     try:
         if not path.exists():
             write_output(str(path), text.encode())
-            return Step(name, f"written{advice}")
+            return Step(name, "written")
         if b"tflite-gate" in path.read_bytes():
             return Step(name, "already has the gate")
     except OSError as error:
         raise GateError(f"cannot write {name}: {error.strerror}") from None
-    return Step(name, f"was left as it is; add this{advice}", text)
+    return Step(name, "was left as it is; add this", text)
 
 
-def _with_source(text: str, platform: str, source: PackageSource | None) -> str:
-    if source is None or (platform == "github" and source.host != "github.com"):
-        return text
-    if source.host == "github.com":  # a component must be on the user's own GitLab
-        template = f"remote: https://raw.githubusercontent.com/{_REPOSITORY}/{_COMMIT}/gitlab-ci-template.yml"
-        text = re.sub("component: .*", template, text)
-    text = text.replace("$CI_SERVER_URL", f"https://{source.host}")
-    return text.replace(_REPOSITORY, source.path).replace(_COMMIT, source.commit)
+def _read_repository(project: Project, config: str | None) -> _Repository:
+    jobs, files = [], []
+    with suppress(GateError):  # `check` says what is wrong with the config
+        jobs = gate.select(Request(config=config), is_static=True).jobs
+    with suppress(GateError):  # a folder that is no repository yet
+        listing = ("ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", "*.gitattributes")
+        files = [Path(project.root, name) for name in split_paths(git(*listing, cwd=project.root))]
+    return _Repository(
+        remote=remote_of(project.root),
+        default_branch=default_branch(project.root),
+        config=project.relative(config or find_config(os.curdir) or project.absolute(CONFIG_NAMES[0])),
+        jobs=jobs,
+        has_lfs=any(path.is_file() and b"filter=lfs" in path.read_bytes() for path in files),
+        dvc=_dvc_requirement(Path(project.root, ".dvc", "config")),
+    )
+
+
+def _dvc_requirement(config: Path) -> str | None:
+    if not config.is_file():
+        return None
+    settings, extras = RawConfigParser(strict=False), set()
+    with suppress(IniError, ValueError):
+        settings.read(config, encoding="utf-8-sig")
+        extras = {_DVC_EXTRAS.get(urlsplit(it.get("url", "")).scheme, "") for it in settings.values()} - {""}
+    return f"dvc[{','.join(sorted(extras))}]" if extras else "dvc"
+
+
+def _for_github(text: str, repository: _Repository, origin: Origin) -> str:
+    own_host = repository.remote and repository.remote.host
+    if origin.remote and (_is_github_com(origin.remote) or origin.remote.host == own_host):
+        text = text.replace(_REPOSITORY, origin.remote.path)
+    text = text.replace('["main"]', json.dumps([it] if (it := repository.default_branch) else ["main", "master"]))
+    if len(repository.jobs) == 1:
+        text = text.replace("[1/2, 2/2]", "[1/1]")
+    if repository.dvc:
+        text = text.replace(
+            "credentials: false}\n", f"credentials: false}}\n{_DVC_STEP.format(requirement=repository.dvc)}"
+        )
+    # With `lfs`, the checkout fails on a runner that has no git-lfs.
+    return text if repository.has_lfs else text.replace("lfs: true", "lfs: false")
+
+
+def _for_gitlab(text: str, repository: _Repository, origin: Origin) -> str:
+    if source := origin.remote:
+        # A component must be on the user's own GitLab.
+        if _is_github_com(source):
+            raw = f"https://raw.githubusercontent.com/{_REPOSITORY}/{_COMMIT}"
+        elif repository.remote and repository.remote.host != source.host:
+            raw = f"{source.site}/{_REPOSITORY}/-/raw/{_COMMIT}"
+        else:
+            raw = ""
+        text = re.sub("component: .*", f"remote: {raw}/gitlab-ci-template.yml", text) if raw else text
+        site = "https://github.com" if _is_github_com(source) else source.site
+        text = text.replace("$CI_SERVER_URL", site).replace(_REPOSITORY, source.path)
+    if len(repository.jobs) == 1:
+        text = text.replace("shards: 2", "shards: 1")
+    if repository.rack_models:
+        text = text.replace("device: false", "device: true ")
+    if repository.dvc:
+        text += f"      prepare: pip install --quiet '{repository.dvc}' && dvc pull\n"
+    return text
+
+
+def _is_github_com(remote: Remote) -> bool:
+    """People with two accounts give the host an alias in SSH's config, such as github-work or github.com-work."""
+    return bool(re.fullmatch(r"(?:ssh\.|www\.)?github(?:\.com)?(?:[-_][\w-]+)?", remote.host, re.IGNORECASE))
 
 
 def _with_config(text: str, config: str) -> str:
@@ -80,26 +167,21 @@ def _with_config(text: str, config: str) -> str:
     return re.sub(r"(?m)^( +)(?:job: (?!report)|package: ).*", lambda it: f"{it[0]}\n{it[1]}{line}", text)
 
 
-def _with_default_branch(text: str) -> str:
-    try:
-        branch = _ask_git(os.curdir, "symbolic-ref", "refs/remotes/origin/HEAD").removeprefix("refs/remotes/origin/")
-    except GateError:
-        return text.replace('["main"]', '["main", "master"]')
-    return text.replace('["main"]', json.dumps([branch]))
-
-
-def _source() -> PackageSource | None:
-    """The Git URL that pip was given, or the origin of the clone that it was."""
-    origin = installed_from()
-    url, commit = origin.get("url", ""), origin.get("vcs_info", {}).get("commit_id")
-    if url.startswith("file:") and Path(clone := url2pathname(urlsplit(url).path), ".git").exists():
-        try:
-            url, commit = _ask_git(clone, "remote", "get-url", "origin"), commit or _ask_git(clone, "rev-parse", "HEAD")
-        except GateError:
-            return None
-    remote = _REMOTE.fullmatch(url)
-    return PackageSource(remote["web"] or remote["ssh"], remote["path"], commit) if remote and commit else None
-
-
-def _ask_git(folder: str, *arguments: str) -> str:
-    return os.fsdecode(git(*arguments, cwd=folder)).strip()
+def _left_to_do(platform: str, text: str, repository: _Repository, origin: Origin) -> Iterator[str]:
+    is_github = platform == "github"
+    if _REPOSITORY in text:
+        copy = f"a mirror of {origin.remote.url}" if origin.remote else "a copy of the gate's repository"
+        yield f"replace {_REPOSITORY} with the path of {copy} on your {'GitHub' if is_github else 'GitLab'}"
+    if _COMMIT in text:
+        yield f"replace the commit of zeros with that of version {__version__}; an install from a Git URL fills in both"
+    if origin.remote and not origin.is_pushed:
+        yield f"push the gate's commit {origin.revision} to {origin.remote.url}, from where the jobs fetch it"
+    if repository.dvc:
+        place = "in the `env:` of each step that pulls" if is_github else "as masked CI/CD variables"
+        yield f"give DVC the credentials of its remote, if it needs any, {place}"
+    if built := [job.name for job in repository.jobs if job.settings.firmware]:
+        place = "in a step after each checkout" if is_github else "with commands in the input `prepare`"
+        yield f"build the `firmware` of {some(built)} {place}"
+    if models := repository.rack_models:
+        rack = "put its label in the variable TFLITE_GATE_RACK" if is_github else "tag it tflite-gate-rack"
+        yield f"register the runner that has the devices of {some(models)}, and {rack}"

@@ -6,10 +6,8 @@ import json
 import os
 import re
 from collections.abc import Iterator, Sequence
-from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
 import yaml
 
@@ -29,6 +27,7 @@ from tflite_gate.project.discovery.account import describe
 from tflite_gate.project.discovery.repository import References
 from tflite_gate.project.dvc import may_hold
 from tflite_gate.project.job import Job
+from tflite_gate.project.origin import package_origin
 from tflite_gate.project.settings import Settings
 from tflite_gate.project.tree import WORK_TREE
 from tflite_gate.targets import DEFAULT_TARGET, find_target
@@ -173,20 +172,13 @@ def _adds_only(before: bytes, appended: bytes, entry: str) -> bool:
         return False
 
 
-def installed_from() -> dict[str, Any]:
-    """Returns what pip noted of this package's source, in direct_url.json."""
-    try:
-        return dict(json.loads(metadata.distribution("tflite-gate").read_text("direct_url.json") or "{}"))
-    except metadata.PackageNotFoundError:
-        return {}
-
-
 def _hook_entry() -> str:
-    """Points to the Git repository that this package was installed from, if it was."""
-    origin = installed_from()
-    if origin.get("vcs_info", {}).get("vcs") != "git":
+    """Points to the Git repository that this package came from, if pre-commit can fetch this revision from it."""
+    origin = package_origin()
+    url = origin.remote.url if origin.remote and origin.is_pushed else origin.folder
+    if not url:
         return _LOCAL_HOOKS
-    return _REMOTE_HOOKS.format(url=origin["url"], revision=f"{origin['vcs_info']['commit_id']}  # {__version__}")
+    return _REMOTE_HOOKS.format(url=json.dumps(url), revision=f"{json.dumps(origin.revision)}  # {__version__}")
 
 
 def _indented(text: str, indent: str) -> str:
