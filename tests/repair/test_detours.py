@@ -318,11 +318,11 @@ def test_tflite_2_14_needs_a_per_channel_16x8_dense_layer_flat(run):
 
 
 def test_a_scale_that_is_only_a_little_off_is_left_as_every_runtime_computes_it():
-    repaired = Repaired(one("MAXIMUM", [int8(8), int8(8, scale=0.052)], int8(8)))
+    repaired = Repaired(one("SELECT", [live(8, type="bool"), int8(8), int8(8, scale=0.052)], int8(8)))
     job = job_holding(repaired.old.data)
 
-    assert (repaired.steps, repaired.left) == ([], ["kernel-wrong-values"])
-    assert as_meant(job, job) is job
+    assert (repaired.steps, repaired.left) == (["select"], ["kernel-wrong-values"])
+    assert as_meant(job, job_holding(repaired.model.data)) is job
 
 
 def test_a_product_with_a_scale_for_each_column_gives_the_real_values(run):

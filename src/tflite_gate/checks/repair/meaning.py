@@ -21,11 +21,12 @@ def as_meant(old: Job, new: Job) -> Job:
     return old.holding(FLOAT_ISLAND.apply(sites)) if sites else old
 
 
-def _faults(job: Job) -> list[tuple[tuple[str, str], Site]]:
+def _faults(job: Job) -> list[tuple[object, Site]]:
+    """A fault goes by its output's parameters, which stay even where another operator takes this one's place."""
     return [
-        ((site.operator.name, limit), site)
+        ((topic, site.outputs[0].scale, site.outputs[0].zero_point), site)
         for finding in kernels.check(Subject(job, job.model, None, LITERT_TARGET, Memory()))
-        if (limit := finding.details.get("limit", "")).startswith(("scales.", "weights."))
+        if (topic := finding.details.get("limit", "").partition(".")[0]) in ("scales", "weights")
         for site in sites_of(finding, job, LITERT_TARGET)
-        if site.operator
+        if site.outputs
     ]
