@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tflite_gate.core.findings import NOWHERE, Result, Rule, Skipped
+from tflite_gate.core.findings import NOWHERE, Location, Result, Rule, Skipped
 from tflite_gate.core.report import ArenaLimit
 from tflite_gate.core.units import format_size, some
 from tflite_gate.model.graph import describe
@@ -70,6 +70,14 @@ OFFLINE_PLAN = Rule(
     are added or removed afterwards, TFLite Micro stops with "Nbr of offline buffer offsets in metadata not equal nbr
     tensors". If the list is cut short, it takes the bytes that follow for offsets.""",
 )
+UNCALLED_SCRATCH = Rule(
+    "uncalled-scratch",
+    "error",
+    "A subgraph that nothing calls needs a scratch buffer",
+    """TFLite Micro prepares every subgraph, but plans scratch buffers only for the main one and those that it calls.
+    For any other, such as that of a second signature, `AllocateTensors` writes through a pointer that was never set.
+    That was seen on the current release, so it is a warning on one that the target names.""",
+)
 
 
 def check(subject: Subject) -> Iterator[Result]:
@@ -91,6 +99,8 @@ def check(subject: Subject) -> Iterator[Result]:
             yield _budget_finding(subject, limit).replace(severity="warning")
     if target.runtime.has_fixed_arena:
         yield from _offline_plan(subject)
+        if len(subject.model.subgraphs) > 1:
+            yield from _uncalled_scratch(subject)
         if limits or memory.ram_limit_bytes is not None:
             from tflite_gate.targets.arena.micro import omissions
 
@@ -133,6 +143,25 @@ def _offline_plan(subject: Subject) -> Iterator[Finding]:
         yield OFFLINE_PLAN.finding(
             f"the offline memory plan {fault}", "Compile the model again, after the last change to its graph."
         )
+
+
+def _uncalled_scratch(subject: Subject) -> Iterator[Finding]:
+    from tflite_gate.targets.arena import plan_arena
+    from tflite_gate.targets.arena.plan import BEFORE
+
+    # The runtime refuses a composite before it plans anything, so its decomposition does not count.
+    named = {index for _, operator in subject.model.operators() for index in operator.subgraphs}
+    for buffer in plan_arena(subject.model, subject.target).buffers:
+        if buffer.operator is not None and buffer.first == BEFORE and buffer.subgraph not in named:
+            graph = subject.model.subgraphs[buffer.subgraph]
+            yield UNCALLED_SCRATCH.finding(
+                f"{describe(graph, graph.operators[buffer.operator])} needs a scratch buffer, but the main graph never"
+                " calls its subgraph: TFLite Micro crashes in AllocateTensors",
+                "Convert one signature to each file; TFLite Micro runs only the first.",
+                Location(buffer.subgraph, buffer.operator),
+                severity="warning" if subject.target.release else None,
+            )
+            return
 
 
 def _flash_finding(subject: Subject) -> Finding:
