@@ -28,7 +28,7 @@ lint: $(VENV)/dev.installed
 
 docs: $(VENV)/sim.installed
 	$(BIN)/tflite-gate rules --format markdown > docs/rules.md
-	PYTHONPATH=scripts $(BIN)/python -m json_schemas
+	PYTHONPATH=scripts $(BIN)/python -m manual
 
 # Docker and GitLab users fetch these two by their paths, and GitLab follows no links.
 copies: $(OUT)ci/Dockerfile $(OUT)gitlab-ci-template.yml

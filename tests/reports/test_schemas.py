@@ -7,6 +7,7 @@ import yaml
 from jsonschema import Draft7Validator
 
 from json_schemas import FOLDER, documents
+from manual import pages
 from support.needs import REPOSITORY
 from support.reports import SAMPLE, filled
 from tflite_gate.checks import all_rules
@@ -27,10 +28,10 @@ def load(config):
     return parse_project(json.dumps(config).encode(), "config.yaml", "config.yaml", all_rules)
 
 
-def test_the_schemas_and_the_table_of_keys_are_current():
+def test_the_schemas_and_the_generated_pages_are_current():
     Draft7Validator.check_schema(CONFIG)
     Draft7Validator.check_schema(REPORT)
-    for path, text in documents().items():
+    for path, text in (documents() | pages()).items():
         is_current = path.read_text(encoding="utf-8") == text
         assert is_current, f"{path.name} is out of date: run `make docs`"
 

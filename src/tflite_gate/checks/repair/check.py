@@ -13,6 +13,7 @@ from tflite_gate.checks.repair.mending import Step, mend
 from tflite_gate.checks.repair.proof import PROOF, prove
 from tflite_gate.checks.repair.quantizing import quantize
 from tflite_gate.checks.repair.shrinking import shrink
+from tflite_gate.checks.static.contract import IO_CONTRACT
 from tflite_gate.core.findings import Finding, Result, Skipped
 from tflite_gate.core.measurements import Difference, ModelChange
 from tflite_gate.core.report import Repair, rerank
@@ -39,7 +40,7 @@ def fix(job: Job) -> Iterator[Result]:
     kinds = ("safe", "unsafe") if options.unsafe else ("safe",)
     repairs = list(mend(calibrated, [it for it in all_passes() if it.kind in kinds]))
     mended = repairs[-1].job if repairs else calibrated
-    settings = with_checkpoints_moved(job.settings, moved_checkpoints(job.model, mended.model, job.settings))
+    settings = with_checkpoints_moved(calibrated.settings, moved_checkpoints(job.model, mended.model, job.settings))
     savings = list(shrink(mended.replace(settings=settings))) if options.shrink else []
     new = savings[-1].job if savings else mended
     if new.model.data == job.model.data:
@@ -61,19 +62,24 @@ def fix(job: Job) -> Iterator[Result]:
 
 
 def _check_as_stored(old: Job, new: Job) -> Iterator[Result]:
-    """Checks the model as it will be stored. What only follows from the repair, in another file, is a warning."""
-    if not old.stored.array or is_tflite(old.options.output):
-        yield from STATIC.run(new)
-        return
-    source = source_with(Path(old.path).read_bytes(), old.path, {old.member: bytes(new.model.data)})
-    stored = next(it for it in models_in_source(source, old.path) if it.member == old.member)
-    for result in STATIC.run(new.replace(loaded=stored)):
-        if isinstance(result, Finding) and result.rule == C_ARRAY_STALE.id:
-            advice = "Repair that file with the same flags, or `check` will take the new array for a stale one."
-            result = result.replace(severity="warning", fix=advice)
-        elif isinstance(result, Finding) and result.rule == C_ARRAY_LENGTH.id:
-            result = result.replace(severity="warning")
-        yield result
+    if old.stored.array and not is_tflite(old.options.output):
+        source = source_with(Path(old.path).read_bytes(), old.path, {old.member: bytes(new.model.data)})
+        new = new.replace(loaded=next(it for it in models_in_source(source, old.path) if it.member == old.member))
+    for result in STATIC.run(new):
+        yield _as_next_step(result, new) if isinstance(result, Finding) else result
+
+
+def _as_next_step(finding: Finding, job: Job) -> Finding:
+    """A file that can be brought up to date only after the repair must not block it."""
+    if finding.rule == C_ARRAY_STALE.id:
+        step = "Repair that file with the same flags, or `check` will take the new array for a stale one."
+    elif finding.rule == IO_CONTRACT.id and not job.settings.contract:
+        step = "Change the app to match, and then run `tflite-gate golden update`."
+    elif finding.rule == C_ARRAY_LENGTH.id:
+        step = finding.fix
+    else:
+        return finding
+    return finding.replace(severity="warning", fix=step)
 
 
 def _has_failed(job: Job) -> bool:
@@ -99,7 +105,9 @@ def _with_moved_checkpoints(old: Job, new: Job) -> Generator[Result, None, Job]:
             f"the config's checkpoint '{text}' " + ("names another tensor now" if now else "is gone"),
             f"Write '{now}' instead." if now else "Choose another tensor; `tflite-gate inspect` lists the operators.",
         )
-    return new.replace(settings=with_checkpoints_moved(old.settings, moved))
+    return new.replace(
+        settings=new.settings.replace(checkpoints=with_checkpoints_moved(old.settings, moved).checkpoints)
+    )
 
 
 def _change(old: Job, new: Job) -> ModelChange:
