@@ -238,3 +238,60 @@ def test_a_dataset_gives_the_accuracy_verdict(tmp_path):
     assert proof.rules == ["accuracy-drop"]
     metric = proof.of(AccuracyReport)[0].metrics[0]
     assert (metric.value, metric.reference, proof.of(Agreement)[0].real_cases) == (0.5, 1, 20)
+
+
+@pytest.mark.parametrize(("gain", "severities"), [(1, []), (0.6, ["warning"]), (-1, ["error"])])
+def test_a_quantized_model_is_judged_on_the_samples(tmp_path, gain, severities):
+    old, new = ModelBuilder(), ModelBuilder()
+    old.main.operator("ABS", [old.main.input([1, 8], name="x")], [old.main.output([1, 8], name="y")])
+    # The samples are positive, so this need not be ABS on the generated cases.
+    graph = new.main
+    operands = [graph.input([1, 8], "int8", name="x", scale=1), graph.tensor([1], "int8", data=gain * 100, scale=0.01)]
+    graph.operator("MUL", operands, [graph.output([1, 8], "int8", name="y", scale=1)])
+    np.save(tmp_path / "samples.npy", np.arange(80, dtype=np.float32).reshape(10, 8))
+
+    proof = Proof(old, new, "approximate", inputs=(str(tmp_path / "samples.npy"),))
+
+    assert [it.severity for it in proof.of(Finding)] == severities
+
+
+def test_state_that_is_lost_between_steps_shows_in_a_sequence():
+    def accumulating(remembers):
+        model = ModelBuilder()
+        graph, start = model.main, model.graph("start")
+        handle, first = (it.tensor([], "resource") for it in (graph, start))
+        start.operator("VAR_HANDLE", [], [first], options("VarHandle", sharedName="sum"))
+        start.operator("ASSIGN_VARIABLE", [first, start.tensor([1, 4], data=0)], [])
+        x, so_far, total = graph.input([1, 4]), graph.tensor([1, 4]), graph.output([1, 4])
+        graph.operator("CALL_ONCE", [], [], options("CallOnce", initSubgraphIndex=1))
+        graph.operator("VAR_HANDLE", [], [handle], options("VarHandle", sharedName="sum"))
+        graph.operator("READ_VARIABLE", [handle], [so_far])
+        graph.operator("ADD", [x, so_far], [total])
+        graph.operator("ASSIGN_VARIABLE", [handle, total if remembers else so_far], [])
+        return model
+
+    assert "in case 'sequence-" in Proof(accumulating(True), accumulating(False)).message
+
+
+def test_a_wrong_branch_is_stopped():
+    def branching(otherwise):
+        model = ModelBuilder()
+        graph = model.main
+        for name in ("ABS", "NEG"):
+            unary(name, model=model, graph=model.graph(name))
+        choice = options("If", thenSubgraphIndex=1, elseSubgraphIndex=otherwise)
+        graph.operator("IF", [graph.input([1], "bool"), graph.input([1, 8])], [graph.output([1, 8])], choice)
+        return model
+
+    assert Proof(branching(2), branching(1), "approximate").rules == ["repair-differs"]
+
+
+def test_a_random_output_is_left_out():
+    model = unary("ABS")
+    graph = model.main
+    graph.operator("RANDOM_UNIFORM", [graph.tensor([1], "int32", data=4)], [graph.output([4])], options("Random"))
+
+    proof = Proof(model, model, "identical")
+
+    assert proof.rules == []
+    assert "is random, so it was not compared" in proof.of(Skipped)[0].reason

@@ -14,6 +14,8 @@ from tflite_gate.data.arrays import Array
 from tflite_gate.data.case import Case
 from tflite_gate.goldens.tolerance import element_errors
 
+_SAME_CHOICE = 0.02
+
 
 def agreement(old: Side, new: Side, comparisons: Sequence[Comparison]) -> Agreement:
     """The error is that of the outputs that hold values, or else of the logits, or else of the choices."""
@@ -24,8 +26,8 @@ def agreement(old: Side, new: Side, comparisons: Sequence[Comparison]) -> Agreem
     logits = [output for it in comparisons for output in it.logits]
     measured = [it for it in outputs if not it.is_choice] or logits or outputs
     found.is_identical = not any(error.any() for it in (*outputs, *measured) for _, error in _errors(it))
-    if choices := [error for it in outputs if it.is_choice for _, error in _errors(it)]:
-        found.changed_choices = int(sum(map(np.count_nonzero, choices))) / max(sum(it.size for it in choices), 1)
+    if changes := [change for it in outputs if it.is_choice for change in _changes(it)]:
+        found.changed_choices = int(sum(it.sum() for it in changes)) / max(sum(it.size for it in changes), 1)
     errors = ((float(error.max(initial=0)), it, case) for it in measured for case, error in _errors(it))
     largest, output, case = max(errors, key=lambda it: it[0], default=(inf, None, None))
     if output and case and largest < inf:
@@ -43,6 +45,12 @@ def _errors(output: Output) -> Iterator[tuple[Case, Array]]:
         else:
             errors = element_errors(ours.ravel(), theirs.ravel())[0]
             yield case, errors[np.isfinite(theirs.ravel())] if theirs.dtype.kind == "f" else errors
+
+
+def _changes(output: Output) -> Iterator[Array]:
+    """Marks each element that holds another choice. A score or a box that has moved a little is the same choice."""
+    limit = min(_SAME_CHOICE * _span(output), 0.5)
+    return (errors > limit for _, errors in _errors(output))
 
 
 def _span(output: Output) -> float:

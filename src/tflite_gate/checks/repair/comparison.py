@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise, tee
+from itertools import islice, pairwise, tee
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from tflite_gate.checks.outputs.probes import Probe
 from tflite_gate.checks.repair.origin import first_wrong_layer
 from tflite_gate.checks.repair.rules import REPAIR_DIFFERS, REPAIR_UNPROVED
 from tflite_gate.checks.repair.sides import Side
-from tflite_gate.core.findings import Location, Result, Skipped
+from tflite_gate.core.findings import Finding, Location, Result, Skipped
 from tflite_gate.core.units import format_shape
 from tflite_gate.data.arrays import Array
 from tflite_gate.data.case import Case
@@ -93,7 +93,7 @@ class Comparison:
     def __init__(self, theirs: Side, ours: Side, key: str | None, groups: Groups) -> None:
         self._theirs, self._ours, self._key, self._groups = theirs, ours, key, groups
         self.cases = [case for group in groups for case in group]
-        self._skips: list[Skipped] = []
+        self.skips: list[Skipped] = []
         probes = theirs.outputs(key), ours.outputs(key)
         expected, actual = theirs.run_once(probes[0], self.cases), ours.run_once(probes[1], self.cases)
         self.ran = [it.case for it in expected if it.rejection is None]
@@ -101,16 +101,16 @@ class Comparison:
         self.outputs = list(self._repeatable(self._paired(*probes, expected, actual)))
         self.logits = list(self._repeatable(self._compared_logits()))
 
-    def results(self, standard: Standard | None, fix: str) -> Iterator[Result]:
-        """With no standard, every bit must be the same."""
-        yield from self._skips
-        if fault := next(self._faults(standard), None):
-            case, words = fault
-            message = f"{self._ours} differs from {self._theirs}: {words}"
-            yield REPAIR_DIFFERS.finding(message, fix, Location(case=case))
+    def findings(self, standard: Standard | None, fix: str) -> list[Finding]:
+        """Returns the first way in which our side fails, if any. With no standard, every bit must be the same."""
+        return [
+            REPAIR_DIFFERS.finding(f"{self._ours} differs from {self._theirs}: {words}", fix, Location(case=case))
+            for case, words in islice(self._faults(standard), 1)
+        ]
 
     def evidence(self) -> Iterator[Result]:
         """Says where a wrong repair could not have shown. An entry with no inputs has only the one case."""
+        yield from self.skips
         has_inputs = bool(self._theirs.entries[self._key].inputs)
         still = [it for it in self.outputs if has_inputs and not it.responds()]
         if len(still) == len(self.outputs) and not any(it.responds() for it in self.logits):
@@ -146,7 +146,7 @@ class Comparison:
         except RuntimeFailure as failure:
             if failure.finding.rule != RUNTIME_REFUSED.id:
                 raise
-            self._skips.append(Skipped("proof of the logits", f"on the copy that shows them, {failure}"))
+            self.skips.append(Skipped("proof of the logits", f"on the copy that shows them, {failure}"))
             return
         for output in self._paired(theirs, ours, *results):
             if {mine.shape == it.shape for _, mine, it in output.pairs()} == {True}:
@@ -159,7 +159,7 @@ class Comparison:
             if all(is_identical(*pair) for _, *pair in replace(output, ours=again).pairs()):
                 yield output
             else:
-                self._skips.append(Skipped("proof", f"{output.label} is random, so it was not compared"))
+                self.skips.append(Skipped("proof", f"{output.label} is random, so it was not compared"))
 
     def _faults(self, standard: Standard | None) -> Iterator[tuple[str, str]]:
         """Yields the case and the words for each way in which our side fails."""

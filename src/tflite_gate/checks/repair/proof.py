@@ -43,9 +43,12 @@ _ON_LITERT, _ON_TARGET, _ON_EMULATOR = Budget(20_000_000_000), Budget(500_000_00
 _FLOAT_ROUNDING = Standard(noise=1e-5, least=1e-4, is_strict=True)
 _QUANTIZED_ROUNDING = Standard(noise=0.002, least=0, is_strict=True)
 _APPROXIMATE = Standard(noise=0.01, least=0.1)
+# A sound quantization of a face detector moved an output by 78% of its size.
+_CALIBRATED = Standard(noise=0.01, least=0.9)
 
 _OUR_FAULT = "This is a fault of tflite-gate: please report it with the model. Until then, convert the model again."
 _TOO_COARSE = "This model does not bear the repair. Convert it again for the target, or calibrate on more samples."
+_UNJUDGED = "Give the model a `dataset` with labels, which shows what that costs in accuracy."
 _OTHER_KERNELS = "Find the operator with `tflite-gate locate`, and convert the model again without it."
 
 
@@ -75,7 +78,7 @@ class _Proof:
     def results(self) -> Iterator[Result]:
         found = list(self._against_original())
         yield from found
-        if any(isinstance(it, Finding) for it in found):
+        if any(isinstance(it, Finding) and it.severity == "error" for it in found):
             return
         job = self._new_job
         if self._promise == "approximate" and job.settings.dataset:
@@ -102,14 +105,20 @@ class _Proof:
         ]
         yield agreement(self._old, self._new, comparisons)
         for comparison in comparisons:
-            yield from comparison.results(
-                self._standard(), _TOO_COARSE if self._promise == "approximate" else _OUR_FAULT
-            )
+            yield from self._verdict(comparison)
             yield from comparison.evidence()
 
-    def _standard(self) -> Standard | None:
-        if self._promise != "rounding":
-            return _APPROXIMATE if self._promise == "approximate" else None
+    def _verdict(self, comparison: Comparison) -> Iterator[Finding]:
+        if self._promise != "approximate":
+            yield from comparison.findings(self._rounding() if self._promise == "rounding" else None, _OUR_FAULT)
+        elif not self._is_calibrated:
+            yield from comparison.findings(_APPROXIMATE, _TOO_COARSE)
+        elif gross := comparison.findings(_CALIBRATED, _TOO_COARSE):
+            yield from gross
+        elif not self._new_job.settings.dataset:
+            yield from (it.replace(severity="warning") for it in comparison.findings(_APPROXIMATE, _UNJUDGED))
+
+    def _rounding(self) -> Standard:
         if self._old_host != self._new_host:
             return self._between_kernels()
         return _FLOAT_ROUNDING if is_float(self._old_job.model) else _QUANTIZED_ROUNDING
@@ -167,12 +176,13 @@ class _Proof:
                 old = Side.of("original", self._old_job, target.runner)
         comparisons = [Comparison(old, target, key, cases) for key, cases in groups.items()]
         yield agreement(old, target, comparisons)
+        yield from (skip for comparison in comparisons for skip in comparison.skips)
         if old is not self._old:
             for comparison in comparisons:
-                yield from comparison.results(None, _OUR_FAULT)
+                yield from comparison.findings(None, _OUR_FAULT)
         elif not is_judged:
             for key, cases in groups.items():
-                yield from Comparison(self._new, target, key, cases).results(self._between_kernels(), _OTHER_KERNELS)
+                yield from Comparison(self._new, target, key, cases).findings(self._between_kernels(), _OTHER_KERNELS)
 
     def _on_emulator(self) -> Iterator[Result]:
         from tflite_gate.runners.micro.emulator import Emulator, find_qemu

@@ -8,8 +8,8 @@ REPAIR_DIFFERS = Rule(
     "The repaired model computes other values than the original",
     """`fix` runs both versions on your samples and on generated cases, and compares their outputs and logits.
     `--shrink` must keep every bit, and a safe repair the values up to rounding. After `--unsafe` or `--quantize`,
-    numbers may move, but not so far that the model is another function. Each target's runtime must then compute
-    what LiteRT does.""",
+    numbers may move, but not so far that the model is another function. A large move after `--quantize`
+    is a warning if no `dataset` judges it. Each target's runtime must then compute what LiteRT does.""",
     "simulation",
 )
 REPAIR_INTERFACE = Rule(
