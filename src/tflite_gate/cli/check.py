@@ -6,6 +6,7 @@ from tflite_gate import gate
 from tflite_gate.cli.options import (
     add_base_option,
     add_common_options,
+    add_models_argument,
     add_scope_options,
     add_target_option,
     request_from,
@@ -14,7 +15,7 @@ from tflite_gate.reports.delivery import deliver
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("paths", nargs="*", metavar="PATH", help="a model, a folder or a config; default: all models")
+    add_models_argument(parser)
     add_target_option(parser)
     parser.add_argument("--staged", action="store_true", help="judge what `git commit` would commit")
     parser.add_argument(

@@ -6,6 +6,7 @@ from tflite_gate.cli.options import (
     add_device_options,
     add_docker_option,
     add_latency_options,
+    add_score_option,
     run_gate,
 )
 
@@ -13,7 +14,7 @@ from tflite_gate.cli.options import (
 def add_arguments(parser: ArgumentParser) -> None:
     add_device_options(parser)
     add_latency_options(parser)
-    parser.add_argument("--score", action="store_true", help="also require each model's `score:`")
+    add_score_option(parser)
     add_case_options(parser)
     add_docker_option(parser)
 

@@ -9,7 +9,7 @@ from dataclasses import asdict
 
 from tflite_gate import gate
 from tflite_gate.checks import all_rules
-from tflite_gate.cli.options import add_config_option
+from tflite_gate.cli.options import add_config_option, add_device_option, add_format_option
 from tflite_gate.core.errors import GateError
 from tflite_gate.core.paths import display_path
 from tflite_gate.core.units import count
@@ -30,15 +30,10 @@ _STYLES = {"ok": "pass", "warning": "warning", "error": "error"}
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--device",
-        action="append",
-        default=[],
-        metavar="SERIAL",
-        help="as for `device`; default: those of the config, and all attached phones; repeatable",
-    )
+    parser.epilog = "With no --device, it tries those of the config, and all attached phones."
+    add_device_option(parser)
     add_config_option(parser)
-    parser.add_argument("--format", choices=("text", "json"), default="text", help="of standard output")
+    add_format_option(parser)
 
 
 def run(arguments: Namespace) -> int:

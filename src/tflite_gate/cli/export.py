@@ -7,7 +7,7 @@ from argparse import ArgumentParser, Namespace
 import tflite_gate
 from tflite_gate import gate
 from tflite_gate.checks.static import firmware_arena
-from tflite_gate.cli.options import add_config_option, request_from
+from tflite_gate.cli.options import add_config_option, add_target_option, request_from
 from tflite_gate.core.errors import GateError
 from tflite_gate.core.units import count, some
 from tflite_gate.model.files import C_SUFFIXES, is_c_source
@@ -29,6 +29,7 @@ Next (docs/harness.md has more):
 
 
 def add_arguments(parser: ArgumentParser) -> None:
+    parser.epilog = "The arena is sized for the targets that run TFLite Micro, or else for tflm."
     parser.add_argument(
         "kind",
         choices=("c-array", "resolver", "harness"),
@@ -44,13 +45,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--name", help="of the array, and the stem of other names; default: from the model's file")
     parser.add_argument("--member", metavar="NAME", help="the one to take, of a C file or a bundle with several models")
-    parser.add_argument(
-        "--target",
-        action="append",
-        default=[],
-        metavar="T",
-        help="to size the arena for; default: the config's TFLite Micro targets, else tflm",
-    )
+    add_target_option(parser)
     parser.add_argument("--force", action="store_true", help="replace files that this command did not write")
     add_config_option(parser)
 

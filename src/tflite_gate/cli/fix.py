@@ -5,7 +5,14 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from tflite_gate import gate
-from tflite_gate.cli.options import add_common_options, add_target_option, deliver_run, request_from
+from tflite_gate.cli.options import (
+    add_artifacts_option,
+    add_common_options,
+    add_inputs_option,
+    add_target_option,
+    deliver_run,
+    request_from,
+)
 from tflite_gate.core.errors import GateError, need_numpy
 from tflite_gate.core.files import replace_files
 from tflite_gate.core.report import Report
@@ -32,9 +39,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--shrink", action="store_true", help="take less flash and arena, for the very same outputs")
     parser.add_argument("--quantize", choices=["int8"], help="calibrate a float model on the samples")
-    parser.add_argument(
-        "--inputs", action="append", default=[], metavar="PATH", help="real samples: a file, folder or glob; repeatable"
-    )
+    add_inputs_option(parser)
+    add_artifacts_option(parser)
     add_common_options(parser)
 
 

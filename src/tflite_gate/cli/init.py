@@ -17,7 +17,7 @@ Next:
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("models", nargs="*", metavar="MODEL", help="default: the repository's models and C arrays")
     add_target_option(parser)
-    parser.add_argument("--config", metavar="FILE", help="default: .tflite-gate.yaml at the top of the repository")
+    parser.add_argument("--config", metavar="FILE", help="the config to write; default: .tflite-gate.yaml at the top")
     parser.add_argument("--ci", choices=PLATFORMS, help="also write this platform's pipeline")
 
 

@@ -5,7 +5,13 @@ from collections.abc import Iterable
 from tflite_gate import gate
 from tflite_gate.checks import Check
 from tflite_gate.checks.inspection import Inspection, inspect_model
-from tflite_gate.cli.options import add_config_option, add_target_option, request_from
+from tflite_gate.cli.options import (
+    add_config_option,
+    add_format_option,
+    add_models_argument,
+    add_target_option,
+    request_from,
+)
 from tflite_gate.core.errors import GateError
 from tflite_gate.core.findings import Result
 from tflite_gate.core.records import plain
@@ -16,10 +22,10 @@ from tflite_gate.reports.json import SCHEMA
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("paths", nargs="*", metavar="MODEL", help="a model, a folder or a config; default: all models")
+    add_models_argument(parser)
     add_target_option(parser)
     add_config_option(parser)
-    parser.add_argument("--format", choices=("text", "json"), default="text")
+    add_format_option(parser)
 
 
 def run(arguments: Namespace) -> int:

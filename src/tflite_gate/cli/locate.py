@@ -2,14 +2,20 @@ from argparse import ArgumentParser, Namespace
 
 from tflite_gate import gate
 from tflite_gate.checks import Check
-from tflite_gate.cli.options import add_common_options, deliver_run
+from tflite_gate.cli.options import (
+    KERNELS_HELP,
+    add_common_options,
+    add_device_options,
+    add_inputs_option,
+    add_runtime_option,
+    deliver_run,
+)
 from tflite_gate.core.errors import GateError, needs_extra
 from tflite_gate.core.report import Report
 from tflite_gate.project.job import Options
 from tflite_gate.project.selection import Request
-from tflite_gate.project.settings import DELEGATES
 from tflite_gate.reports.sections import describe_divergence
-from tflite_gate.targets.runtimes import KERNELS, RUNTIMES
+from tflite_gate.targets.runtimes import KERNELS
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -17,15 +23,14 @@ def add_arguments(parser: ArgumentParser) -> None:
         "An option that is given twice names both sides. Given once, it names the second side of one model, "
         "or both sides of two. With no option, one model is run on XNNPACK and on the reference kernels. "
         "With --device, the host is the first side and the device the second, unless there are two models or two "
-        "delegates: then both are on the device."
+        "delegates: then both are on the device. Of the real samples, 32 are used."
     )
     parser.add_argument("model", metavar="MODEL")
     parser.add_argument("other", nargs="?", metavar="OTHER", help="another version of the model")
-    parser.add_argument("--runtime", action="append", default=[], choices=RUNTIMES)
-    parser.add_argument("--kernels", action="append", default=[], choices=KERNELS)
-    parser.add_argument("--device", action="append", default=[], metavar="SERIAL", help="as for `device`, but only one")
-    parser.add_argument("--delegate", action="append", default=[], choices=DELEGATES, help="on the device")
-    parser.add_argument("--inputs", action="append", default=[], metavar="PATH", help="real samples; 32 are used")
+    add_runtime_option(parser)
+    parser.add_argument("--kernels", action="append", default=[], choices=KERNELS, help=KERNELS_HELP)
+    add_device_options(parser)
+    add_inputs_option(parser)
     add_common_options(parser)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from tflite_gate import gate
 from tflite_gate.core import progress
@@ -21,9 +21,11 @@ from tflite_gate.reports.delivery import deliver
 from tflite_gate.reports.samples import without_samples
 from tflite_gate.targets.runtimes import KERNELS, RUNTIMES
 
+KERNELS_HELP = "the kernels to run on this machine; default: those of the targets"
+
 
 def add_config_option(parser: ArgumentParser) -> None:
-    parser.add_argument("--config", metavar="FILE", help="default: the nearest .tflite-gate.yaml")
+    parser.add_argument("--config", metavar="FILE", help="the config; default: the nearest .tflite-gate.yaml")
 
 
 def add_target_option(parser: ArgumentParser) -> None:
@@ -32,7 +34,7 @@ def add_target_option(parser: ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="T",
-        help="litert (default), litert@VERSION, tflm, a board, or a target of the config; repeatable",
+        help="in place of the config's targets: tflm, a board, android@2.14, or any that `targets` lists; repeatable",
     )
 
 
@@ -42,7 +44,7 @@ def add_common_options(parser: ArgumentParser) -> None:
 
 
 def add_report_options(parser: ArgumentParser) -> None:
-    parser.add_argument("--format", choices=FORMATS, default="text", help="of standard output")
+    add_format_option(parser, FORMATS)
     parser.add_argument(
         "--report",
         action="append",
@@ -69,48 +71,82 @@ def _report_file(text: str) -> tuple[str, str]:
     return format_name, path
 
 
-def add_case_options(parser: ArgumentParser) -> None:
+def add_models_argument(parser: ArgumentParser) -> None:
     parser.add_argument("paths", nargs="*", metavar="MODEL", help="a model, a folder or a config; default: all models")
+
+
+def add_inputs_option(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "--inputs", action="append", default=[], metavar="PATH", help="real samples: a file, folder or glob; repeatable"
+        "--inputs",
+        action="append",
+        default=[],
+        metavar="PATH",
+        help="real samples, in place of the config's: a file, folder or glob; repeatable",
     )
+
+
+def add_artifacts_option(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--artifacts", metavar="FOLDER", help="for pictures, traces and logs; default: tflite-gate-artifacts"
     )
+
+
+def add_format_option(parser: ArgumentParser, formats: Sequence[str] = ("text", "json")) -> None:
+    parser.add_argument("--format", choices=formats, default="text", help="what to print; default: text")
+
+
+def add_case_options(parser: ArgumentParser) -> None:
+    add_models_argument(parser)
+    add_target_option(parser)
+    add_inputs_option(parser)
+    add_artifacts_option(parser)
     add_scope_options(parser)
     add_common_options(parser)
     add_samples_option(parser)
 
 
+def add_runtime_option(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--runtime",
+        action="append",
+        default=[],
+        choices=RUNTIMES,
+        help="the runtime to run on this machine; default: those of the targets; repeatable",
+    )
+
+
 def add_run_options(parser: ArgumentParser) -> None:
     add_case_options(parser)
-    add_target_option(parser)
-    parser.add_argument(
-        "--runtime", action="append", default=[], choices=RUNTIMES, help="default: each runtime among the targets"
-    )
-    parser.add_argument(
-        "--kernels", choices=KERNELS, help="default: xnnpack; TFLite Micro has only reference; gpu needs no golden"
-    )
+    add_runtime_option(parser)
+    parser.add_argument("--kernels", choices=KERNELS, help=KERNELS_HELP)
     parser.add_argument("--reference", metavar="FLOAT_MODEL", help="the float model that this one was quantized from")
     parser.add_argument("--layers", action="store_true", help="measure each layer's error and draw the heat map")
 
 
-def add_device_options(parser: ArgumentParser) -> None:
+def add_device_option(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--device",
         action="append",
         default=[],
-        metavar="SERIAL",
+        metavar="DEVICE",
         help="a phone's serial, SERIAL@HOST:PORT on another ADB server, local, qemu-arm64, qemu-cortex-m55, "
         "or serial:PORT for a board; repeatable",
     )
+
+
+def add_device_options(parser: ArgumentParser) -> None:
+    add_device_option(parser)
     parser.add_argument(
-        "--delegate", action="append", default=[], choices=DELEGATES, help="on the device; default: xnnpack; repeatable"
+        "--delegate",
+        action="append",
+        default=[],
+        choices=DELEGATES,
+        help="the delegate to run on a phone; default: xnnpack; repeatable",
     )
 
 
 def add_latency_options(parser: ArgumentParser) -> None:
-    add_base_option(parser, ", and time the two on the device")
+    add_base_option(parser)
     parser.add_argument("--perfetto", action="store_true", help="record a trace on each phone, as an artifact")
     parser.add_argument("--profile", action="store_true", help="time each operator on the device, in runs of their own")
 
@@ -133,8 +169,12 @@ def add_jobs_option(parser: ArgumentParser) -> None:
     )
 
 
-def add_base_option(parser: ArgumentParser, also: str = "") -> None:
-    parser.add_argument("--base", metavar="REF", help=f"compare each model with its version on this Git branch{also}")
+def add_base_option(parser: ArgumentParser) -> None:
+    parser.add_argument("--base", metavar="REF", help="compare each model with its version on this Git branch")
+
+
+def add_score_option(parser: ArgumentParser) -> None:
+    parser.add_argument("--score", action="store_true", help="also require each `score:` that this tier can measure")
 
 
 def add_docker_option(parser: ArgumentParser) -> None:

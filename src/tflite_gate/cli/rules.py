@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from textwrap import fill
 
 from tflite_gate.checks import all_rules
+from tflite_gate.cli.options import add_format_option
 from tflite_gate.core.errors import GateError, suggestion
 from tflite_gate.core.findings import Rule
 from tflite_gate.core.records import plain
@@ -23,7 +24,7 @@ target refuses the model or computes wrong values. `rules:` in the [config](conf
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("name", nargs="?", metavar="NAME", help="the rule to explain; default: list them all")
-    parser.add_argument("--format", choices=("text", "json", "markdown"), default="text")
+    add_format_option(parser, ("text", "json", "markdown"))
 
 
 def run(arguments: Namespace) -> int:

@@ -1,13 +1,20 @@
 from argparse import ArgumentParser, Namespace
 
 from tflite_gate import gate
-from tflite_gate.cli.options import add_base_option, add_docker_option, add_emulator_option, add_run_options, run_gate
+from tflite_gate.cli.options import (
+    add_base_option,
+    add_docker_option,
+    add_emulator_option,
+    add_run_options,
+    add_score_option,
+    run_gate,
+)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_run_options(parser)
     add_base_option(parser)
-    parser.add_argument("--score", action="store_true", help="also require each `score:` that needs no device")
+    add_score_option(parser)
     parser.add_argument("--sensitivity", action="store_true", help="plant faults, and say which the cases notice")
     parser.add_argument("--revision", metavar="REV", help="judge the files of this Git commit, not the work tree's")
     add_emulator_option(parser)

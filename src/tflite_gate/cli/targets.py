@@ -5,7 +5,7 @@ import textwrap
 from typing import TYPE_CHECKING, Any
 
 from tflite_gate.checks import all_rules
-from tflite_gate.cli.options import add_config_option
+from tflite_gate.cli.options import add_config_option, add_format_option
 from tflite_gate.core.units import format_clock, format_size
 from tflite_gate.project.projects import Projects
 from tflite_gate.reports.terminal import printable, table
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("name", nargs="?", metavar="NAME", help="a target to describe, such as gd32f407 or litert@2.14")
     add_config_option(parser)
-    parser.add_argument("--format", choices=("text", "json"), default="text", help="of standard output")
+    add_format_option(parser)
 
 
 def run(arguments: Namespace) -> int:
