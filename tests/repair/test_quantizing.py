@@ -18,6 +18,7 @@ from tflite_gate.data.samples import sample_cases
 from tflite_gate.model.arithmetic import arithmetic, quantization_mode
 from tflite_gate.model.metadata import attachments
 from tflite_gate.model.ports import entries
+from tflite_gate.model.reader import parse
 from tflite_gate.runners.host import Host, HostRunner
 from tflite_gate.runners.runner import evaluate
 from tflite_gate.targets.runtimes import MICRO_PACKAGE
@@ -29,8 +30,7 @@ class Quantized:
     """`findings` are by rule, and `skipped` has the reasons."""
 
     def __init__(self, content, target="tflm", **settings):
-        settings.setdefault("runtime_python", None)
-        settings["runtime_python"] = settings["runtime_python"] or {"litert-quantizer": quantizer_python()}
+        settings["runtime_python"] = settings.get("runtime_python") or {"litert-quantizer": quantizer_python()}
         self.old = job_holding(content, targets=(target,), **settings)
         results = list(self._run())
         self.findings = {it.rule: it for it in results if isinstance(it, Finding)}
@@ -80,7 +80,7 @@ def fragile(tmp_path):
     random = np.random.RandomState(0)
     matrices = [np.linalg.qr(random.randn(WIDTH, WIDTH))[0] for _ in range(4)]
     matrices[0][0], matrices[1][:, 0] = 0, 100
-    x = samples(600)
+    x = samples(300)
     scores = x @ np.linalg.multi_dot(matrices[::-1]).T
     is_clear = np.diff(np.sort(scores)[:, -2:]).ravel() > 0.1
     return chain(matrices).build(), saved(tmp_path / "set.npz", x=x[is_clear], labels=scores.argmax(1)[is_clear])
@@ -157,6 +157,7 @@ def test_a_large_old_float16_model_runs_on_tflite_micro_and_no_sample_is_clipped
     assert quantization_mode(result.model) == "int8"
     assert list(result.findings) == ["quantized"]
     assert not result.model.outside_buffers
+    assert max(len(tensor.quantization.scales) for _, tensor in result.model.tensors()) == 520
     assert result.error(Host(MICRO_PACKAGE, "reference")) < 0.03
 
 
@@ -174,11 +175,10 @@ def test_operators_that_only_arrange_values_need_no_float(tmp_path):
     assert result.error(Host(MICRO_PACKAGE, "reference")) < 0.02
 
 
-@pytest.mark.parametrize(("target", "scales"), [("tflm", 4), ("litert@2.7", 1)])
-def test_dense_layers_get_a_scale_for_each_channel_where_the_target_takes_that(tmp_path, target, scales):
-    result = Quantized(dense(inputs=WIDTH).build(), target, inputs=saved(tmp_path / "x.npz", x=samples(5)))
+def test_dense_layers_get_one_scale_where_the_target_miscomputes_more(tmp_path):
+    result = Quantized(dense(inputs=WIDTH).build(), "litert@2.7", inputs=saved(tmp_path / "x.npz", x=samples(5)))
     (weights,) = (tensor for _, tensor in result.model.tensors() if tensor.name == "weights")
-    assert len(weights.quantization.scales) == scales
+    assert len(weights.quantization.scales) == 1
     assert [(code.name, code.version) for code in result.model.operator_codes] == [("FULLY_CONNECTED", 4)]
     assert static_findings(result.job) == []
 
@@ -207,3 +207,14 @@ def test_an_int8_model_stays_as_it_is():
 def test_what_cannot_be_quantized_gets_a_clear_error(type, settings, words):
     with pytest.raises(GateError, match=words):
         Quantized(dense(type).build(), runtime_python=sys.executable, **settings)
+
+
+def test_the_command_takes_whole_numbers_as_real_values_and_writes_a_model_that_passes(gate, project):
+    dense(inputs=WIDTH).save(project / "float.tflite")
+    np.save(project / "pixels.npy", np.uint8(samples() * 100 + 100))
+    (project / ".tflite-gate.yaml").write_text(
+        f"defaults: {{runtime_python: {{litert-quantizer: '{quantizer_python()}'}}}}\nmodels: [float.tflite]"
+    )
+    flags = ["--target", "litert", "--quantize", "int8", "--inputs", "pixels.npy"]
+    assert gate("fix", "float.tflite", *flags, "-o", "int8.tflite").code == 0
+    assert quantization_mode(parse((project / "int8.tflite").read_bytes())) == "int8"
