@@ -39,10 +39,12 @@ OUTPUT_DRIFT = Rule(
     "error",
     "An output differs from the golden by more than the tolerance",
     """An element matches when |value - golden| <= atol + rtol * |golden|. An output fails when more than
-    `mismatch_ratio` of its elements mismatch, or when the error of one that does passes `max_abs_error`.
-    A class that vanishes fails under any tolerance, and a detector's boxes are matched before they are compared.
-    The finding names the worst case and element, whether the top class changed, what has changed since
-    the golden was made, and a tolerance that would have passed, if there is a sensible one.""",
+    `mismatch_ratio` of its elements mismatch, or when the error of one that does passes `max_abs_error`. Outputs are
+    matched by name, or else by position. Of an arg-max's answers 0.1% may change, since logits can tie. A class whose
+    peak score falls to a tenth has vanished, and no tolerance excuses that for a peak over 0.1. A detector's boxes are
+    matched by class, and their scores and edges may be off by 0.01, or by `atol` up to 0.25. Boxes at the cut-off may
+    come and go. The finding names the worst case and element, whether the top class changed, what has changed since the
+    golden was made, and a tolerance that would have passed, if there is a sensible one.""",
     "simulation",
 )
 OUTPUT_SHAPE = Rule(

@@ -44,14 +44,18 @@ ACCURACY_UNSURE = Rule(
     "Nothing shows that the model is no worse than at the base",
     """The drop against the base is within `max_drop`, but with 95% confidence a larger one cannot be ruled out. The
     finding says how many samples would settle it, if they behave as these do. A metric that got worse and has no
-    `max_drop` is unsure too.""",
+    `max_drop` is unsure too. A share of right answers gets Tango's test for paired proportions: with no answer changed,
+    2 points take 133 samples, unless all outputs are identical. Other metrics get a jackknife, and need at least 30
+    samples.""",
     "simulation",
 )
 ANSWERS_CHANGED = Rule(
     "answers-changed",
     "note",
     "The model gives other answers than its version at the base",
-    """With no labels, nothing says which version is right. The HTML report shows the samples that changed most.""",
+    """With no labels, nothing says which version is right. An answer has changed if its class or text is another, a box
+    with a score of 0.5 has no match, or a mask or any other output differs by over 1%. The HTML report shows the
+    samples that changed most.""",
     "simulation",
 )
 BASE_NOT_SCORED = Rule(

@@ -10,9 +10,11 @@ GPU_DIFFERS = Rule(
     "gpu-differs",
     "error",
     "LiteRT's GPU accelerator computes other values than the CPU, even in fp32",
-    """The outputs and logits must agree with the CPU's within a margin that allows for rounding. In fp32 precision is
-    no excuse, so the backend is at fault, and this is an error on generated cases too. The finding names the first
-    operator that diverges. It is a warning if the model's GPU targets pin a release with the older delegate.""",
+    """The outputs and logits must agree with the CPU's within a margin that allows for rounding, or within
+    `cpu_tolerance` if that is set. It is enough to agree with the built-in kernels or with XNNPACK. In fp32 precision
+    is no excuse, so the backend is at fault, and this is an error on generated cases too. The finding names the first
+    operator that diverges; the GPU may fuse it with its neighbours, so look at those too. It is a warning if the
+    model's GPU targets pin a release with the older delegate.""",
     "simulation",
 )
 GPU_PRECISION = Rule(

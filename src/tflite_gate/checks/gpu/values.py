@@ -1,4 +1,4 @@
-"""Whether the GPU's outputs are the CPU's. docs/gpu.md has the measurements behind the margins."""
+"""Whether the GPU's outputs are the CPU's. docs/simulation.md has the measurements behind the margins."""
 
 from __future__ import annotations
 

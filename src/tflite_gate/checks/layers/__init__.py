@@ -6,11 +6,13 @@ LAYER_OUTLIER = Rule(
     "layer-outlier",
     "warning",
     "A layer loses far more precision than the median layer",
-    """`simulate --layers` gives each operator's float counterpart the very inputs that the quantized operator
-    had, so the difference is that layer's own error and none that it inherited. Clipped values call for wider
-    calibration data, and a range that is mostly unused for calibration data without outliers. Otherwise keep
-    the layer in float, use 16x8 quantization, or train with quantization in the loop. Noise drives a model
-    differently from real data, so give real samples with `--inputs` before you act.""",
+    """`simulate --layers` gives each operator's float counterpart the very inputs that the quantized operator had, so
+    the difference is that layer's own error and none that it inherited. Layers are ranked by the bits that they lose
+    beside the median layer, in local SQNR and in range use together. An outlier loses 3.5 bits, or 5.5 on noise, and is
+    under 30 dB. A quantized input that holds your samples at under 20 dB is one too. Clipped values call for wider
+    calibration data, and a range that is mostly unused for calibration data without outliers. Otherwise keep the layer
+    in float, use 16x8 quantization, or train with quantization in the loop. Noise drives a model differently from real
+    data, so give real samples with `--inputs` before you act.""",
     "simulation",
 )
 LAYERS_NOT_COMPARED = Rule(
@@ -26,10 +28,10 @@ REFERENCE_MISMATCH = Rule(
     "reference-mismatch",
     "error",
     "The reference is not the model that this one was quantized from",
-    """The graphs are aligned by structure, and each layer's weights are then compared, less what rounding
-    explains. The analysis refuses the pair if under half of the layers match or a layer's weights are unrelated,
-    since every figure would be wrong. Weights that are close but not the same, as after quantization-aware
-    fine-tuning, give a warning: the analysis runs, and its errors include that change.""",
+    """The graphs are aligned by structure, and each layer's weights are then compared, less what rounding explains. The
+    analysis refuses the pair if under half of the layers match or a layer's weights differ by over 40%, since every
+    figure would be wrong. Weights that differ by 1% to 40%, as after quantization-aware fine-tuning, give a warning:
+    the analysis runs, and its errors include that change.""",
     "simulation",
 )
 FLOAT16_OVERFLOW = Rule(

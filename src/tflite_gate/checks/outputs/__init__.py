@@ -43,9 +43,10 @@ KERNELS_DISAGREE = Rule(
     "error",
     "The kernels that ran compute other values than the reference kernels",
     """A few cases also run on LiteRT's reference kernels, and the outputs and logits must agree within a margin that
-    allows for rounding. If they do not, the other installed kernels are asked. It is a note if that shows the reference
-    to be at fault, and a warning if nothing shows which side is. On an error `golden update` records nothing. To accept
-    a difference, set this rule to `warning` for the model; `ignore` also saves the second run.""",
+    allows for rounding. The built-in kernels stand in where those refuse the model or are too slow, and a recurrent
+    model also runs on TFLite Micro. If they do not, the other installed kernels are asked. It is a note if that shows
+    the reference to be at fault, and a warning if nothing shows which side is. On an error `golden update` records
+    nothing. To accept a difference, set this rule to `warning` for the model; `ignore` also saves the second run.""",
     "simulation",
 )
 CHECKPOINT_DRIFT = Rule(
@@ -69,10 +70,11 @@ DIVERGES = Rule(
     "diverges",
     "error",
     "Two runtimes, or two versions of a model, compute different values",
-    """`locate` runs both sides on the same cases with every tensor exposed, and names the first operator whose
-    output differs: by any step where both sides are quantized alike, and else by more than the tolerance. Kernels
-    round differently, so the finding also names the first operator that is beyond the tolerance. If none is,
-    it is a warning, and if the sides agree, a note.""",
+    """`locate` runs both sides on the same cases with every tensor exposed, and names the first operator whose output
+    differs: by any step where both sides are quantized alike, and else by more than the tolerance. Kernels round
+    differently, so the finding also names the first operator that is beyond the tolerance. If none is, it is a warning,
+    and if the sides agree, a note. On a GPU, a tensor must be off by 5% over all cases, or 25% in a quantized model,
+    unless `cpu_tolerance` is set.""",
     "simulation",
 )
 LOGIT_DRIFT = Rule(
@@ -80,9 +82,9 @@ LOGIT_DRIFT = Rule(
     "error",
     "The logits differ from the golden, though the outputs do not",
     """A softmax that is sure of one class, an arg-max and a detector's threshold all hide changes that other inputs
-    would show. So a golden also holds the tensors that feed them, for the generated cases and the first 25 samples.
-    An `atol` or `max_abs_error` in the config counts for them as a share of their span. `logits: false` switches
-    this off.""",
+    would show. So a golden also holds the tensors that feed them, for the generated cases and the first 25 samples. An
+    `atol` or `max_abs_error` in the config counts for them as a share of their span. A model whose logits are gone, or
+    have other shapes, is compared on its outputs alone. `logits: false` switches this off.""",
     "simulation",
 )
 LOGITS_UNAVAILABLE = Rule(
