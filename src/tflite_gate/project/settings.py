@@ -309,7 +309,9 @@ class ImageSettings(Section):
         None,
         Choice("way to resize", ("stretch", "crop", "pad", "letterbox", "none")),
         _READING,
-        "How another size is fitted.",
+        "How another size is fitted. `crop`, `pad` (black) and `letterbox` (grey) keep the proportions and the "
+        "centre. Default: `stretch` if the metadata calls the input an image, `letterbox` for an Ultralytics "
+        "detector, else `none`.",
     )
     interpolation: str = key(
         "bicubic",
@@ -324,7 +326,9 @@ class ImageSettings(Section):
         "white", Choice("background", ("white", "black", "ignore")), _READING, "What shows through transparency."
     )
     range: tuple[float, float] | None = key(None, INTERVAL, _READING, "What pixels 0 and 255 become.")
-    mean: tuple[float, ...] = key((), ListOf(NUMBER), _READING, "It is subtracted: one number, or one a channel.")
+    mean: tuple[float, ...] = key(
+        (), ListOf(NUMBER), _READING, "It is subtracted, after `range`: one number, or one a channel."
+    )
     std: tuple[float, ...] = key((), ListOf(NUMBER), _READING, "It then divides: one number, or one a channel.")
 
     def conflict(self) -> str | None:
@@ -344,11 +348,18 @@ class YuvSettings(Section):
 
 
 class AudioSettings(Section):
-    sample_rate: int | None = key(None, integer(1), _READING, "A file at another rate stops the run.")
-    fit: str | None = key(
-        None, Choice("way to fit", ("pad", "crop", "windows")), _READING, "How another length is fitted."
+    sample_rate: int | None = key(
+        None, integer(1), _READING, "A file at another rate stops the run. Default: the metadata's, else any."
     )
-    hop: int | None = key(None, integer(1), _READING, "The samples from one window's start to the next.")
+    fit: str | None = key(
+        None,
+        Choice("way to fit", ("pad", "crop", "windows")),
+        _READING,
+        "`pad` adds silence to a short file, `crop` also cuts a long one, and `windows` makes samples of all of it.",
+    )
+    hop: int | None = key(
+        None, integer(1), _READING, "The samples from one window's start to the next. Default: the window's length."
+    )
     mix: bool = key(False, BOOLEAN, _READING, "Whether to average the channels.")
     full_scale: float | None = key(None, Number(1e-9), _READING, "The value of the loudest sound. Default: 1.")
     features: str | None = key(
@@ -376,7 +387,9 @@ _DELIMITER = Value(_delimiter, anyOf=[{"enum": list(_DELIMITERS)}, {"type": "str
 class CsvSettings(Section):
     """A value that is None is found from the file."""
 
-    delimiter: str | None = key(None, _DELIMITER, _READING, "The character, or its name. Default: from the file.")
+    delimiter: str | None = key(
+        None, _DELIMITER, _READING, "The character, or comma, semicolon, tab, space or pipe. Default: from the file."
+    )
     decimal: str | None = key(None, Choice("decimal mark", ("point", "comma")), ANY_CHANGE, "Default: from the file.")
     header: bool | None = key(None, BOOLEAN, _READING, "Whether the first row names the columns.")
     ignore: tuple[str, ...] = key((), _TEXTS, _READING, "Columns that are no input: names, first, last or numbers.")
@@ -424,7 +437,11 @@ class Limits(Section):
     min: float | None = key(None, ratio(), LOWER, "The metric may not be lower.")
     max: float | None = key(None, ratio(), HIGHER, "The metric may not be higher.")
     max_drop: float | None = key(
-        None, ratio(), Looser("higher drop", "limit"), "How much worse than the reference or the base it may be."
+        None,
+        ratio(),
+        Looser("higher drop", "limit"),
+        "How much worse than the reference or the base it may be. Default: 2 points, but none for `mse`, `mae` and "
+        "`false-accepts`.",
     )
 
 
@@ -447,7 +464,12 @@ class MetricSettings(Limits):
     over: str = key(
         "sample", Choice("scope", ("sample", "dataset")), _OTHER_LIMIT, "What your function sees in one call."
     )
-    word: str | None = key(None, TEXT, _OTHER_LIMIT, "The label of the wake word. Default: positive, or 1.")
+    word: str | None = key(
+        None,
+        TEXT,
+        _OTHER_LIMIT,
+        "The label of the wake word, and its class in an output of several. Default: positive, or 1.",
+    )
     window: int = key(1, integer(1), _OTHER_LIMIT, "How many steps' scores are averaged.")
     cooldown: float = key(1.0, Number(0), _OTHER_LIMIT, "The seconds after a detection in which no other counts.")
     step: float | None = key(None, Number(1e-9), _OTHER_LIMIT, "The seconds of one step. Default: from the WAV file.")
@@ -731,7 +753,8 @@ class Settings(Section):
         {},
         Either(PROGRAM, MapOf(PROGRAM, Choice("runtime", (*RUNTIMES, QUANTIZER_PACKAGE.name)))),
         ANY_CHANGE,
-        "The Python that hosts the runtime, for all or by name. `litert-quantizer` names the quantizer's.",
+        "The Python that hosts each runtime, by name. A plain path serves tflite-runtime if that runs, and else all. "
+        "`litert-quantizer` names the quantizer's.",
     )
     operator_libraries: tuple[OperatorLibrary, ...] = key(
         (), ListOf(Fields(OperatorLibrary)), OTHER_LENGTH, "Your own kernels."
@@ -759,7 +782,10 @@ class Settings(Section):
     )
     image: ImageSettings = key(ImageSettings(), Fields(ImageSettings), BY_ITS_KEYS, "How images are read.")
     yuv: YuvSettings | None = key(
-        None, Fields(YuvSettings), _READING.replace(direction="set or removed"), "How camera frames are read."
+        None,
+        Fields(YuvSettings),
+        _READING.replace(direction="set or removed"),
+        "How camera frames are read. With it, raw files are frames too.",
     )
     audio: AudioSettings = key(AudioSettings(), Fields(AudioSettings), BY_ITS_KEYS, "How WAV files are read.")
     csv: CsvSettings = key(CsvSettings(), Fields(CsvSettings), BY_ITS_KEYS, "How tables are read.")
@@ -813,7 +839,8 @@ class Settings(Section):
         "each",
         Choice("output of a sequence", ("each", "last", "mean", "max", "all")),
         _READING,
-        "Which output is scored.",
+        "What is scored of a sequence: each step, or the last, mean or max of its outputs. `all` gives your function "
+        "every step.",
     )
 
     reference: str | None = key(None, REFERENCE, ONCE_SET, "The float model, or a revision, to hold this one to.")
