@@ -18,7 +18,7 @@ from tflite_gate.rewrite.checkpoints import without_checkpoint_operators
 from tflite_gate.rewrite.firmware import Export, UnfitModel, checked_name, choose, write_all
 
 _NEXT_STEPS = """
-Next (docs/harness.md has more):
+Next (docs/microcontrollers.md has more):
   1. Compile the folder's .cpp files into a firmware that has TFLite Micro{own_kernels}.
   2. Include tflite_gate_port.h, and start the harness:
        Arduino    tflite_gate_serve_arduino(115200) in setup()

@@ -25,7 +25,8 @@ RUNTIME_CRASH = Rule(
     "The runtime crashes or hangs on the model",
     """The process that ran the model was aborted, or gave no answer within `timeout` (60 seconds for the load
     and for each case). On a device this would take the app or the firmware down. Kernels abort, with no
-    message, on quantization parameters whose multipliers they cannot represent.""",
+    message, on quantization parameters whose multipliers they cannot represent. A board fails in this way on one hard
+    fault or panic, on three restarts in one case, or if it is silent for `device.timeout` in a load or a run.""",
     "simulation",
 )
 

@@ -131,6 +131,10 @@ class Runner(ABC):
     A new runner sets the first four attributes, and defines `load` and `run`. All the rest is optional, and a check
     that needs what a runner lacks is listed as skipped. A method raises RuntimeFailure if the model is at fault, and
     GateError if anything else is.
+
+    That much gives goldens, checkpoints, `locate` and the score's robustness. `time` adds the latency rules, `endure`
+    the score's speed, `time_operators` `--profile`, `profile` `--perfetto`, and `with_delegate` `--delegate`.
+    tests/simulation/test_new_runner.py has a whole example.
     """
 
     id: str

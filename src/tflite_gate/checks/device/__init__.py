@@ -20,7 +20,7 @@ DELEGATE_DIFFERS = Rule(
     nnapi a difference is an error on your samples, and a warning on generated cases, unless in float32 it is far more
     than a little noise on the inputs explains. On xnnpack it is a note, since quantized kernels round differently,
     unless you set `cpu_tolerance`. A float16 GPU is tried again in float32, to tell lost precision from a fault in the
-    delegate or the driver.""",
+    delegate or the driver. `golden update` records outputs that fail here only with `--force`.""",
     "device",
 )
 HOST_DIFFERS = Rule(
@@ -50,7 +50,8 @@ LATENCY_REGRESSION = Rule(
     """P95 lies more than `latency_rise` (15%) above the stored baseline, or, with `--base`, the model is that much
     slower than its old version when the two take turns on the device. Either fails only when the whole 99% interval
     lies above the limit. On a microcontroller board, it fails when even the fastest of five runs is that much slower
-    than the baseline. The finding names the operators that are new or grew: by their times, or else by their MACs.""",
+    than the baseline. The finding names the operators that are new or grew: by their times, or else by their MACs.
+    On a phone or on Linux, the comparison leaves out the time for which other processes had the CPU.""",
     "device",
 )
 LATENCY_BUDGET = Rule(
@@ -67,7 +68,9 @@ LATENCY_INCONCLUSIVE = Rule(
     "The timings do not show on which side of the limit the model is",
     """When `latency_seconds` (15) ended, the 99% interval still held the limit. The model is close to it, or the
     device is noisy. `--base` is far less sensitive to noise than a stored baseline. On a microcontroller board, the
-    five runs fell on both sides of the limit, or the board gave no cycles; that is an error if its golden has some.""",
+    five runs fell on both sides of the limit, or the board gave no cycles; that is an error if its golden has some.
+    A missed baseline is also only this warning if `--base` clears the model against the very file that the baseline
+    timed, since then the device has become slower.""",
     "device",
 )
 DEVICE_HOT = Rule(
@@ -101,7 +104,8 @@ STAND_IN = Rule(
     """It runs the real TFLite Micro and CMSIS-NN, so it shows what CMSIS-NN refuses, and what one version of a model
     costs beside another. It does not show the board's time: a Cortex-M4 takes four to seven times the instructions.
     If no board of the model's has CMSIS-NN, a refusal that the host does not share is a warning under this rule,
-    and the device is skipped.""",
+    and the device is skipped. The Cortex-M55's kernels also need more arena, so `arena-budget` is only a note there if
+    the model loads once the predicted difference is added. The plain target `tflm` has no such allowances.""",
     "device",
 )
 BOARD_MISMATCH = Rule(

@@ -1,4 +1,9 @@
-"""From rounds of timings to findings. A limit decides only once the whole interval lies on one side of it."""
+"""From rounds of timings to findings. A limit decides only once the whole interval lies on one side of it.
+
+Each interval is of 99%. Against the baseline, the rounds' P95s are compared by the Mann-Whitney test. Against the old
+version, the two run in pairs of random order, and the sign test bounds their median ratio. A budget is held to the
+ranks around the P95 of all runs. Only the two ratios leave out the time that the runner waited for a CPU.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Results from a climate chamber, as a table. docs/score.md has its columns."""
+"""Results from a climate chamber, as a table. docs/score.md shows one."""
 
 from __future__ import annotations
 

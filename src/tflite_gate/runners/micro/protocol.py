@@ -1,4 +1,24 @@
-"""The host's end of the protocol. harness/tflite_gate.cpp is the other, and docs/microcontrollers.md describes it."""
+"""The host's end of the protocol, version 1. harness/tflite_gate.cpp is the other.
+
+The host sends a request, and repeats it until the reply comes. A frame is SLIP (RFC 1055), with an end mark on both
+sides, around a message and its CRC-32. Numbers are little-endian, and text between frames is the firmware's log.
+
+    request   version (1 byte), sequence number (1), command (1), index (2), offset (4), data
+    reply     version (1), the request's sequence number (1), status (1), data
+
+    HELLO         also answers any request of another version. It gives the largest request, the clock's rate, the
+                  arena's size, the model's size and its CRC-32 (4 each); then the target, the architecture and the
+                  compiler, a line each.
+    LOAD          makes a new interpreter, which resets the state. It gives the arena used, the stack used and the
+                  operators done (4 each), and the cycles (8).
+    WRITE_INPUT   copies the data into input `index`, at `offset`.
+    RUN, RESUME   run to the end, or pause after operator `index`. They give the same as LOAD.
+    READ_*        read from `offset` in output `index`, in tensor `index`, or in the operators' cycles (4 each). They
+                  give the whole size (4), and a piece.
+
+NOT_LOADED is how the host learns of a restart. A load or a run that comes again with the same sequence number is
+answered, but not made again. Pausing lets checkpoints and `locate` read intermediate tensors with no more arena.
+"""
 
 from __future__ import annotations
 
