@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from json_schemas.config import key_tables
+from manual.catalog import catalog_tables
 from manual.commands import command_tables
 from manual.repairs import repair_tables
 
@@ -10,6 +11,7 @@ FOLDER = Path(__file__).parents[2] / "docs"
 MARK = "<!-- `make docs` writes the rest of this page from the code. -->\n"
 
 PAGES = {
+    "catalog.md": catalog_tables,
     "commands.md": command_tables,
     "config.md": key_tables,
     "fix.md": repair_tables,

@@ -2,6 +2,7 @@
 
     PYTHONPATH=scripts:tests python -m probe_gpu [OPERATOR...]
 
+Each model runs in fp32, and its outputs are compared with the CPU's. All of them take about two minutes.
 It records each model's verdict in tests/targets/gpu_accelerator.json, and prints those that `check` predicts otherwise.
 """
 

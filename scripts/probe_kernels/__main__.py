@@ -4,8 +4,11 @@
 
 Each argument pairs a target with a Python that has its runtime: tflm=python, litert@2.14=old/bin/python.
 The targets `patterns` and `xnnpack` take a second one for 64-bit ARM: xnnpack@2.14=old/bin/python,arm/python.
-`compare` prints each case that `check` judges otherwise than the runtime does.
-`write` makes the tables again; give it every release, oldest first and the current one last.
+`compare` prints each case that `check` judges otherwise than the runtime does, and exits 1 on a false error or a miss.
+`write` makes the tables again; give it every release, oldest first and the current one last, and read the diff.
+
+A TFLite Micro is named by its table and date, as in esp-nn@2026-08-13=PYTHON. That Python needs a `tflite_micro` module
+with `Interpreter.from_bytes`, `set_input`, `invoke` and `get_output`. A runtime takes about a minute on one core.
 """
 
 import argparse

@@ -1,4 +1,8 @@
-"""Compares the verdicts of `tflite-gate check` with what a runtime did."""
+"""Compares the verdicts of `tflite-gate check` with what a runtime did.
+
+An inconclusive case failed while another witness of its condition ran, so `check` passes it. A case that is wrong by
+another witness ran, but holds a fault that a different case showed to give wrong values.
+"""
 
 import tempfile
 from pathlib import Path

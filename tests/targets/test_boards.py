@@ -2,9 +2,8 @@ import json
 
 import pytest
 
-from support.needs import REPOSITORY
 from tflite_gate.core.errors import bare
-from tflite_gate.core.units import KIB, MIB, format_clock, format_size
+from tflite_gate.core.units import KIB, MIB
 from tflite_gate.targets.board_names import OTHER_NAMES, find_board, hint, part_of
 from tflite_gate.targets.boards import BOARDS, SHORT_NAMES
 
@@ -66,16 +65,6 @@ def test_a_typo_is_corrected(typed, meant):
 def test_another_chip_is_no_typo(cli, chip):
     outcome = cli("targets", chip)
     assert (outcome.code, "did you mean" in outcome.err, "`extends: tflm`" in outcome.err) == (2, False, True)
-
-
-def test_the_manual_lists_each_board_with_its_figures():
-    rows = [line for line in (REPOSITORY / "docs/boards.md").read_text().splitlines() if line.endswith("MHz |")]
-    short_names = {part: f" `{name}`" for name, part in SHORT_NAMES.items()}
-    assert rows == [
-        f"| `{it.name}` |{short_names.get(it.name, '')} | {it.description} | {format_size(it.ram)} "
-        f"| {format_size(it.flash)} | {format_clock(it.clock)} |"
-        for it in BOARDS
-    ]
 
 
 @pytest.mark.parametrize(("typed", "part"), [("stm32f407", "stm32f407vg"), ("apollo", "apollo3-blue")])

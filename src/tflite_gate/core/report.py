@@ -44,6 +44,14 @@ class Timeline(Record):
 class Memory(Record):
     """Bytes on one target; None where unknown. `basis` says how far each figure can be trusted.
 
+    `flash_bytes` is the file's size. `weights_bytes` counts each constant buffer once. `tensor_sum_bytes` is all
+    tensors, as if none shared space. `arena_bytes` is the arena to give TFLite Micro on the target, or LiteRT's
+    activations, variables and unpacked weights. `ram_bytes` is that arena, on LiteRT with the weights.
+    `arena_head_bytes` is the activations and scratch alone. `arena_host_bytes` is the arena in TFLite Micro's 64-bit
+    wheel. `estimated_scratch_bytes` is the part of the arena that is estimated for `scratch_library`.
+    `release_margin_bytes` is how much less an older TFLite Micro may need. `ram_limit_bytes` and `flash_limit_bytes`
+    are the target's, less its reserves. `peak` is the operator with the most bytes alive, and `peak_tensors` are
+    those tensors, largest first.
     `arena_limit_bytes` is the size that the user gave the arena, and `arena_limit_name` says where.
     """
 

@@ -77,7 +77,7 @@ class TargetSettings(Section):
 
     extends: str = key(REQUIRED, TARGET_NAME, _OTHER_TARGET, "A built-in target, or one defined above.")
     description: str | None = key(None, TEXT, NEVER, "The words that `tflite-gate targets` shows.")
-    runtime_version: Any = key(None, TEXT, HIGHER, "A release of LiteRT, or of [TFLite Micro](micro.md).")
+    runtime_version: Any = key(None, TEXT, HIGHER, "A release of LiteRT, or of [TFLite Micro](targets.md#releases).")
     ram: int | None = key(None, size(), HIGHER, "The RAM, such as 192KiB.")
     flash: int | None = key(None, size(), HIGHER, "The flash, such as 1MiB.")
     reserve: dict[str, int] = key(

@@ -4,6 +4,7 @@
 
 The clock is the highest that the part is rated for. It is from ST's STM32_open_pin_data, ESP-IDF's Kconfig.cpu, the
 Pico SDK's platform_defs.h, Zephyr's pages on Ambiq's, Nuvoton's and TI's boards, and otherwise mostly PlatformIO's.
+Those of the nRF5340, nRF54L15, nRF9160 and HX6538 were not checked against their makers' documents.
 """
 
 from __future__ import annotations

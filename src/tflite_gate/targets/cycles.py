@@ -1,6 +1,9 @@
 """The time of one run on a microcontroller: a bound that no kernel can beat, and an estimated range.
 
-docs/speed.md says where the figures are from, and how often the range held.
+The bound is the MACs outside the padding, at the peak rate of every core that the kernels can use. The range starts
+from instructions for each MAC and each output, fitted to TFLite Micro's counts under QEMU. The cycles for each
+instruction were then chosen to cover published times: MLPerf Tiny's, ESP-NN's README's and pico-tflmicro's benchmark's.
+The high end allows for kernels that are built with assertions. docs/memory.md says how often the range held.
 """
 
 from __future__ import annotations

@@ -1,4 +1,8 @@
-"""The libraries through which apps get a runtime, and the release inside each. docs/apps.md gives the sources."""
+"""The libraries through which apps get a runtime, and the release inside each.
+
+A plug-in's rows are from the build files and changelog in its own repository or npm package. The forks of `tflite` are
+assumed to keep its dependencies. Android and iOS builds are assumed to match the Linux wheel of the same number.
+"""
 
 from __future__ import annotations
 
@@ -40,7 +44,8 @@ _MEDIAPIPE = Library(
         "1.0.0": "litert@2.2.0", "1.2.3": "litert@2.4.1", "1.6.0": "",
     },
 )  # fmt: skip
-# The release that each version's POM depends on. 0.5.0 is relocated to LiteRT's.
+# The release that each version's POM depends on; for 0.3.0 and 0.4.4, as Gradle printed it in public reports.
+# 0.5.0 is relocated to LiteRT's.
 _SUPPORT = Library(
     "support",
     holds={

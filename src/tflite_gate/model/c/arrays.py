@@ -1,4 +1,8 @@
-"""Finding the models among a source's arrays."""
+"""Finding the models among a source's arrays.
+
+An array is a model if it has the `TFL3` identifier, even with one byte wrong or out of place, or if it has the
+`_tflite` name that `xxd -i` gives.
+"""
 
 from __future__ import annotations
 

@@ -27,7 +27,7 @@ C_ARRAY_LENGTH = Rule(
     """A constant such as `model_len`, or the size in the brackets, differs from the number of elements.
     Either new bytes were pasted in under the old length, or some were lost. Code that copies or verifies
     the model then cuts it short or reads past its end. It is a warning if the constant's name only resembles
-    the array's, or if the brackets leave spare room.""",
+    the array's, if the `loader` never reads it, or if the brackets leave spare room.""",
 )
 C_ARRAY_STALE = Rule(
     "c-array-stale",

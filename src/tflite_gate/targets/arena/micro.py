@@ -1,4 +1,11 @@
-"""TFLite Micro's `AllocateTensors`, replayed on sizes alone."""
+"""TFLite Micro's `AllocateTensors`, replayed on sizes alone.
+
+The arena's head holds activations and scratch buffers. The largest goes first, at the lowest offset that is free for
+its whole life, unless an offline plan places it. The tail holds the interpreter's records, the kernels' data and the
+variables. Loading also borrows room for the planner's tables, which for a small model is more than the head.
+
+This assumes the plain MicroAllocator, and enums of 4 bytes: with -fshort-enums the tail is a little smaller.
+"""
 
 from __future__ import annotations
 
