@@ -73,8 +73,8 @@ DIVERGES = Rule(
     """`locate` runs both sides on the same cases with every tensor exposed, and names the first operator whose output
     differs: by any step where both sides are quantized alike, and else by more than the tolerance. Kernels round
     differently, so the finding also names the first operator that is beyond the tolerance. If none is, it is a warning,
-    and if the sides agree, a note. On a GPU, a tensor must be off by 5% over all cases, or 25% in a quantized model,
-    unless `cpu_tolerance` is set.""",
+    and if the sides agree, a note. On a GPU, a tensor must be off by 5% over all cases, or 25% in a quantized
+    model.""",
     "simulation",
 )
 LOGIT_DRIFT = Rule(
