@@ -3,7 +3,9 @@ import pytest
 from support.apps import read, shipped
 from tflite_gate.project.products import cocoapods, flutter, npm, pip
 from tflite_gate.project.products.constraints import parse_range, parse_version
+from tflite_gate.project.products.facts import Sources
 from tflite_gate.project.products.toml import strings
+from tflite_gate.project.tree import WORK_TREE
 from tflite_gate.targets import libraries
 from tflite_gate.targets.releases import nearest_release
 
@@ -58,7 +60,7 @@ def test_toml_strings_are_those_of_tomllib():
             return [leaf for it in value for leaf in leaves(it, key)]
         return [(key, value)] if isinstance(value, str) else []
 
-    assert [it[:2] for it in strings(text)] == leaves(tomllib.loads(text), ())
+    assert [it[:2] for it in strings(text, "a.toml", Sources(WORK_TREE))] == leaves(tomllib.loads(text), ())
 
 
 def test_the_tables_are_in_order_and_name_what_is_known():

@@ -67,17 +67,10 @@ def test_an_appended_file_past_the_limit(capped):
     assert "holds labels.txt compressed" in capped("check")[1]
 
 
-def laughs(merge):
-    """Each line holds the one before it ten times."""
-    levels = (", ".join([f"*a{n}"] * 10) for n in range(12))
-    lines = (f"a{n}: &a{n} " + (f"{{<<: [{it}]}}" if merge else f"[{it}]") for n, it in enumerate(levels, 1))
-    return "\n".join(["a0: &a0 {b: c}", *lines])
-
-
 CONFIGS = {
     "size": ("#" * (1 << 20) + "\n", "larger than 1 MiB"),
-    "aliases": (laughs(merge=False), "unfold to more than 500,000 values"),
-    "merges": (laughs(merge=True), "unfold to more than 500,000 values"),
+    "aliases": (hostile.laughs(merge=False), "unfold to more than 500,000 values"),
+    "merges": (hostile.laughs(merge=True), "unfold to more than 500,000 values"),
     "own alias": ("models: &a [*a]", "an alias of itself"),
     "nesting": ("models:\n" + "- " * 5000, "nested too deeply"),
 }

@@ -118,3 +118,10 @@ def zip_of_zeros(name, mebibytes, head=b""):
         member.compress_type, member.file_size = zipfile.ZIP_DEFLATED, len(head) + (mebibytes << 20)
         member.CRC = reduce(lambda crc, _: zlib.crc32(zeros, crc), range(mebibytes), zlib.crc32(head))
     return content.getvalue()
+
+
+def laughs(merge):
+    """Each line holds the one before it ten times."""
+    levels = (", ".join([f"*a{n}"] * 10) for n in range(12))
+    lines = (f"a{n}: &a{n} " + (f"{{<<: [{it}]}}" if merge else f"[{it}]") for n, it in enumerate(levels, 1))
+    return "\n".join(["a0: &a0 {b: c}", *lines])

@@ -42,12 +42,15 @@ def parse_size(text: str) -> int:
     unit = text[len(digits) :]
     try:
         if text[:2].lower() == "0x":
-            return int(text, 16)
-        size = round(parse_number(digits) * (_SI_UNITS.get(unit) or _BINARY_UNITS[unit.lower()]))
+            size = int(text, 16)
+        else:
+            size = round(parse_number(digits) * (_SI_UNITS.get(unit) or _BINARY_UNITS[unit.lower()]))
     except (KeyError, ValueError, OverflowError):
         raise ValueError(f"'{text}' is not a size; write it like 81920, 80KiB, 80 kB or 1.5MiB") from None
     if size < 0:
         raise ValueError(f"'{text}' is a negative size")
+    if size >> 64:
+        raise ValueError(f"'{text}' is larger than any memory")
     return size
 
 

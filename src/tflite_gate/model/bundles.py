@@ -64,6 +64,9 @@ def _entries(data: memoryview) -> dict[str, ZipInfo]:
             f"the bundle holds {some(compressed)} compressed, which MediaPipe refuses",
             "Bundle the files again without compression, as `zip -0` does.",
         )
+    # Files that share their bytes would multiply at each level of bundles.
+    if sum(entry.compress_size for entry in entries) > len(data):
+        raise _damaged(data, "its files claim more")
     # macOS adds a file of attributes for each file that it zips.
     return {entry.filename: entry for entry in entries if not entry.filename.startswith("__MACOSX/")}
 

@@ -13,9 +13,10 @@ from tflite_gate.core.text import UnreadableText, text_lines
 from tflite_gate.model.graph import Model
 from tflite_gate.model.metadata import DamagedMetadata, attachments, class_list, read_attachment, read_metadata
 from tflite_gate.model.ultralytics import listed_names, read_export
+from tflite_gate.project.document import load_plain
 from tflite_gate.project.settings import Settings
 
-_FIELD = re.compile(r"""(\w+)\s*:\s*(?:"([^"]*)"|'([^']*)'|(\d+))""")
+_FIELD = re.compile(r"""\b(\w+)\s*:\s*(?:"([^"]*)"|'([^']*)'|(\d+))""")
 
 
 def listed_classes(model: Model, settings: Settings) -> dict[str, list[str]]:
@@ -60,19 +61,14 @@ def _configured_names(settings: Settings) -> list[str]:
 
 
 def _from_yaml(text: str) -> list[str]:
-    import yaml
-
-    try:
-        document = yaml.load(text, yaml.BaseLoader)  # which keeps names such as `no` and `010` as they are written
-    except yaml.YAMLError as error:
-        raise ValueError(f"it is not valid YAML: {' '.join(str(error).split())}") from None
+    document = load_plain(text)
     return listed_names(document.get("names") if isinstance(document, dict) else None)
 
 
 def _from_label_map(lines: list[str], classes: int | None) -> list[str]:
     """The ids count from 1, may have gaps, and may end before the model's classes do."""
     names = {}
-    for item in re.split(r"\bitem\s*:?\s*\{", "\n".join(it for it in lines if not it.lstrip().startswith("#")))[1:]:
+    for item in re.split(r"\bitem\s*(?::\s*)?\{", "\n".join(it for it in lines if not it.lstrip().startswith("#")))[1:]:
         # The fields of an item's keypoints follow its own, so the first of each is the one.
         fields = {key: "".join(value) for key, *value in reversed(_FIELD.findall(item))}
         if fields.get("id", "").isdecimal() and int(fields["id"]):

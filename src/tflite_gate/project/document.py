@@ -15,6 +15,7 @@ from tflite_gate.core.units import format_size
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import ModuleType
+    from typing import Any
 
     from yaml import MappingNode, Mark, MarkedYAMLError, Node, ScalarNode, SequenceNode
     from yaml.composer import Composer
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 _MOST_BYTES = 1 << 20
 _MOST_VALUES = 500_000
+_CHARACTERS_A_VALUE = 64
 _KEY_CHARACTERS = "abcdefghijklmnopqrstuvwxyz_-0123456789"
 _WIDE_SPACES = ("\xa0", "\u202f", "\u3000")
 
@@ -37,7 +39,7 @@ def problem(node: Node, message: str) -> GateError:
 
 def compose(content: bytes, name: str) -> Node | None:
     if len(content) > _MOST_BYTES:
-        raise GateError(f"{name}:1: the config is larger than {format_size(_MOST_BYTES)}")
+        raise GateError(f"{name}:1: the file is larger than {format_size(_MOST_BYTES)}")
     try:
         # This is YAML's own rule. PyYAML's Reader has it too, but imports `re`.
         text = content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8")
@@ -63,6 +65,24 @@ def compose(content: bytes, name: str) -> Node | None:
         raise GateError(f"{name}:1: the YAML is nested too deeply") from None
 
 
+def load_plain(content: bytes | str) -> Any:
+    """Returns another tool's YAML as dicts, lists and text, so `no` and `010` stay as written. Raises ValueError."""
+    import yaml
+
+    try:
+        loader = yaml.BaseLoader(content)
+        if (document := loader.get_single_node()) is None:
+            return None
+        _count_values(document, {})
+        return loader.construct_document(document)
+    except (yaml.YAMLError, OverflowError) as error:
+        raise ValueError(f"it is not valid YAML: {' '.join(str(error).split())}") from None
+    except GateError as error:
+        raise ValueError(f"at line {str(error).partition(':')[2]}") from None
+    except RecursionError:
+        raise ValueError("the YAML is nested too deeply") from None
+
+
 def _hidden_flaw(line: str) -> str | None:
     """Names a look-alike character from a web page or a Chinese keyboard. YAML would blame another line."""
     rest = line.lstrip(" -")
@@ -80,11 +100,11 @@ def _hidden_flaw(line: str) -> str | None:
 
 def _count_values(node: Node, counted: dict[int, int | None]) -> int:
     """Counts values with every alias unfolded. `counted` holds None for a node whose count is under way."""
-    if isinstance(node, ScalarNode):
-        return 1
+    if isinstance(node.value, str):
+        return 1 + len(node.value) // _CHARACTERS_A_VALUE
     if id(node) not in counted:
         counted[id(node)] = None
-        children = node.value if isinstance(node, SequenceNode) else [it for pair in node.value for it in pair]
+        children = [it for item in node.value for it in (item if isinstance(item, tuple) else [item])]
         counted[id(node)] = 1 + sum(_count_values(child, counted) for child in children)
     if (total := counted[id(node)]) is None:
         raise problem(node, "this holds an alias of itself")

@@ -59,7 +59,7 @@ class Output(Record):
         try:
             listed = json.loads(_read(self._cached(self.md5)) or b"[]")
             return {os.path.normpath(os.path.join(self.path, it["relpath"])): it.get("md5") for it in listed}
-        except (KeyError, TypeError, ValueError):
+        except (KeyError, RecursionError, TypeError, ValueError):
             raise GateError(f"DVC's cache of {display_path(self.path)} is damaged; run `dvc pull --force`") from None
 
     def files_in(self, tree: Tree) -> dict[str, str | None]:
@@ -154,12 +154,9 @@ class Records:
         return [(_plan(plans, name).get("wdir", ""), out) for name, stage in stages for out in stage.get("outs", ())]
 
     def _load(self, path: str) -> Any:
-        import yaml
+        from tflite_gate.project.document import load_plain
 
-        try:
-            return yaml.load(self._read(path) or b"{}", yaml.BaseLoader)  # in which a hash of digits stays text
-        except yaml.YAMLError as error:
-            raise ValueError from error
+        return load_plain(self._read(path) or b"{}")
 
 
 def tracked_models(files: Iterable[str], tree: Tree) -> dict[str, str | None]:

@@ -28,6 +28,7 @@ _PICTURES = (".png", ".bmp")
 _LABEL_HEADINGS = ("label", "labels")
 _HEADINGS = (*_LABEL_HEADINGS, "class", "target", "category", "y", "transcript", "text")
 _SNIFFED_ROWS = 20
+_MOST_FOLDERS = 64
 
 
 class LabelFile:
@@ -198,10 +199,15 @@ def load_json(path: str, encoding: str | None) -> object:
         return json.loads("\n".join(read_lines(path, encoding)))
     except json.JSONDecodeError as error:
         raise Misfit(f"line {error.lineno} is not valid JSON: {error.msg}") from None
+    except RecursionError:
+        raise Misfit("its JSON is nested too deeply") from None
 
 
 def json_label(value: object, origin: str) -> Label:
-    values = np.asarray(value)
+    items = np.asarray(value, object).ravel().tolist()
+    if all(isinstance(it, str) for it in items) and items:  # an array would pad each word to the longest
+        return Label(origin, " ".join(items))
+    values = np.asarray(value if all(isinstance(it, (int, float)) for it in items) else None)
     if values.dtype.hasobject:
         raise GateError(f"{origin}: a label must be text, a number or a list of numbers")
     return label_of(values, origin)
@@ -212,7 +218,7 @@ def name_key(name: str) -> str:
 
 
 def _tails(key: str) -> list[str]:
-    parts = key.split("/")
+    parts = key.rsplit("/", _MOST_FOLDERS)
     return ["/".join(parts[start:]) for start in range(len(parts))]
 
 

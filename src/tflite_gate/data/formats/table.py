@@ -87,7 +87,7 @@ def _positions(columns: Columns, reading: Reading) -> list[list[int]]:
         raise Misfit(
             f"{found}, but the inputs are {some(port.name for port in reading.ports)}: name each one's columns"
         )
-    if spare := [columns.header[n] for n in columns.inputs if not any(n in own for own in positions)]:
+    if spare := [columns.header[n] for n in sorted(set(columns.inputs).difference(*positions))]:
         raise Misfit(f"the model has no input for the column {some(spare)}: list it in `csv: {{ignore: [...]}}`")
     return positions
 

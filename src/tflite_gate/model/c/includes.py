@@ -15,7 +15,8 @@ def include_lines(text: str) -> Iterator[tuple[str, int]]:
         rest = text[position + len("include") : position + 512].lstrip(" \t")
         if before.strip() == "#" and rest[:1] in ('"', "<"):
             yield rest[: rest.find('"' if rest[0] == '"' else ">", 1) + 1], position
-        position = text.find("include", position + 1)
+        line_end = text.find("\n", position)
+        position = text.find("include", line_end) if line_end >= 0 else -1
 
 
 def is_in_comment(text: str, position: int) -> bool:

@@ -28,6 +28,8 @@ _OTHER_FORMATS = {
     b"!<arch>": "a static library",
 }
 _VARIABLE_OR_FUNCTION = (1, 2)  # STT_OBJECT and STT_FUNC
+_MOST_SECTIONS, _LONGEST_NAME = 4096, 1024
+_MOST_OVERLAP = 2
 _LENGTH = re.compile(r"L?(\d+)")
 
 
@@ -81,10 +83,18 @@ def read_elf(path: str) -> Elf:
         file = ELFFile(io.BytesIO(data))
         if file["e_type"] not in ("ET_EXEC", "ET_DYN"):
             raise GateError(f"the file is an object file or a core dump, not a linked program; {_USE_THE_ELF}")
-        segments = list(file.iter_segments("PT_LOAD"))
-        sections = list(_sections(file, segments, data) if file["e_shoff"] else _segments_as_sections(segments, data))
-        symbols = sorted(set(_symbols(file)), key=lambda it: (-it.size, it.name))
-    except (ELFError, ConstructError, struct.error, ValueError, OverflowError, AssertionError) as error:
+        if max(file.num_sections(), file.num_segments()) > _MOST_SECTIONS:
+            raise GateError(f"the ELF file has more than {_MOST_SECTIONS:,} sections; merge them in the linker script")
+        # pyelftools' own objects parse whatever a section holds or links to, so only the headers are taken.
+        segments = [it for it in _headers(file, data, "ph", file.num_segments()) if it["p_type"] == "PT_LOAD"]
+        headers = _headers(file, data, "sh", file.num_sections())
+        sections, stored = [], 0
+        for section in _sections(file, headers, segments, data) if headers else _segments_as_sections(segments, data):
+            if (stored := stored + len(section.content)) > _MOST_OVERLAP * len(data):
+                raise ELFError("its sections overlap")
+            sections.append(section)
+        symbols = sorted(set(_symbols(file, headers, data)), key=lambda it: (-it.size, it.name))
+    except (ELFError, ConstructError, struct.error, ValueError, OverflowError, AssertionError, IndexError) as error:
         raise GateError(f"the ELF file is truncated or damaged ({error}); link it again") from None
     if not any(section.content for section in sections):
         raise GateError("the ELF file holds no code or data: it has debug information alone, or is damaged")
@@ -105,21 +115,33 @@ def _names_heap_or_stack(name: str) -> bool:
     return "heap" in name.lower() or "stack" in name.lower()
 
 
-def _sections(file: ELFFile, segments: list[Any], data: bytes) -> Iterator[Section]:
-    for section in file.iter_sections():
+def _headers(file: Any, data: bytes, kind: str, count: int) -> list[Any]:
+    """Returns the headers of the segments, for `ph`, or of the sections, for `sh`."""
+    layout, size = getattr(file.structs, f"Elf_{kind[0].upper()}hdr"), file[f"e_{kind}entsize"]
+    return [layout.parse(_content(data, file[f"e_{kind}off"] + number * size, size)) for number in range(count)]
+
+
+def _name(data: bytes, table: Any, offset: int) -> str:
+    start = table["sh_offset"] + offset
+    return data[start : start + _LONGEST_NAME].partition(b"\0")[0].decode(errors="replace")
+
+
+def _sections(file: ELFFile, headers: list[Any], segments: list[Any], data: bytes) -> Iterator[Section]:
+    for section in headers:
+        name = _name(data, headers[file.get_shstrndx()], section["sh_name"])
         address, size, offset, flags = (section[f"sh_{field}"] for field in ("addr", "size", "offset", "flags"))
         if not flags & SH_FLAGS.SHF_ALLOC:
             # The scripts of CMSIS, Nordic and the Pico SDK set the heap and the stack aside in sections of this kind.
-            if size and address and _names_heap_or_stack(section.name):
-                yield Section(section.name, address, size, address)
+            if size and address and _names_heap_or_stack(name):
+                yield Section(name, address, size, address)
         elif size and section["sh_type"] == "SHT_NOBITS":
-            yield Section(section.name, address, size, address)
+            yield Section(name, address, size, address)
         elif size:
             # By its place in the file, since Keil puts sections with any address into one segment.
             holders = (it for it in segments if 0 <= offset - it["p_offset"] < it["p_filesz"])
             load_address = next((it["p_paddr"] + offset - it["p_offset"] for it in holders), address)
             is_writable = bool(flags & SH_FLAGS.SHF_WRITE)
-            yield Section(section.name, address, size, load_address, _content(data, offset, size), is_writable)
+            yield Section(name, address, size, load_address, _content(data, offset, size), is_writable)
 
 
 def _segments_as_sections(segments: list[Any], data: bytes) -> Iterator[Section]:
@@ -139,14 +161,14 @@ def _content(data: bytes, offset: int, size: int) -> bytes:
     return data[offset : offset + size]
 
 
-def _symbols(file: Any) -> Iterator[Symbol]:
+def _symbols(file: Any, headers: list[Any], data: bytes) -> Iterator[Symbol]:
     """Unpacks the table at once. `iter_symbols` takes seconds over the labels that RISC-V's compiler leaves in it."""
     layout = ("<" if file.little_endian else ">") + ("IIIB3x" if file.elfclass == 32 else "IB3xQQ")
-    for table in file.iter_sections("SHT_SYMTAB"):
-        for row in struct.iter_unpack(layout, table.data()):
+    for table in [it for it in headers if it["sh_type"] == "SHT_SYMTAB"][:1]:  # a program has at most one
+        for row in struct.iter_unpack(layout, _content(data, table["sh_offset"], table["sh_size"])):
             name, address, size, info = row if file.elfclass == 32 else (row[0], row[2], row[3], row[1])
             if size and info & 0xF in _VARIABLE_OR_FUNCTION:
-                yield Symbol(_unmangled(table.stringtable.get_string(name)), address, size)
+                yield Symbol(_unmangled(_name(data, headers[table["sh_link"]], name)), address, size)
 
 
 def _unmangled(name: str) -> str:

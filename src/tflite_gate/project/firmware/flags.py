@@ -13,7 +13,7 @@ from tflite_gate.project.products.kconfig import Kconfig
 
 _KCONFIGS = ("sdkconfig", "prj.conf", "sdkconfig.defaults")  # only the first lists every option
 _CMAKE = "CMakeLists.txt"
-_SIZE_FLAG = r"""(?m)^[^#;\n]*?(?:-D|[\s("'])(\w*(?:ARENA|Arena)\w*)=["']?(\([\w*+ ]+\)|[\w*+]+)"""
+_SIZE_FLAG = r"""(?m)^[^#;\n]*?(?:-D|[\s("'])(\w{0,99}(?:ARENA|Arena)\w{0,99})=["']?(\([\w*+ ]+\)|[\w*+]+)"""
 
 
 def build_flags(firmware: FirmwareFiles) -> Iterator[Flag]:

@@ -72,6 +72,7 @@ class FirmwareFiles:
         for path in (path for path in pending if path not in self._includes):
             text, self._includes[path] = self.sources.text(path) or "", []
             for spelling, position in include_lines(text):
+                self.sources.spend_on_search(position, path)
                 self._includes[path].append(Fact(spelling[1:-1], f"#include {spelling}", path, line_of(text, position)))
                 pending += filter(None, [self.find_header(spelling, path)])
         return self._includes

@@ -66,9 +66,10 @@ def largest_block(sections: list[Section]) -> list[Section]:
 
 def fullest_region(sections: list[Section]) -> list[Section]:
     """Returns the most that starts within one MiB of addresses, which few parts share among several banks."""
-    return max(
-        ([it for it in sections if it.address // MIB == one.address // MIB] for one in sections), key=total, default=[]
-    )
+    regions: dict[int, list[Section]] = {}
+    for section in sections:
+        regions.setdefault(section.address // MIB, []).append(section)
+    return max(regions.values(), key=total, default=[])
 
 
 def _on_flat_memory(sections: list[Section]) -> Layout:
@@ -143,7 +144,7 @@ def _stretched(ram: list[Section]) -> list[Section]:
     """Returns each heap or stack that reaches from the variables to a round address, or to a stack that ends at one."""
     stretched: list[Section] = []
     for section in (it for it in ram if it.is_heap_or_stack and not _is_round(it.size)):
-        follows = any(_adjoins(it, section) for it in ram if it not in stretched)
+        follows = any(_adjoins(it, section) and it not in stretched for it in ram)
         above = (it for it in ram if it.is_heap_or_stack and _adjoins(section, it))
         if follows and any(it.end % KIB == 0 for it in (section, *above)):
             stretched.append(section)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 
-from tflite_gate.core.paths import name_matches
+from tflite_gate.core.errors import GateError
+from tflite_gate.core.paths import display_path, name_matches
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -47,4 +48,8 @@ def readers_of(path: str) -> list[str]:
 def read_products(path: str, sources: Sources) -> list[Product]:
     """Returns the apps and firmware images that a build file makes. Only the readers that it needs are imported."""
     modules = (__import__(f"{__name__}.{reader}", fromlist=["read"]) for reader in readers_of(path))
-    return [product for module in modules for product in module.read(path, sources)]
+    sources.renew_allowance()
+    try:
+        return [product for module in modules for product in module.read(path, sources)]
+    except RecursionError:
+        raise GateError(f"the files that {display_path(path)} takes in are nested too deeply") from None

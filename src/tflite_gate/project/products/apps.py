@@ -58,7 +58,10 @@ class Dependency(Record):
         return (allowed := self.range) is not None and allowed.is_exact
 
     def allows(self, version: str) -> bool:
-        return version[:1].isdigit() and parse_version(version) in (self.range or Range())
+        try:
+            return version[:1].isdigit() and parse_version(version) in (self.range or Range())
+        except ValueError:
+            return False
 
     def fact(self, value: object, remark: str = "") -> Fact:
         words = self.label

@@ -6,7 +6,7 @@ import os
 
 from tflite_gate.core.text import line_of
 from tflite_gate.model.c.includes import include_lines, is_in_comment
-from tflite_gate.project.products.facts import Fact
+from tflite_gate.project.products.facts import Fact, at_most
 from tflite_gate.project.products.firmware import (
     Data,
     beside,
@@ -57,7 +57,9 @@ def _by_project_file(path: str, sources: Sources) -> list[Product]:
     project = Data.read(beside(path, "sketch.yaml"), sources) or Data.read(beside(path, "sketch.yml"), sources)
     default = project["profiles"][project["default_profile"].text]
     products = []
-    for profile in [default] if default else [it for _, it in project["profiles"].items()]:
+    for profile in (
+        [default] if default else at_most((it for _, it in project["profiles"].items()), "profiles", project.path)
+    ):
         fqbn = profile["fqbn"] or project["default_fqbn"]
         product = _by_fqbn(fqbn.fact()) if fqbn.text else _by_includes(path, sources)
         for library in profile["libraries"].entries():
@@ -113,6 +115,7 @@ def _by_includes(path: str, sources: Sources) -> Product:
 
 def _includes(path: str, sources: Sources) -> Iterator[Fact]:
     text = sources.text(path) or ""
-    for spelling, position in include_lines(text):
+    for spelling, position in at_most(include_lines(text), "headers", path):
+        sources.spend_on_search(position, path)
         if not is_in_comment(text, position):
             yield Fact(spelling[1:-1], spelling, path, line_of(text, position))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tflite_gate.project.products.facts import Fact
+from tflite_gate.project.products.facts import STEP, Fact, at_most
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -11,8 +11,8 @@ if TYPE_CHECKING:
 
 class CMake:
     def __init__(self, path: str, sources: Sources) -> None:
-        self._path = path
-        code, *commented = (sources.text(path) or "").split("#[[")
+        self._path, self._sources = path, sources
+        code, *commented = sources.script(path).split("#[[")
         for rest in commented:
             comment, _, after = rest.partition("]]")
             code += "\n" * comment.count("\n") + after
@@ -39,11 +39,13 @@ class CMake:
         for setting in self.calls("set"):
             name, *words = setting.value or [""]
             words = words[: words.index("CACHE")] if "CACHE" in words else words
-            words = [it for word in words for it in known.get(word, [word])]
-            words = [it for it in words if it != f"${{{name}}}"]
-            known.setdefault(f"${{{name}}}", []).extend(words)
+            self._sources.spend(STEP * sum(len(known.get(word, ())) for word in words), self._path)
+            reference = f"${{{name}}}"
+            words = [it for word in words for it in known.get(word, [word]) if it != reference]
+            known.setdefault(reference, []).extend(words)
             if name in (variable, f"ENV{{{variable}}}"):
-                for word in words:
+                for word in dict.fromkeys(words):
+                    self._sources.spend(STEP + len(word), self._path)
                     word = word.removeprefix("${CMAKE_CURRENT_LIST_DIR}/").removeprefix("${CMAKE_SOURCE_DIR}/")
                     found.setdefault(word, setting.replace(value=word, words=f"{variable} {word}"))
-        return list(found.values())
+        return at_most(found.values(), f"values for {variable}", self._path)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from tflite_gate.project.products.apps import Dependency, products
+from tflite_gate.project.products.facts import STEP, at_most
 from tflite_gate.project.products.locks import indirect, locked
 from tflite_gate.targets.libraries import find_library
 
@@ -35,33 +36,37 @@ def pods(path: str, sources: Sources) -> list[Dependency]:
     """Returns the runtime libraries that a Podfile or a podspec asks for, apart from those of test targets."""
     found: list[Dependency] = []
     variables: dict[str, str] = {}
-    blocks: list[str] = []
-    for number, line in _statements(sources.text(path) or ""):
+    blocks: list[bool] = []  # whether each open block is a test target
+    longest = 0  # of the variables' values
+    for number, line in _statements(sources.script(path)):
+        sources.spend(STEP * len(blocks) + (line.count("#{") + line.count(",") + 1) * longest, path)
         word = line.replace("(", " ").split()[0]
         name, is_set, value = (it.strip() for it in line.partition("="))
-        if (word == "pod" or word.endswith(".dependency")) and not any("Test" in block for block in blocks):
+        if (word == "pod" or word.endswith(".dependency")) and not any(blocks):
             if pod := _pod(line.removeprefix(word).strip(" ()"), variables, path, number):
                 found.append(pod)
         elif word in _BLOCK_STARTS or "do" in line.split():
-            blocks.append(line if word == "target" else "")
+            blocks.append(word == "target" and "Test" in line)
         elif word == "end":
             del blocks[-1:]
         elif is_set and (content := _string(value.removesuffix(".freeze"), variables)):
-            variables[name] = content
-    return found
+            variables[name], longest = content, max(longest, len(content))
+    return at_most(found, "runtime libraries", path)
 
 
 def _statements(text: str) -> Iterator[tuple[int, str]]:
     """Yields the lines of Ruby without comments, each joined to those that continue it."""
-    statement, start, is_comment = "", 0, False
+    parts: list[str] = []
+    start, is_comment = 0, False
     for number, line in enumerate(text.split("\n"), 1):
         is_comment = line.startswith("=begin") or (is_comment and not line.startswith("=end"))
         code = line.replace("#{", "\0").partition("#")[0].replace("\0", "#{").strip()
         if code and not is_comment:
-            statement, start = statement + code, start if statement else number
+            start = start if parts else number
+            parts.append(code)
             if not code.endswith(","):
-                yield from ((start, it.strip()) for it in statement.split(";") if it.strip(" ("))
-                statement = ""
+                yield from ((start, it.strip()) for it in "".join(parts).split(";") if it.strip(" ("))
+                parts = []
 
 
 def _pod(arguments: str, variables: dict[str, str], path: str, line: int) -> Dependency | None:
@@ -84,7 +89,9 @@ def _pod(arguments: str, variables: dict[str, str], path: str, line: int) -> Dep
 def _string(expression: str, variables: dict[str, str]) -> str | None:
     if not expression.startswith(("'", '"')):
         return variables.get(expression)
-    text = expression[1:].partition(expression[0])[0]
-    for name, value in variables.items():
-        text = text.replace(f"#{{{name}}}", value)
-    return None if "#{" in text else text
+    text, *interpolations = expression[1:].partition(expression[0])[0].split("#{")
+    for name, _, rest in (it.partition("}") for it in interpolations):
+        if name not in variables:
+            return None
+        text += variables[name] + rest
+    return text

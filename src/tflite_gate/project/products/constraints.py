@@ -12,6 +12,7 @@ Version = tuple[int, ...]
 _LOWEST, _UNBOUNDED = (0, 0, 0), (1 << 32,)
 _ANY = ("", "any", "latest", "latest.release", "latest.integration")
 _OPERATOR_CHARACTERS = "<>=!~^"
+_LONGEST = 256
 
 
 class Range(Record):
@@ -42,6 +43,8 @@ def parse_version(text: str) -> Version:
 
 def parse_range(text: str) -> Range:
     """Parses `2.14.0`, `2.+`, `[2.9,2.15)`, `^0.10.1`, `~> 2.14` or `>=2.9, <2.15`. Raises ValueError."""
+    if len(text) > _LONGEST:
+        raise ValueError("no range is so long")
     if "||" in text:
         return max(map(parse_range, text.split("||")), key=lambda it: it.high)
     if (text := text.strip()) in _ANY:

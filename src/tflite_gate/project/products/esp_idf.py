@@ -6,7 +6,7 @@ import os
 
 from tflite_gate.core.text import line_of
 from tflite_gate.project.products.cmake import CMake
-from tflite_gate.project.products.facts import Fact
+from tflite_gate.project.products.facts import STEP, Fact
 from tflite_gate.project.products.firmware import (
     Data,
     beside,
@@ -94,8 +94,9 @@ def _full_name(component: str) -> str:
 def _locked(path: str, sources: Sources) -> dict[str, Fact]:
     """Reads the lock file by its fixed indents, because YAML takes too long over its hashes."""
     found, name = {}, ""
-    for number, line in enumerate((sources.text(path) or "").split("\n"), 1):
+    for number, line in enumerate(sources.script(path).split("\n"), 1):
         if line.startswith("    version: "):
+            sources.spend(len(name), path)
             version = line.partition(":")[2].strip(" '\"")
             found[_full_name(name)] = Fact((name.replace("__", "/"), version), f"{name} {version}", path, number)
         elif line.startswith("  ") and not line.startswith("   "):
@@ -117,6 +118,7 @@ def _chips(path: str, cmake: CMake, defaults: list[str], sources: Sources) -> li
 
 
 def _product(path: str, chip: Fact, defaults: list[str], sources: Sources) -> Product:
+    sources.spend(STEP * STEP * len(defaults), path)
     layers = [layer for it in reversed(defaults) for layer in (f"{it}.{chip.value}", it)]
     config = Kconfig([beside(path, "sdkconfig")], sources) or Kconfig(layers, sources)
     product = on_board(chip)

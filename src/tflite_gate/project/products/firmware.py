@@ -7,7 +7,7 @@ import os
 from tflite_gate.core.paths import display_path
 from tflite_gate.core.units import format_clock, format_size, parse_clock, parse_size
 from tflite_gate.project.document import MappingNode, ScalarNode, SequenceNode, compose
-from tflite_gate.project.products.facts import Fact, Product
+from tflite_gate.project.products.facts import PARSING, Fact, Product
 from tflite_gate.targets.board_names import esp_chip, find_board
 from tflite_gate.targets.boards import PSRAM_WINDOWS
 from tflite_gate.targets.target import MICRO_TARGET
@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
     from tflite_gate.project.document import Node
     from tflite_gate.project.products.facts import Sources
+
+_PARSING_YAML = 4 * PARSING
 
 
 def on_board(board: Fact) -> Product:
@@ -69,7 +71,7 @@ def enable_psram(product: Product, switch: Fact) -> None:
 def set_partitions(product: Product, path: str, sources: Sources) -> None:
     """Limits `flash` by an ESP32's partition table. A model may lie in a data partition, so the largest counts."""
     sizes = []
-    for number, line in enumerate((sources.text(path) or "").split("\n"), 1):
+    for number, line in enumerate(sources.script(path).split("\n"), 1):
         fields = [field.strip() for field in line.partition("#")[0].split(",")]
         if len(fields) > 4:
             try:
@@ -89,7 +91,7 @@ class Data(Fact):
 
     @classmethod
     def read(cls, path: str, sources: Sources) -> Data:
-        text = sources.text(path) or ""
+        text = sources.script(path, _PARSING_YAML)
         if path.endswith(".json"):  # unlike YAML, it may have tabs
             text = text.replace("\t", " ")
         # VS Code's JSON may have comments, and YAML's take long to scan.
@@ -101,11 +103,16 @@ class Data(Fact):
         return self.value is not None
 
     def __getitem__(self, key: str) -> Data:
-        return dict(self.items()).get(key) or self.replace(value=None)
+        pairs = reversed(self.value.value) if isinstance(self.value, MappingNode) else ()
+        found = (self.replace(value=it, line=name.start_mark.line + 1) for name, it in pairs if name.value == key)
+        return next(found, None) or self.replace(value=None)
 
     def items(self) -> Iterator[tuple[str, Data]]:
         for key, value in self.value.value if isinstance(self.value, MappingNode) else ():
-            yield str(key.value), self.replace(value=value, line=key.start_mark.line + 1)
+            yield (
+                key.value if isinstance(key, ScalarNode) else "",
+                self.replace(value=value, line=key.start_mark.line + 1),
+            )
 
     def entries(self) -> list[Data]:
         """Returns a list's entries. A lone value is a list of one."""

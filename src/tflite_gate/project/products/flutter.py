@@ -8,7 +8,7 @@ from __future__ import annotations
 import os
 
 from tflite_gate.core.paths import display_path
-from tflite_gate.project.document import MappingNode, compose
+from tflite_gate.project.document import MappingNode, ScalarNode, compose
 from tflite_gate.project.products.apps import Dependency
 from tflite_gate.project.products.locks import indirect, locked
 from tflite_gate.project.products.plugins import Plugins
@@ -27,7 +27,7 @@ _SECTIONS = ("dev_dependencies", "dependencies", "dependency_overrides")
 
 def read(path: str, sources: Sources) -> list[Product]:
     folder = os.path.dirname(path)
-    sections = _entries(compose("\n".join(_plugin_lines(sources.text(path) or "")).encode(), display_path(path)))
+    sections = _entries(compose("\n".join(_plugin_lines(sources.script(path))).encode(), display_path(path)))
     entries = (entry for section in _SECTIONS for entry in _entries(sections.get(section)).items())
     declared = {name: node for name, node in entries if name in FLUTTER_PLUGINS}
     plugins = Plugins(folder, sources)
@@ -36,7 +36,7 @@ def read(path: str, sources: Sources) -> list[Product]:
         version = fields.get("version", node).value
         plugin = Dependency(name, version if isinstance(version, str) else "", path, node.start_mark.line + 1)
         if "path" in fields or "git" in fields:
-            plugins.add_copy(plugin, str(fields["path"].value) if "path" in fields else None)
+            plugins.add_copy(plugin, copy.value if isinstance(copy := fields.get("path"), ScalarNode) else None)
         else:
             plugins.add_published(locked(plugin, sources, folder, "pubspec.lock"))
     if not declared:
@@ -59,4 +59,5 @@ def _plugin_lines(text: str) -> Iterator[str]:
 
 
 def _entries(node: Node | None) -> dict[str, Node]:
-    return {str(key.value): value for key, value in node.value} if isinstance(node, MappingNode) else {}
+    pairs = node.value if isinstance(node, MappingNode) else ()
+    return {key.value: value for key, value in pairs if isinstance(key, ScalarNode)}

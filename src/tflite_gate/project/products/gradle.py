@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from tflite_gate.project.products.apps import Dependency, products
+from tflite_gate.project.products.facts import STEP, at_most
 from tflite_gate.project.products.gradle_script import UNRESOLVED, arguments, is_string, named
 from tflite_gate.project.products.gradle_variables import Build, coordinate
 from tflite_gate.project.products.locks import locked
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
 
     from tflite_gate.project.products.facts import Product, Sources
     from tflite_gate.project.products.gradle_script import Statement, Value
+
+    _Declared = list[tuple[str, Dependency]]
 
 _SHIPPING = ("implementation", "api", "runtimeonly", "compile")
 _EVERY_VARIANT = ""
@@ -29,29 +32,41 @@ def read(path: str, sources: Sources) -> list[Product]:
 
 
 def artifacts(path: str, sources: Sources) -> list[Dependency]:
-    return [dependency for _, dependency in _declared(Build(path, sources), path, {path})]
+    return [dependency for _, dependency in _declared(Build(path, sources), path, {})]
 
 
 def android_products(path: str, sources: Sources, brought: list[Dependency]) -> list[Product]:
     """Returns a product for each flavour that has libraries of its own. `brought` are those of plug-ins."""
     build, path = Build(path, sources), os.path.abspath(path)
-    declared = [*_declared(build, path, {path}), *((_EVERY_VARIANT, it) for it in brought)]
+    declared = [*_declared(build, path, {}), *((_EVERY_VARIANT, it) for it in brought)]
     if not declared:
         return []
-    declared += ((_EVERY_VARIANT, it) for it in _forced(build, path))
+    declared += at_most(((_EVERY_VARIANT, it) for it in _forced(build, path)), "forced versions", path)
     flavours = dict.fromkeys(flavour for flavour, _ in declared if flavour != "debug")
     binds_models = build.mentions(path, "mlModelBinding true", "mlModelBinding = true")
     found: list[Product] = []
     for flavour in [it for it in flavours if it] or [_EVERY_VARIANT if flavours else "debug"]:
         linked = [it for variant, it in declared if variant in (_EVERY_VARIANT, flavour)]
+        sources.spend(STEP * STEP * len(linked), path)
         linked = [locked(it, sources, os.path.dirname(path), "gradle.lockfile") for it in linked]
         own = products("android", linked, binds_models)
         found += (it for it in own if it not in found)
     return found
 
 
-def _declared(build: Build, script: str, seen: set[str]) -> Iterator[tuple[str, Dependency]]:
-    """Yields the runtime libraries of a module, each with its flavour."""
+def _declared(build: Build, script: str, known: dict[str, _Declared]) -> _Declared:
+    """Returns the runtime libraries of a module, each with its flavour. Many paths may lead to one module."""
+    if script not in known:
+        known[script] = []  # for a cycle, which Gradle refuses
+        found: dict[tuple[str, Dependency], None] = {}
+        for it in _declarations(build, script, known):
+            build.sources.spend(STEP, script)
+            found[it] = None
+        known[script] = at_most(found, "runtime libraries", script)
+    return known[script]
+
+
+def _declarations(build: Build, script: str, known: dict[str, _Declared]) -> Iterator[tuple[str, Dependency]]:
     for path, statement in _statements(build, script, "mplementation"):
         configuration, *rest = statement.tokens
         if configuration.rpartition(".")[2] == "add" and rest[3:]:  # add("implementation", ...)
@@ -64,8 +79,8 @@ def _declared(build: Build, script: str, seen: set[str]) -> Iterator[tuple[str, 
         for item in items:
             if not (module := _module(build, item)):
                 yield from ((flavour, it) for it in _libraries(build, item, script, path, statement))
-            elif module not in seen:
-                yield from ((flavour or own, it) for own, it in _declared(build, module, seen | {module}))
+            else:
+                yield from ((flavour or own, it) for own, it in _declared(build, module, known))
 
 
 def _statements(build: Build, script: str, topic: str) -> Iterator[tuple[str, Statement]]:
@@ -108,6 +123,7 @@ def _libraries(build: Build, item: list[str], script: str, path: str, statement:
     if item[0] in ("platform", "enforcedPlatform", "kotlin") or _is_foreign(item[0]):
         return
     for value in build.values(item, script, path, statement.line):
+        build.sources.spend(STEP + len(value.text), path)
         if value.text.startswith(":"):  # name: "tensorflow-lite", ext: "aar"
             yield from _archive(value.text.strip(":"), path, statement.line)
         elif dependency := _dependency(value):
@@ -139,6 +155,7 @@ def _with_version(dependency: Dependency, text: str) -> Dependency:
 def _configured(build: Build, found: Dependency, script: str, path: str, statement: Statement) -> Iterator[Dependency]:
     """Applies the block after a dependency: `version { strictly ... }`, `force = true` and `exclude`."""
     for inner in [*statement.body, *(it for outer in statement.body for it in outer.body)]:
+        build.sources.spend(STEP * (1 + len(inner.tokens)), path)
         word, items = "".join(inner.tokens[:1]), arguments(inner.tokens)
         if word in ("strictly", "require", "prefer") and items:
             for value in build.values(items[0], script, path, inner.line):
@@ -148,7 +165,8 @@ def _configured(build: Build, found: Dependency, script: str, path: str, stateme
             found = found.replace(is_forced=True)
         elif found.library.role == "support" and _cuts_off_runtime(word, inner):
             return
-    yield found.replace(is_constraint="constraints" in statement.context)
+    build.sources.spend(STEP * len(context := statement.context), path)
+    yield found.replace(is_constraint="constraints" in context)
 
 
 def _cuts_off_runtime(word: str, statement: Statement) -> bool:

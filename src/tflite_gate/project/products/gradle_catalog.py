@@ -10,14 +10,16 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
+    from tflite_gate.project.products.facts import Sources
+
 _Fields = dict[Name, Value]
 
 
-def read_catalog(text: str, path: str) -> dict[Name, list[Value]]:
+def read_catalog(path: str, sources: Sources) -> dict[Name, list[Value]]:
     """Returns the versions, the bundles and the runtimes' libraries by their accessors, such as `versions.tflite`."""
     tables: dict[str, dict[str, _Fields]] = {"versions": {}, "libraries": {}}
     bundled = []
-    for key, content, line in strings("\n".join(_lines_that_matter(text))):
+    for key, content, line in strings("\n".join(_lines_that_matter(sources.script(path))), path, sources):
         if len(key) > 1 and key[0] in tables:
             tables[key[0]].setdefault(key[1], {})[key[2:]] = Value(content, path, line)
         elif len(key) > 1 and key[0] == "bundles":
@@ -32,9 +34,10 @@ def read_catalog(text: str, path: str) -> dict[Name, list[Value]]:
             unresolved = [reference.replace(text=UNRESOLVED + reference.text)]
             parts += found.get(_accessor(f"versions.{reference.text}"), unresolved)
         parts += _version(fields, ("version",))
+        sources.spend(sum(len(it.text) for it in parts), path)
         found[_accessor(alias)] = [last.replace(text=":".join(it.text for it in parts)) for last in parts[-1:]]
-    for bundle, member in bundled:
-        found.setdefault(_accessor(f"bundles.{bundle}"), []).extend(found.get(_accessor(member), []))
+    for bundle, member in bundled:  # a member is one library, and never a bundle
+        found.setdefault(_accessor(f"bundles.{bundle}"), []).extend(found.get(_accessor(member), [])[:1])
     return found
 
 

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from tflite_gate.core.records import Record
+from tflite_gate.project.products.facts import PARSING
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
+
+    from tflite_gate.project.products.facts import Sources
 
 UNRESOLVED = "\0"  # stands before a name whose value is not known
 Name = tuple[str, ...]
@@ -38,14 +41,15 @@ class Statement:
         return [name for block in self.blocks for token in block.tokens for name in token.lstrip('"').split(".")]
 
 
-def statements(text: str) -> list[Statement]:
+def statements(path: str, sources: Sources) -> list[Statement]:
     """Returns all the statements, those in blocks too, in the order of the text."""
     found: list[Statement] = []
     blocks: tuple[Statement, ...] = ()
     tokens: list[str] = []
     line = start = 1
     depths = [0]  # of the brackets in each open block
-    for token in _tokens(f"{text}\n"):
+    heads = [0]  # the characters in the heads of the open blocks, which each statement has for its context
+    for token in _tokens(f"{sources.script(path)}\n"):
         if token == "\n":
             line += 1
             if depths[-1] or (tokens and tokens[-1] in _CONTINUING):
@@ -57,6 +61,7 @@ def statements(text: str) -> list[Statement]:
             continue
         # A brace on a line of its own belongs to the statement before it.
         if tokens or (token == "{" and not (found and found[-1].blocks == blocks)):
+            sources.spend(heads[-1], path)
             found.append(Statement(tokens, start, blocks))
             if blocks:
                 blocks[-1].body.append(found[-1])
@@ -64,9 +69,12 @@ def statements(text: str) -> list[Statement]:
         if token == "{":
             blocks += (found[-1],)
             depths.append(0)
+            heads.append(heads[-1] + PARSING + sum(map(len, found[-1].tokens)))
+            sources.spend(heads[-1], path)
         elif token == "}" and blocks:
             blocks = blocks[:-1]
             depths.pop()
+            heads.pop()
     return found
 
 
@@ -111,6 +119,7 @@ def tokenize(text: str) -> list[str]:
 def _tokens(text: str) -> Iterator[str]:
     position = 0
     upcoming = dict.fromkeys(('"', "'", "//", "/*"), -1)
+    line_end = -1
     while position < len(text):
         for mark, at in upcoming.items():
             if at < position:
@@ -127,7 +136,8 @@ def _tokens(text: str) -> Iterator[str]:
             position = _find(text, mark * 3, start + 3) + 3
             yield '"' + text[start + 3 : position - 3]
         elif start < len(text):
-            end = _string_end(text, start)
+            line_end = line_end if line_end > start else _find(text, "\n", start)
+            end = _string_end(text, start, line_end)
             position = end + text.startswith(mark, end)
             yield '"' + text[start + 1 : end]
         else:
@@ -141,9 +151,9 @@ def _code_tokens(code: str) -> list[str]:
     return ["\n" if token == "\0" else token for token in code.replace("\n", " \0 ").split()]
 
 
-def _string_end(text: str, start: int) -> int:
+def _string_end(text: str, start: int, limit: int) -> int:
     """Finds the closing quote. An open string ends with its line, so that an odd quote spoils no more than that."""
-    quote, limit = text[start], _find(text, "\n", start)
+    quote = text[start]
     end = min(_find(text, quote, start + 1), limit)
     if "\\" not in text[start:end] and "${" not in text[start:end]:
         return end

@@ -6,6 +6,7 @@ import os
 
 from tflite_gate.core.records import Record
 from tflite_gate.project.products.apps import first_file
+from tflite_gate.project.products.facts import STEP
 from tflite_gate.project.products.gradle_script import (
     UNRESOLVED,
     Name,
@@ -43,6 +44,9 @@ class Definition(Record):
     line: int
 
 
+_Definitions = dict[Name, dict[Name, Definition]]  # by the last part of the name, and then by all of it
+
+
 class Build:
     """One Gradle build, found from any of its scripts. Each file is read only when something needs it."""
 
@@ -50,7 +54,9 @@ class Build:
         self.sources = sources
         self.root = self._find_root(os.path.dirname(os.path.abspath(script)))
         self._statements: dict[str, list[Statement]] = {}
-        self._definitions: dict[str, dict[Name, Definition]] = {}
+        self._applied: dict[str, list[str]] = {}
+        self._definitions: dict[str, _Definitions] = {}
+        self._values: dict[tuple[Name, str, int], list[Value]] = {}
         self._catalogs: dict[str, dict[Name, list[Value]] | None] = {}
 
     def _find_root(self, start: str) -> str:
@@ -71,16 +77,19 @@ class Build:
 
     def statements(self, path: str) -> list[Statement]:
         if path not in self._statements:
-            self._statements[path] = statements(self.sources.text(path) or "")
+            self._statements[path] = statements(path, self.sources)
         return self._statements[path]
 
     def _settings_about(self, word: str) -> list[Statement]:
         path = first_file(self.sources, self.root, *_SETTINGS)
-        return self.statements(path) if path and self.mentions(path, word) else []
+        found = self.statements(path) if path and self.mentions(path, word) else []
+        self.sources.spend(len(found), path or self.root)
+        return found
 
     def mentions(self, path: str, *words: str) -> bool:
         """Tells whether a script is worth splitting into statements, which takes far longer."""
-        return any(word in (self.sources.text(path) or "") for word in words)
+        self.sources.spend_on_search(len(text := self.sources.text(path) or ""), path)
+        return any(word in text for word in words)
 
     def folders(self, script: str) -> list[str]:
         """Returns the script's folder, and those above it up to the root."""
@@ -91,7 +100,9 @@ class Build:
 
     def with_applied(self, script: str) -> list[str]:
         """Returns a script and those that it takes in with `apply from`."""
-        found = [script]
+        if script in self._applied:
+            return self._applied[script]
+        found = self._applied[script] = [script]
         for path in found:
             for statement in self.statements(path) if self.mentions(path, "from") else ():
                 if statement.tokens[:1] == ["apply"] and (source := named(arguments(statement.tokens)).get("from")):
@@ -118,6 +129,7 @@ class Build:
         """Evaluates an expression that `script` sees. A list or a bundle gives several values."""
         if not tokens or depth > _DEEPEST:
             return []
+        self.sources.spend(STEP * (1 + len(tokens)), path)
         if tokens[0] in ("[", "(", "listOf", "arrayOf", "setOf"):
             items = arguments(["", *tokens] if tokens[0] in "[(" else tokens)
             if "name" not in (entries := named(items)):
@@ -133,10 +145,14 @@ class Build:
                     return found
         joined = Value("", path, line)
         for term in _terms(tokens):
+            self.sources.spend(STEP + len(joined.text) + len(term[0]), path)
             if is_string(term[0]):
                 joined.text += term[0][1:]
                 continue
-            found = self._look_up(_name(term), script, depth)
+            if (key := (_name(term), script, depth)) not in self._values:
+                self._values[key] = self._look_up(*key)
+            found = self._values[key]
+            self.sources.spend(sum(STEP + len(it.text) for it in found), path)
             if len(found) > 1:
                 return found
             last = found[0] if found else joined.replace(text=UNRESOLVED + ".".join(_name(term)))
@@ -148,14 +164,15 @@ class Build:
             return []
         if len(name) > 1 and (catalog := self._catalog(name[0])) is not None:
             return catalog.get(name[1:], [])
-        for definitions in self._scopes(script):
+        for definitions in (scope.get(name[-1:], {}) for scope in self._scopes(script)):
+            self.sources.spend(STEP * (1 + len(definitions)), script)
             # A name may be imported from its object, or be written with its package.
             matches = (it for key, it in definitions.items() if key[-len(name) :] == name or _is_tail(key, name))
             if it := definitions.get(name) or next(matches, None):
                 return self.values(it.tokens, script, it.path, it.line, depth + 1)
         return []
 
-    def _scopes(self, script: str) -> Iterator[dict[Name, Definition]]:
+    def _scopes(self, script: str) -> Iterator[_Definitions]:
         for folder in self.folders(script):
             for path in self.with_applied(own) if (own := self.script_in(folder)) else ():
                 yield self._defined_in(path)
@@ -166,13 +183,16 @@ class Build:
             for suffix in ("kt", "groovy", "java"):
                 yield from map(self._defined_in, self.sources.glob(folder, f"src/main/**/*.{suffix}"))
 
-    def _defined_in(self, path: str) -> dict[Name, Definition]:
+    def _defined_in(self, path: str) -> _Definitions:
         if path not in self._definitions:
             if path.endswith(".properties"):
-                found = _properties(self.sources.text(path) or "")
+                found = _properties(self.sources.script(path))
             else:
                 found = (it for statement in self.statements(path) for it in _assignments(statement))
-            self._definitions[path] = {name: Definition(tokens, path, line) for name, tokens, line in found}
+            definitions = self._definitions[path] = {}
+            for name, tokens, line in found:
+                self.sources.spend(STEP + len(name) + len(tokens), path)
+                definitions.setdefault(name[-1:], {})[name] = Definition(tokens, path, line)
         return self._definitions[path]
 
     def _catalog(self, name: str) -> dict[Name, list[Value]] | None:
@@ -182,10 +202,10 @@ class Build:
                 if statement.tokens[:1] == ["from"] and name in statement.context:
                     path = self.file(statement.tokens, self.root)
             self._catalogs[name] = None
-            if text := self.sources.text(path):
+            if self.sources.text(path):
                 from tflite_gate.project.products.gradle_catalog import read_catalog
 
-                self._catalogs[name] = read_catalog(text, path)
+                self._catalogs[name] = read_catalog(path, self.sources)
         return self._catalogs[name]
 
 
@@ -252,7 +272,7 @@ def _in_ext(statement: Statement) -> bool:
 def _entries(name: Name, value: list[str], line: int) -> Iterator[tuple[Name, list[str], int]]:
     """Yields a variable, and each entry of a map under a name of its own."""
     yield name, value, line
-    if value[:1] in (["["], ["mapOf"]):
+    if value[:1] in (["["], ["mapOf"]) and len(name) < _DEEPEST:
         for key, entry in named(arguments(["", *value] if value[0] == "[" else value)).items():
             yield from _entries((*name, *key.split(".")), entry, line)
 

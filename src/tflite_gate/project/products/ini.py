@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tflite_gate.core.errors import GateError
 from tflite_gate.core.paths import display_path, is_glob
-from tflite_gate.project.products.facts import Fact
+from tflite_gate.project.products.facts import STEP, Fact, at_most
 from tflite_gate.project.products.firmware import beside
 
 TYPE_CHECKING = False
@@ -22,11 +22,12 @@ class Ini:
     def __init__(self, path: str, sources: Sources) -> None:
         self.sections: dict[str, dict[str, list[Fact]]] = {}
         self._expanded: dict[tuple[str, str], list[Fact]] = {}
-        self._parse(path, sources)
-        for extra in self.values("platformio", "extra_configs"):
+        self._path, self._sources = path, sources
+        self._parse(path)
+        for extra in at_most(self.values("platformio", "extra_configs"), "extra configs", path):
             found = sources.glob(beside(path), extra.value) if is_glob(extra.value) else [beside(path, extra.value)]
             for other in found:
-                self._parse(other, sources)
+                self._parse(other)
         self._expanded.clear()
 
     def value(self, section: str, option: str) -> Fact | None:
@@ -36,6 +37,7 @@ class Ini:
         """Returns a list, which is written one item to a line, or on one line with commas and spaces."""
         lines = self._lines(section, option, 0)
         if len(lines) == 1:
+            self._sources.spend(STEP * lines[0].value.count(", "), self._path)
             lines = [lines[0].replace(value=item, words=item) for item in map(str.strip, lines[0].value.split(", "))]
         return [line for line in lines if line.value]
 
@@ -44,12 +46,15 @@ class Ini:
             owner = next((it for it in self._lineage(section) if option in self.sections[it]), None)
             lines = self.sections[owner][option] if owner else []
             self._expanded[section, option] = [part for line in lines for part in self._expand(line, section, depth)]
-        return self._expanded[section, option]
+        found = self._expanded[section, option]
+        self._sources.spend(sum(STEP + len(it.value) for it in found), self._path)
+        return found
 
     def _lineage(self, section: str) -> Iterator[str]:
         """Yields a section, then those that it extends from the last to the first, and for an environment [env]."""
         waiting, seen = ["env", section] if section.startswith("env:") else [section], set()
         while waiting:
+            self._sources.spend(STEP + len(waiting[-1]), self._path)
             if (name := waiting.pop()) in self.sections and name not in seen:
                 seen.add(name)
                 yield name
@@ -62,6 +67,7 @@ class Ini:
             raise GateError(f"{line.origin}: {line.value} refers to itself")
         text, *pieces = line.value.split("${")
         for piece in pieces:
+            self._sources.spend(STEP + len(section) + len(text), line.path)
             reference, _, rest = piece.partition("}")
             owner, _, option = reference.partition(".")
             owner = section if owner == "this" else owner
@@ -75,11 +81,11 @@ class Ini:
                 text += "\n".join(it.value for it in self._lines(owner, option.lower(), depth + 1)) + rest
         return [line.replace(value=it, words=it) for it in map(str.strip, text.split("\n"))] if pieces else [line]
 
-    def _parse(self, path: str, sources: Sources) -> None:
+    def _parse(self, path: str) -> None:
         options: dict[str, list[Fact]] | None = None
         value: list[Fact] | None = None
         option_indent = 0
-        for number, whole in enumerate((sources.text(path) or "").replace("\t", " ").split("\n"), 1):
+        for number, whole in enumerate(self._sources.script(path).replace("\t", " ").split("\n"), 1):
             if not (line := f" {whole}".partition(" ;")[0].partition(" #")[0].strip()):
                 continue
             indent = len(whole) - len(whole.lstrip())

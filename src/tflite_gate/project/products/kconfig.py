@@ -16,6 +16,7 @@ class Kconfig:
     """Several files, of which the first that mentions a key decides it. Keys are given without CONFIG_."""
 
     def __init__(self, paths: Iterable[str], sources: Sources) -> None:
+        self._sources = sources
         self._texts = {path: f"\n{text}\n" for path in paths if (text := sources.text(path)) is not None}
 
     def __bool__(self) -> bool:
@@ -23,6 +24,7 @@ class Kconfig:
 
     def get(self, key: str) -> Fact | None:
         for path, text in self._texts.items():
+            self._sources.spend_on_search(len(text), path)
             start = text.rfind(f"\nCONFIG_{key}=")
             if text.find(f"\n# CONFIG_{key} is not set", max(start, 0)) >= 0:
                 return None

@@ -39,6 +39,7 @@ def locked(dependency: Dependency, sources: Sources, folder: str, *lock_names: s
     for _ in range(1 + _WORKSPACE_DEPTH):
         for name in lock_names:
             if text := sources.text(path := os.path.join(folder, name)):
+                sources.spend_on_search(len(text), path)
                 version, position = _find(text, dependency.name, name)
                 is_allowed = dependency.allows(version)  # it is not, once the build file's pin is changed
                 found = dependency.replace(version=version, path=path, line=line_of(text, position), unknown="")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from tflite_gate.project.products.facts import Fact
+from tflite_gate.project.products.facts import STEP, Fact
 from tflite_gate.targets.micro_history import ADDED, CURRENT, HEADERS, SNAPSHOTS
 from tflite_gate.targets.micro_releases import LIBRARIES, micro_release
 
@@ -22,8 +22,9 @@ _LSTM = "UNIDIRECTIONAL_SEQUENCE_LSTM"
 def read_tree(header: str, sources: Sources) -> tuple[MicroRelease, list[Fact]]:
     """Returns the release whose micro_mutable_op_resolver.h this is, and what could not be worked out."""
     folder = os.path.dirname(header)
-    methods = _add_methods(sources.text(header) or "")
+    methods = _add_methods(sources.script(header))
     listing = _source(folder, "all_ops_resolver", sources) or _source(folder, "kernels/all_ops_resolver", sources)
+    sources.spend(STEP * len(methods) * (listing or "").count(";"), header)
     all_ops, versions = _all_ops(listing or "", methods)
     operators = frozenset(methods.values()) or all_ops or frozenset()
 
@@ -78,7 +79,7 @@ def _all_ops(source: str, methods: dict[str, str]) -> tuple[frozenset[str] | Non
         if "AddBuiltin(BuiltinOperator_" in statement:
             name, _, *limits = f"{statement.partition('BuiltinOperator_')[2].rstrip(')')},".split(",")
             names.add(name)
-            if len(limits) > 2 and limits[1].isdecimal():
+            if len(limits) > 2 and limits[1].isdecimal() and len(limits[1]) < 10:
                 versions.append((name, int(limits[1])))
         elif 'AddCustom("' in statement:
             names.add(statement.partition('AddCustom("')[2].partition('"')[0])

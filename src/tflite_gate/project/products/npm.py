@@ -22,13 +22,12 @@ _LOCKS = ("package-lock.json", "yarn.lock", "pnpm-lock.yaml", "bun.lock")
 
 
 def read(path: str, sources: Sources) -> list[Product]:
-    folder, text = os.path.dirname(path), sources.text(path) or ""
-    declared = {name: (version, at) for section in _SECTIONS for name, version, at in _members(text, section)}
+    folder, text = os.path.dirname(path), sources.script(path)
+    declared = {name: (version, at) for section in _SECTIONS for name, version, at in _plugins(text, section)}
     for section in ("overrides", "resolutions"):
-        declared |= {name: (version, at) for name, version, at in _members(text, section) if name in declared}
+        declared |= {name: (version, at) for name, version, at in _plugins(text, section) if name in declared}
     plugins = Plugins(folder, sources)
-    for name in (it for it in declared if it in REACT_NATIVE_PLUGINS):
-        version, position = declared[name]
+    for name, (version, position) in declared.items():
         plugin = Dependency(name, version, path, line_of(text, position))
         if ":" in version or "/" in version:
             plugins.add_copy(plugin, version[5:] if version.startswith(("file:", "link:")) else None)
@@ -37,12 +36,16 @@ def read(path: str, sources: Sources) -> list[Product]:
     return plugins.products(assumed=("android", "ios"))  # Expo makes both projects when it builds
 
 
-def _members(text: str, section: str) -> Iterator[tuple[str, str, int]]:
-    """Yields the names and the values of a top-level object of strings, each with its position."""
-    start = -1
-    while (start := text.find(f'"{section}"', start + 1)) >= 0:
-        head, _, body = text[start + len(section) + 2 :].partition("{")
-        if head.strip() == ":" and text.count("{", 0, start) - text.count("}", 0, start) == 1:
+def _plugins(text: str, section: str) -> Iterator[tuple[str, str, int]]:
+    """Yields the plug-ins in a top-level object of strings, each with its value and its position."""
+    before, *occurrences = text.split(key := f'"{section}"')
+    start, depth = 0, 0
+    for after in occurrences:
+        start, depth = start + len(before) + len(key), depth + before.count("{") - before.count("}")
+        head, _, body = (before := after).partition("{")
+        if head.strip() == ":" and depth == 1:
             strings = body.partition("}")[0].split('"')[1::2]
-            for name, value in zip(strings[::2], strings[1::2], strict=False):
-                yield name, value, text.find(f'"{name}"', start)
+            members = dict(zip(strings[::2], strings[1::2], strict=False))
+            yield from (
+                (it, members[it], start + after.find(f'"{it}"')) for it in members if it in REACT_NATIVE_PLUGINS
+            )

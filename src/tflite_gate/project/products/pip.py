@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from tflite_gate.project.products.apps import Dependency, products
+from tflite_gate.project.products.facts import at_most
 from tflite_gate.project.products.locks import locked
 from tflite_gate.targets.libraries import RUNTIME_WHEELS, TENSORFLOW_WHEELS
 
@@ -22,12 +23,12 @@ _AS_CONVERTER = ", taken for the runtime because no other is listed, though it m
 
 def read(path: str, sources: Sources) -> list[Product]:
     """Returns a product for each interpreter, since an app that lists several runs on each somewhere."""
+    every: Iterator[Dependency]
     if locks := _LOCKS.get(os.path.basename(path)):
-        listed = [locked(it, sources, os.path.dirname(path), *locks) for it in _from_toml(path, sources)]
-    elif path.endswith(".py"):
-        listed = list(_from_setup(path, sources))
+        every = (locked(it, sources, os.path.dirname(path), *locks) for it in _from_toml(path, sources))
     else:
-        listed = list(_from_lines(path, sources, {path}))
+        every = _from_setup(path, sources) if path.endswith(".py") else _from_lines(path, sources, {path})
+    listed = at_most(every, "runtime libraries", path)
     pins = {it.name: it.replace(is_constraint=False) for it in listed if it.is_constraint}
     listed = [it if it.is_exact else pins.get(it.name, it) for it in listed if not it.is_constraint]
     tasks = [it for it in listed if it.library.role != "interpreter"]
@@ -44,7 +45,7 @@ def read(path: str, sources: Sources) -> list[Product]:
 
 def _from_lines(path: str, sources: Sources, seen: set[str]) -> Iterator[Dependency]:
     """Reads requirements.txt with the files that it takes in. An environment.yml is the same, with `- ` before each."""
-    for number, line in enumerate((sources.text(path) or "").split("\n"), 1):
+    for number, line in enumerate(sources.script(path).split("\n"), 1):
         line = line.replace("\t", " ").partition(" #")[0].strip().removeprefix("- ").lstrip(" '\"")
         if line.startswith(("-r", "-c", "--requirement", "--constraint")):
             name = (line.replace("=", " ").partition(" ")[2] if line[1] == "-" else line[2:]).strip()
@@ -57,7 +58,7 @@ def _from_lines(path: str, sources: Sources, seen: set[str]) -> Iterator[Depende
 
 def _from_setup(path: str, sources: Sources) -> Iterator[Dependency]:
     """Reads a setup.py whose `install_requires` is a list of strings."""
-    before, _, after = (sources.text(path) or "").partition("install_requires")
+    before, _, after = sources.script(path).partition("install_requires")
     for number, line in enumerate(after.partition("],")[0].partition("]\n")[0].split("\n"), before.count("\n") + 1):
         for string in line.partition("#")[0].replace("'", '"').split('"')[1::2]:
             yield from _requirement(string, path, number)
@@ -66,7 +67,7 @@ def _from_setup(path: str, sources: Sources) -> Iterator[Dependency]:
 def _from_toml(path: str, sources: Sources) -> Iterator[Dependency]:
     from tflite_gate.project.products.toml import strings
 
-    for key, text, line in strings(sources.text(path) or ""):
+    for key, text, line in strings(sources.script(path), path, sources):
         is_extra = len(key) == 3 and key[:2] == ("project", "optional-dependencies")
         if key == ("project", "dependencies") or (is_extra and not key[2].startswith(_UNSHIPPED_EXTRAS)):
             yield from _requirement(text, path, line)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tflite_gate.core.errors import GateError
-from tflite_gate.project.products.facts import Fact
+from tflite_gate.project.products.facts import Fact, at_most
 from tflite_gate.project.products.firmware import (
     Data,
     beside,
@@ -34,8 +34,9 @@ def read(path: str, sources: Sources) -> list[Product]:
         if f"env:{name.value}" not in ini.sections and "$" not in name.value:
             raise GateError(f"{name.origin}: `default_envs` names '{name.value}', but there is no [env:{name.value}]")
     every = [section for section in ini.sections if section.startswith("env:")]
-    chosen = [section for section in every if any(section[4:] == name.value for name in defaults)]
-    environments = (_Environment(ini, section, path, sources) for section in chosen or every)
+    wanted = {f"env:{name.value}" for name in defaults}
+    chosen = at_most([section for section in every if section in wanted] or every, "environments", path)
+    environments = (_Environment(ini, section, path, sources) for section in chosen)
     return [it.product() for it in environments if not it.text("platform").endswith(_HOSTS)]
 
 
@@ -57,7 +58,7 @@ class _Environment:
             if flash := self._setting("upload", "maximum_size"):
                 set_memory(product, "flash", flash.replace(words="of flash"))
             # PlatformIO only warns beyond this figure, and a board's arena may lie in other RAM.
-            if (ram := self._setting("upload", "maximum_ram_size")) and ram.value.isdecimal():
+            if (ram := self._setting("upload", "maximum_ram_size")) and ram.value.isdecimal() and len(ram.value) < 20:
                 board = find_board(product.target.value)
                 if board is None or int(ram.value) > (board.ram or 0):
                     set_memory(product, "ram", ram.replace(words="of RAM"))

@@ -91,7 +91,7 @@ def _linker_script(path: str, chip: str, sources: Sources) -> str:
 
 def _regions(path: str, sources: Sources) -> Iterator[tuple[str, Fact]]:
     """Yields `ram` or `flash` with the size of each region of a linker script, or none if one cannot be read."""
-    code, *commented = (sources.text(path) or "").split("/*")
+    code, *commented = sources.script(path).split("/*")
     for rest in commented:
         comment, _, after = rest.partition("*/")
         code += "\n" * comment.count("\n") + after

@@ -6,16 +6,19 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
+    from tflite_gate.project.products.facts import Sources
+
 Key = tuple[str, ...]
 
 
-def strings(text: str, first_line: int = 1) -> Iterator[tuple[Key, str, int]]:
+def strings(text: str, path: str, sources: Sources) -> Iterator[tuple[Key, str, int]]:
     """Yields each string with its whole key and its line. The items of an array share the array's key."""
     table: Key = ()
     key: Key = ()
     enclosing: list[tuple[str, Key]] = []  # the open brackets, each with its key
     is_key = True
-    for token, line in _tokens(text, first_line):
+    for token, line in _tokens(text, path, sources):
+        sources.spend(sum(map(len, key)) + len(key) + len(table), path)
         if is_key and token == "=":
             is_key, key = False, (enclosing[-1][1] if enclosing else table) + key
         elif token == "\n" and not enclosing:
@@ -36,14 +39,15 @@ def strings(text: str, first_line: int = 1) -> Iterator[tuple[Key, str, int]]:
             yield key, token[1:], line
 
 
-def _tokens(text: str, line: int) -> Iterator[tuple[str, int]]:
+def _tokens(text: str, path: str, sources: Sources) -> Iterator[tuple[str, int]]:
     """A string's token is its content after one `"`."""
     closing = ""  # the quotes that end a string of several lines
-    for number, rest in enumerate(text.split("\n"), line):
+    for number, rest in enumerate(text.split("\n"), 1):
         if closing:
             _, closed, rest = rest.partition(closing)
             closing = "" if closed else closing
         while rest:
+            sources.spend(len(rest), path)
             start = min((at for mark in "\"'#" if (at := rest.find(mark)) >= 0), default=len(rest))
             code, mark = rest[:start], rest[start : start + 1]
             for punctuation in "[]{}=,":

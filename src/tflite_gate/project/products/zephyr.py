@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
+from itertools import chain
 
 from tflite_gate.project.products.cmake import CMake
-from tflite_gate.project.products.facts import Fact
+from tflite_gate.project.products.facts import STEP, Fact, at_most
 from tflite_gate.project.products.firmware import Data, beside, enable_psram, lift_limit, on_board, on_unknown_board
 from tflite_gate.project.products.kconfig import Kconfig
 from tflite_gate.targets.target import ETHOS_U_CONFIGURATIONS
@@ -26,7 +27,11 @@ def read(path: str, sources: Sources) -> list[Product]:
     if sources.text(path) is None or not ("Zephyr" in cmake or "ZEPHYR_BASE" in cmake):
         return []
     products: dict[str, Product] = {}
-    for named in cmake.values("BOARD") or [*_by_file_names(path, sources), *_by_manifests(path, sources)]:
+    boards: dict[str, Fact] = {}
+    for named in cmake.values("BOARD") or chain(_by_file_names(path, sources), _by_manifests(path, sources)):
+        sources.spend(STEP * STEP, path)
+        boards.setdefault(named.value, named)
+    for named in at_most(boards.values(), "boards", path):
         board, *qualifiers = named.value.split("/")
         board = board.partition("@")[0]  # a revision changes no memory
         if board.startswith(_HOSTS):

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from math import prod
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -39,7 +39,7 @@ from tflite_gate.runners.runner import Call, Cost, Loaded, Reply, Runner, Runtim
 from tflite_gate.targets.runtimes import MICRO
 
 _MOST_TRIES = 3
-_FAULTY_OPERATOR = re.compile(r"(tflite-gate fault: .*) in operator (\d+)")
+_FAULTY_OPERATOR = re.compile(r"(tflite-gate fault: .*) in operator (\d{1,9})")
 _BUILD_FOLDER = re.compile(r"(?<!\S)\S*tensorflow/lite/micro/")
 T = TypeVar("T")
 
@@ -155,6 +155,8 @@ class MicroRunner(Runner):
         found: dict[int, bytes] = {}
         outcome = self._start(call, next(pauses))
         while outcome.status == Status.PAUSED:
+            if not stops:
+                raise Mismatch("its harness pauses unasked")
             found |= {it: harness.read(Command.READ_TENSOR, it) for it in stops.pop(min(stops))}
             outcome = harness.resume(next(pauses))
         if outcome.status != Status.OK:
@@ -182,7 +184,7 @@ class MicroRunner(Runner):
             what, settings = f"{self} rejects '{call.name}'", self._job.settings
             raise RuntimeFailure(refusal(what, self._rejection(), self._model, settings, call.name, MICRO))
         counts = self._harness.read(Command.READ_CYCLES) if outcome.operators_done else b""
-        return Cost(outcome.cycles, np.frombuffer(counts, "<u4").tolist(), outcome.stack_bytes or None)
+        return Cost(outcome.cycles, _array(counts, np.dtype("<u4")).tolist(), outcome.stack_bytes or None)
 
     def _note_time(self, outcome: Outcome) -> None:
         """Sees each run that succeeds, for a runner that has a clock."""
@@ -235,7 +237,13 @@ class MicroRunner(Runner):
         return RuntimeFailure(RUNTIME_CRASH.finding(f"{message}{words and ': '}{words}", fix, where))
 
 
+def _array(content: bytes, dtype: np.dtype[Any]) -> Array:
+    if not dtype.itemsize or len(content) % dtype.itemsize:
+        raise Mismatch(f"its harness gives {len(content):,} bytes for values of {dtype}")
+    return np.frombuffer(content, dtype)
+
+
 def _values(content: bytes, port: Port) -> Array:
     """Firmware is little-endian, as the host is. An output whose size the file does not give stays flat."""
-    values = np.frombuffer(content, dtype_of(port))
+    values = _array(content, np.dtype(dtype_of(port)))
     return values.reshape(port.shape) if values.size == prod(port.shape) else values

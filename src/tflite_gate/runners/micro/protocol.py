@@ -34,6 +34,7 @@ from typing import NamedTuple, Protocol
 
 from tflite_gate.core.errors import GateError
 from tflite_gate.core.parallel import pause
+from tflite_gate.core.units import MIB, format_size
 from tflite_gate.runners.devices import DeviceLost
 
 HARNESS = Path(__file__).with_name("harness")
@@ -49,6 +50,7 @@ _HELLO = struct.Struct("<5I")
 _OUTCOME = struct.Struct("<3IQ")
 _SIZE = struct.Struct("<I")
 _LEAST_FRAME_BYTES = 32
+_LARGEST_TENSOR = 256 * MIB
 
 _LEAST_PATIENCE, _MOST_PATIENCE = 0.1, 2.0
 _LAST_WORDS_SECONDS = 0.3
@@ -188,6 +190,8 @@ class Harness:
         while True:
             _, content = self._ask(command, index, len(data))
             (size,), piece = _numbers(_SIZE, content), content[_SIZE.size :]
+            if size > _LARGEST_TENSOR:
+                raise Mismatch(f"its harness announces {size:,} bytes, and the limit is {format_size(_LARGEST_TENSOR)}")
             data += piece
             if len(data) >= size or not piece:
                 return bytes(data)
