@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice, pairwise, tee
 
 import numpy as np
@@ -193,17 +194,17 @@ class Comparison:
         draws = with_noise_of(standard.noise, cases, self._theirs.trial.settings) if standard.noise else ()
         noisy: Iterator[Series] = (_series(self._theirs.run(probe, it), output.position) for it in draws)
         is_ranked = probe.model is not self._theirs.model and any(it.is_choice for it in self.outputs)
-        looks = [(standard.margin(it, output.step), seen) for it, seen in views(probe, output.position, is_ranked)]
-        if not output.is_choice:
-            looks += _worst_channel(looks[0][0], replace(output, ours=ours))
-        for margin, seen in looks:
+        # A near tie may turn any single choice, and any single value under other arithmetic. A fault is in most cases.
+        is_tied = output.is_choice and self._logits_moved(cases)
+        margins = [(standard.margin(it, output.step), seen) for it, seen in views(probe, output.position, is_ranked)]
+        looks: list[tuple[Callable[..., Difference | None], View]] = [
+            (partial(it.typical_difference, fewest=2) if is_tied else it.any_difference, seen) for it, seen in margins
+        ]
+        for it, seen in () if output.is_choice else _worst_channel(margins[0][0], replace(output, ours=ours)):
+            looks.append((it.any_difference if standard.is_strict else it.typical_difference, seen))
+        for judge, seen in looks:
             noisy, own = tee(noisy)
-            values = cases, seen(ours), seen(theirs), map(seen, own)
-            if output.is_choice and self._logits_moved(cases):  # a near tie may then turn any single choice
-                found = margin.typical_difference(*values, fewest=2)
-            else:
-                found = margin.any_difference(*values)
-            if found:
+            if found := judge(cases, seen(ours), seen(theirs), map(seen, own)):
                 return found
         return None
 
