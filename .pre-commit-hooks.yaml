@@ -13,11 +13,12 @@
 - id: tflite-gate-simulate
   name: tflite-gate simulate
   description: Run the models and compare their outputs with the goldens.
-  entry: tflite-gate simulate
+  entry: tflite-gate simulate --skip-unavailable
   language: python
   additional_dependencies: ['.[micro]']
   # A sample, a golden or the config can fail a model that did not change.
   always_run: true
   pass_filenames: false
+  verbose: true  # or what it skips would be hidden
   stages: [pre-push, manual]
   minimum_pre_commit_version: 3.2.0

@@ -100,6 +100,10 @@ def judge(selection: Selection, plan: Plan) -> Report:
 
     with head_start() if "simulation" in tiers else nullcontext():
         need_numpy("running a model")
+        if "simulation" in tiers and not selection.request.options.skip_unavailable:
+            from tflite_gate.checks.unavailable import need_litert
+
+            need_litert()
         from tflite_gate.data.cache import sample_cache
 
         with sample_cache():

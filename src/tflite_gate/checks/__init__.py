@@ -149,6 +149,7 @@ SIMULATION = Check(
     "simulation",
     _whole_tier("simulation", "simulation", "simulate"),
     (*_RUN_RULES, "checks.gpu", "checks.layers", "checks.accuracy"),
+    exemption=lambda job: _import("checks.unavailable").why_nothing_runs(job),
     runs_alone=_cannot_share,
 )
 HOST_GOLDENS = Check("simulation", _lazy("simulation", "update_goldens"), runs_alone=_cannot_share)

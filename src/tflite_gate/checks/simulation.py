@@ -23,6 +23,7 @@ from tflite_gate.checks.trial import (
     note_generated_inputs,
     runnable,
 )
+from tflite_gate.checks.unavailable import why_skipped
 from tflite_gate.core.errors import GateError
 from tflite_gate.core.findings import Completed, Finding, Result, Skipped
 from tflite_gate.core.units import some
@@ -152,6 +153,9 @@ def on_each_host(
     errors, runs = [], []
     registered = registered_targets(job)
     for host in choose_hosts(job.settings, job.targets) if hosts is None else hosts:
+        if reason := why_skipped(job, host):
+            yield Skipped(SIMULATION, reason)
+            continue
         targets = targets_of(host, registered)
         trial, target = None, next((target for target in targets if target.package is host.package), None)
         try:

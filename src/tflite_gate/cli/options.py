@@ -221,6 +221,7 @@ def request_from(arguments: Namespace) -> Request:
         profile=given("profile", False),
         force=given("force", False),
         sensitivity=given("sensitivity", False),
+        skip_unavailable=given("skip_unavailable", False),
         unsafe=given("unsafe", False),
         shrink=given("shrink", False),
         quantize=given("quantize"),

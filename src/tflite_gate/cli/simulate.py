@@ -17,6 +17,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_score_option(parser)
     parser.add_argument("--sensitivity", action="store_true", help="plant faults, and say which the cases notice")
     parser.add_argument("--revision", metavar="REV", help="judge the files of this Git commit, not the work tree's")
+    parser.add_argument(
+        "--skip-unavailable", action="store_true", help="skip a runtime that has no wheel for this kind of machine"
+    )
     add_emulator_option(parser)
     add_docker_option(parser)
 

@@ -39,6 +39,7 @@ class Options(Record):
     perfetto: bool = False
     force: bool = False
     sensitivity: bool = False
+    skip_unavailable: bool = False
     embed: bool = False
     minimum_score: float | None = None
     chamber: tuple[str, ...] = ()

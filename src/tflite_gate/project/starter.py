@@ -56,10 +56,11 @@ _LOCAL_HOOKS = """\
       stages: [pre-commit, pre-merge-commit]
     - id: tflite-gate-simulate
       name: tflite-gate simulate
-      entry: tflite-gate simulate
+      entry: tflite-gate simulate --skip-unavailable
       language: system
       always_run: true
       pass_filenames: false
+      verbose: true
       stages: [pre-push]
 """
 

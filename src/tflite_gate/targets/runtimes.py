@@ -52,6 +52,7 @@ class Package(Record):
     """A build of a runtime that pip installs. `name` is its spelling in `--runtime`.
 
     `engine` is the module under runners/child/ that drives it. `kernels` are its CPU's, the default first.
+    `platforms` are those that it has wheels for, as a system or as a system and its processor.
     """
 
     name: str
@@ -61,16 +62,22 @@ class Package(Record):
     kernels: tuple[str, ...]
     extra: str
     caveat: str = ""
+    platforms: tuple[str, ...] = ("linux", "darwin arm64", "windows")
 
     @property
     def how_to_get(self) -> str:
         return f"pip install 'tflite-gate[{self.extra}]' {self.caveat}".rstrip()
 
+    def has_wheel_for(self, system: str, processor: str) -> bool:
+        return system in self.platforms or f"{system} {processor}" in self.platforms
+
     def __str__(self) -> str:
         return self.name
 
 
-LITERT_PACKAGE = Package("litert", LITERT, "ai_edge_litert", "lite", _CPU_KERNELS, "sim")
+LITERT_PACKAGE = Package(
+    "litert", LITERT, "ai_edge_litert", "lite", _CPU_KERNELS, "sim", "(on an Intel Mac, use --docker)"
+)
 LEGACY_PACKAGE = Package(
     "tflite-runtime",
     LITERT,
@@ -80,6 +87,7 @@ LEGACY_PACKAGE = Package(
     "legacy",
     "(Linux, Python 3.11 or older), or install tflite-runtime and 'numpy<2' in another environment and name its "
     "Python in `runtime_python:`. To simulate on LiteRT instead, set `runtime: litert`",
+    ("linux",),
 )
 MICRO_PACKAGE = Package(
     "tflm",
@@ -89,6 +97,7 @@ MICRO_PACKAGE = Package(
     ("reference",),
     "micro",
     "(Linux x86-64; elsewhere use --docker). To simulate on LiteRT instead, set `runtime: litert`",
+    ("linux x86_64",),
 )
 PACKAGES = {package.name: package for package in (LITERT_PACKAGE, LEGACY_PACKAGE, MICRO_PACKAGE)}
 RUNTIMES = tuple(PACKAGES)
