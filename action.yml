@@ -63,7 +63,7 @@ runs:
       name: Install tflite-gate
       shell: bash
       env:
-        PYTHON: ${{ steps.python.outputs.python-path || 'python3' }}
+        PYTHON: ${{ steps.python.outputs.python-path }}
         PACKAGE: ${{ inputs.package }}
         JOB: ${{ inputs.job }}
         SHARD: ${{ inputs.shard }}
@@ -87,16 +87,29 @@ runs:
           if [[ $RUNNER_OS == Windows ]]; then bin=$RUNNER_TEMP/tflite-gate/Scripts; fi
           requirement="${PACKAGE:-$GITHUB_ACTION_PATH}[$extras]"
           if [[ $PACKAGE == *://* ]]; then requirement="tflite-gate[$extras] @ $PACKAGE"; fi
-          "$PYTHON" -m venv "$RUNNER_TEMP/tflite-gate"
+          # setup-python's builds find their library by themselves only at the path that GitHub's own runners have.
+          if [[ $PYTHON && $RUNNER_OS == Linux ]]; then
+            export LD_LIBRARY_PATH=${PYTHON%/bin/*}/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+            echo "libraries=$LD_LIBRARY_PATH" >> "$GITHUB_OUTPUT"
+          fi
+          "${PYTHON:-python3}" -m venv "$RUNNER_TEMP/tflite-gate"
           "$bin/python" -m pip install --quiet --disable-pip-version-check "$requirement"
           gate=$bin/tflite-gate
         fi
-        artifact="part-$JOB-${SHARD%/*}"
+        artifact="part-$JOB-${SHARD%/*}" parts=$RUNNER_TEMP/tflite-gate-parts joins=''
+        if [[ $JOB == report || ($JOB == *report* && $EXPECT) ]]; then joins=true; fi
         case $JOB in *report*) artifact=report ;; *golden) artifact=$JOB ;; esac
         {
           echo "gate=$gate"
-          echo "artifact=${artifact//[^a-z0-9]/-}"
-          if [[ $JOB == report || ($JOB == *report* && $EXPECT) ]]; then echo joins=true; fi
+          # Enterprise Server has only v3 of the artifact actions, and github.com fails a job that so much as names v3.
+          # So there the workflow itself uploads, and downloads the other jobs' reports to $parts.
+          if [[ $GITHUB_API_URL != */api/v3 ]]; then
+            echo "artifact=${artifact//[^a-z0-9]/-}"
+            echo "joins=$joins"
+          elif [[ $joins && -d $parts ]]; then
+            mkdir -p tflite-gate-artifacts
+            cp -R "$parts/." tflite-gate-artifacts
+          fi
           if [[ $simulates && $CONTAINER != false && -z $TFLITE_GATE_IMAGE ]]; then
             echo "image=$("$gate" image --name-only)"
           fi
@@ -119,6 +132,7 @@ runs:
       shell: bash
       env:
         GATE: ${{ steps.install.outputs.gate }}
+        LIBRARIES: ${{ steps.install.outputs.libraries }}
         JOB: ${{ inputs.job }}
         NAME: ${{ inputs.name }}
         CONFIG: ${{ inputs.config }}
@@ -135,6 +149,7 @@ runs:
         TFLITE_GATE_FETCH_TOKEN: ${{ inputs.token }}
         TFLITE_GATE_PUSH_TOKEN: ${{ inputs.push-token }}
       run: |
+        if [[ $LIBRARIES ]]; then export LD_LIBRARY_PATH=$LIBRARIES; fi
         read -r -a jobs <<< "${JOB//$'\n'/ }"
         "$GATE" ci "${jobs[@]}" --name="$NAME" --config="$CONFIG" --strict="$STRICT" --changed-only="$CHANGED_ONLY" \
           --shard="$SHARD" --expect="$EXPECT" --devices="$DEVICES" --delegates="$DELEGATES" --container="$CONTAINER"

@@ -124,7 +124,10 @@ spec:
     - |
       if ! command -v docker > /dev/null && ! command -v podman > /dev/null; then
         apt-get update -qq
-        apt-get install -y -qq --no-install-recommends docker-cli docker-buildx
+        # Before Debian 13, and on Ubuntu, the client comes in one package with the daemon.
+        packages=docker.io
+        if apt-cache show docker-cli 2> /dev/null | grep '^Package:' > /dev/null; then packages='docker-cli docker-buildx'; fi
+        apt-get install -y -qq --no-install-recommends $packages
       fi
       if [ -n "${CI_REGISTRY:-}" ] && [ "${TFLITE_GATE_IMAGE%%/*}" = "$CI_REGISTRY" ]; then
         echo "$CI_REGISTRY_PASSWORD" | docker login --username "$CI_REGISTRY_USER" --password-stdin "$CI_REGISTRY"

@@ -17,6 +17,10 @@ services:
       - type: bind
         source: ${GATE_PROJECT:-${PWD:?name the project's folder in GATE_PROJECT}}
         target: /project
+    environment:  # the mount may seem to be another user's
+      GIT_CONFIG_COUNT: "1"
+      GIT_CONFIG_KEY_0: safe.directory
+      GIT_CONFIG_VALUE_0: /project
     working_dir: /project
     entrypoint: [tflite-gate]
     command: [simulate]

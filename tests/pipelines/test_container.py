@@ -54,6 +54,14 @@ def test_runs_the_same_command_on_amd64_with_no_token(started, project, monkeypa
     assert "TFLITE_GATE_TOKEN" not in options.env
 
 
+@pytest.mark.parametrize("is_foreign", [False, True])
+def test_git_in_the_container_trusts_only_what_git_outside_does(is_foreign, started, project, monkeypatch):
+    git("init")
+    monkeypatch.setenv("GIT_TEST_ASSUME_DIFFERENT_OWNER", str(int(is_foreign)))
+    trusted = [it.partition("=")[2] for it in started().env if it.startswith("GIT_CONFIG_VALUE")]
+    assert trusted == ([] if is_foreign else [str(project)])
+
+
 @pytest.mark.parametrize(
     ("program", "info", "user"),
     [

@@ -97,6 +97,22 @@ def test_an_action_on_another_host_needs_a_mirror(init):
     assert {step["uses"] for step in gate_steps()} == {f"YOUR_ORG/tflite-gate@{COMMIT}"}
 
 
+@pytest.mark.parametrize(
+    ("host", "is_server"),
+    [("git.example.invalid", True), ("github.com", False), ("acme.ghe.com", False), ("work", False)],
+)
+def test_an_enterprise_server_gets_artifact_steps_of_its_own(host, is_server, init):
+    git("remote", "add", "origin", f"git@{host}:team/app.git")
+    assert ("Enterprise Server" in init("github")) == is_server
+    moves = [
+        step["with"]["name"]
+        for job in workflow()["jobs"].values()
+        for step in job["steps"]
+        if "-artifact@" in step["uses"]
+    ]
+    assert moves == (["tflite-gate-parts"] * 4 + ["tflite-gate-report"]) * is_server
+
+
 def test_a_config_below_the_top_is_named(init):
     init("github", GITHUB, "--config", "ml/.tflite-gate.yaml")
     configs = {step["with"].get("config") for step in gate_steps() if step["with"]["job"] != "report"}

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from support.builder import dense
-from support.hosting import JOB_TOKEN, PUSH_TOKEN, sample_models
+from support.builder import dense, with_zero_scale
+from support.hosting import JOB_TOKEN, NAME, PUSH_TOKEN, sample_models
 from support.native import runtime_library
 from support.needs import need_tool
 from support.repository import git
@@ -64,6 +64,43 @@ def enter(host, tmp_path, monkeypatch):
 
 def joint_report():
     return json.loads(Path("tflite-gate-artifacts/report.json").read_text())
+
+
+def test_a_job_trusts_its_own_workspace_and_nothing_else(retrained, enter, ci, cli, host, tmp_path, monkeypatch):
+    retrained()
+    host.open_request("retrain")
+    enter("refs/pull/1/merge", host.github_event("retrain"), GITHUB_WORKSPACE=tmp_path / "another")
+    # The user's own config still counts, and is not written to.
+    git("remote", "set-url", "origin", f"mirror:{NAME}.git")
+    (config := tmp_path / 'a "git" config').write_text(own := f'[url "{host.url}/"]\ninsteadOf = mirror:\n')
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(config))
+    monkeypatch.setenv("GIT_TEST_ASSUME_DIFFERENT_OWNER", "1")
+    refused, accepted = ci("check"), ci("check", GITHUB_WORKSPACE=str(Path.cwd()))
+    assert (refused.code, "dubious ownership" in refused.err) == (2, True)
+    assert (accepted.code, "models/b.tflite" in accepted.out, "models/a.tflite" in accepted.out) == (0, True, False)
+    by_hand = cli("check", "--base=HEAD")
+    assert (by_hand.code, "dubious ownership" in by_hand.err, config.read_text()) == (2, True, own)
+
+
+def test_code_quality_shows_only_real_fixes(host, project, configure, enter, ci):
+    def findings(branch):
+        enter(branch)
+        ci("check", "simulate", "report")
+        listed = json.loads(Path("tflite-gate-artifacts/codequality.json").read_text())
+        return {it["fingerprint"]: (it["location"]["path"], it["check_name"]) for it in listed}
+
+    git("init")
+    configure("defaults: {noise_cases: 0}")
+    for name in ("mended", "untouched"):
+        with_zero_scale().save(project / f"models/{name}.tflite")
+    host.publish(project, "main")
+    dense("int8").save(project / "models/mended.tflite")
+    host.publish(project, "retrain")
+    base, request = findings("main"), findings("retrain")
+    # This is how GitLab compares them.
+    assert {base[it][0] for it in base.keys() - request.keys()} == {"models/mended.tflite"}
+    assert {request[it][0] for it in request.keys() - base.keys()} == {"models/mended.tflite"}
+    assert ("models/untouched.tflite", "quant-scale") in request.values()
 
 
 def test_a_pull_request_is_held_to_what_it_would_merge_into(retrained, enter, ci, host, project, tmp_path):

@@ -59,6 +59,14 @@ def mounts_of(options):
     return [dict(field.partition("=")[::2] for field in fields) for fields in rows]
 
 
+def _variables(words):
+    """Each word is NAME=VALUE, or the name of a variable of the caller's."""
+    parts = (word.partition("=") for word in words)
+    return {
+        name: value if is_set else os.environ[name] for name, is_set, value in parts if is_set or name in os.environ
+    }
+
+
 def _pretend(verb, options, images):
     def marker(image):
         return images / quote(image, safe="")
@@ -66,7 +74,7 @@ def _pretend(verb, options, images):
     if verb == "image":
         return not marker(options.words[-1]).exists()
     if verb == "run":
-        variables = {name: os.environ[name] for name in ("PATH", "PYTHONPATH", *options.env) if name in os.environ}
+        variables = _variables(["PATH", "PYTHONPATH"]) | _variables(it for it in options.env if "PYTHONPATH" not in it)
         command = [sys.executable, "-m", "tflite_gate", *options.words[1:]]
         return subprocess.call(command, cwd=options.workdir, env=variables)
     if verb == "save":
@@ -89,7 +97,7 @@ def _buildah(verb, options):
     container = sha256(f"{image}{os.getpid()}".encode()).hexdigest()[:12]
     subprocess.run(["buildah", "from", "--pull-never", f"--name={container}", image], check=True, stdout=sys.stderr)
     command = ["buildah", "run", "--isolation=chroot", f"--user={options.user}", f"--workingdir={options.workdir}"]
-    command += [f"--env={name}={os.environ[name]}" for name in options.env]
+    command += [f"--env={name}={value}" for name, value in _variables(options.env).items()]
     command += [f"--volume={it['source']}:{it['target']}{':ro' * ('readonly' in it)}" for it in mounts_of(options)]
     try:
         return subprocess.call([*command, container, "--", options.entrypoint, *arguments])

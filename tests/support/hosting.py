@@ -119,7 +119,7 @@ class Hosting(ThreadingHTTPServer):
     def github_variables(self, ref):
         return {
             "GITHUB_SERVER_URL": self.url,
-            "GITHUB_API_URL": f"{self.url}/api/v3",
+            "GITHUB_API_URL": f"{self.url}/api",  # an Enterprise Server's ends in /v3
             "GITHUB_GRAPHQL_URL": f"{self.url}/api/graphql",
             "GITHUB_REPOSITORY": NAME,
             "GITHUB_REF": ref,

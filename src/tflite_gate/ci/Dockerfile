@@ -6,8 +6,7 @@ FROM ${BASE_IMAGE} AS runtimes
 
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends git git-lfs qemu-system-arm \
-    && rm -rf /var/lib/apt/lists/* \
-    && git config --system safe.directory '*'
+    && rm -rf /var/lib/apt/lists/*
 
 # Whatever can move an output is pinned: the runtimes, and the libraries that make their inputs.
 ARG LITERT_VERSION=2.4.1

@@ -16,12 +16,14 @@ from hashlib import sha256
 from pathlib import Path, PurePosixPath
 
 from tflite_gate import gate
+from tflite_gate.ci.context import git_variables
 from tflite_gate.core.errors import GateError, Terminated
 from tflite_gate.core.paths import glob_base, work_tree_path
 from tflite_gate.core.units import some
 from tflite_gate.core.version import __version__
+from tflite_gate.project.config import find_root
 from tflite_gate.project.dependencies import UserModules
-from tflite_gate.project.git import git
+from tflite_gate.project.git import git, repository_root
 from tflite_gate.project.job import Job
 from tflite_gate.project.selection import Request, Selection
 from tflite_gate.project.settings import CORTEX_M55
@@ -211,7 +213,17 @@ def _prepare(selection: Selection, outputs: Sequence[str]) -> list[str]:
     functions = {function for job in selection.all_jobs for function in job.settings.user_functions()}
     found = (folder for function in functions for folder in UserModules(function, selection.tree).folders)
     search_path = ":".join(sorted({container_path(work_tree_path(folder)) for folder in found}))
-    return [*mount_options(selection.all_jobs, outputs), *([f"--env=PYTHONPATH={search_path}"] if search_path else [])]
+    variables = _trust(selection.all_jobs) | ({"PYTHONPATH": search_path} if search_path else {})
+    return [*mount_options(selection.all_jobs, outputs), *(f"--env={name}={it}" for name, it in variables.items())]
+
+
+def _trust(jobs: Iterable[Job]) -> dict[str, str]:
+    """A mount may seem to be another user's, so Git in there is told to accept what Git out here does."""
+    roots = set()
+    for folder in {os.curdir, *(find_root(os.path.dirname(work_tree_path(job.path))) for job in jobs)}:
+        with suppress(GateError):
+            roots.add(repository_root(folder))
+    return git_variables([("safe.directory", container_path(root)) for root in sorted(roots)])
 
 
 def _run(words: Sequence[str], options: Sequence[str]) -> int:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -117,11 +117,16 @@ def git_login(url: str, token: str, *, is_only_login: bool = False) -> dict[str,
     settings = [(f"credential.{server}.helper", ""), (f"credential.{server}.helper", _HELPER)]
     if is_only_login:
         settings.append((f"http.{server}/.extraheader", ""))  # where a checkout leaves the job's own token
-    first = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
+    variables = git_variables(settings, first=int(os.environ.get("GIT_CONFIG_COUNT") or 0))
+    return variables | {"TFLITE_GATE_GIT_PASSWORD": token, "GIT_TERMINAL_PROMPT": "0"}
+
+
+def git_variables(settings: Sequence[tuple[str, str]], first: int = 0) -> dict[str, str]:
+    """The variables that add these settings to Git's config, after `first` others."""
     variables = {"GIT_CONFIG_COUNT": str(first + len(settings))}
     for n, (key, value) in enumerate(settings, first):
         variables |= {f"GIT_CONFIG_KEY_{n}": key, f"GIT_CONFIG_VALUE_{n}": value}
-    return variables | {"TFLITE_GATE_GIT_PASSWORD": token, "GIT_TERMINAL_PROMPT": "0"}
+    return variables
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from tflite_gate import gate
+from tflite_gate.ci.jobs import TIERS
 from tflite_gate.core.errors import GateError
 from tflite_gate.core.files import write_output
 from tflite_gate.core.paths import display_path
@@ -46,6 +47,16 @@ _DVC_STEP = """\
           "$RUNNER_TEMP/dvc/bin/pip" install --quiet '{requirement}'
           "$RUNNER_TEMP/dvc/bin/dvc" pull
           echo "$RUNNER_TEMP/dvc/bin" >> "$GITHUB_PATH"
+"""
+# Enterprise Server has only these versions, which the action cannot name. Uploads of one name add up.
+_UPLOAD_STEP = """\
+      - if: ${{{{ !cancelled() }}}}
+        uses: actions/upload-artifact@c24449f33cd45d4826c6702db7e49f7cdb9b551d # v3.2.1-node20
+        with: {{name: tflite-gate-{name}, path: tflite-gate-artifacts, if-no-files-found: ignore}}
+"""
+_DOWNLOAD_STEP = """\
+      - uses: actions/download-artifact@ad191675b41f6a5b46da9a048cb6893812da158b # v3.1.0-node20
+        with: {name: tflite-gate-parts, path: "${{ runner.temp }}/tflite-gate-parts"}
 """
 
 
@@ -130,8 +141,16 @@ def _for_github(text: str, repository: _Repository, origin: Origin) -> str:
         text = text.replace(
             "credentials: false}\n", f"credentials: false}}\n{_DVC_STEP.format(requirement=repository.dvc)}"
         )
+    if _is_enterprise_server(repository.remote):
+        text = re.sub(r"(?m)^ +- uses: .*\n +with:\n +job: (\S+)\n(?: {10}.*\n)*", _with_artifact_steps, text)
     # With `lfs`, the checkout fails on a runner that has no git-lfs.
     return text if repository.has_lfs else text.replace("lfs: true", "lfs: false")
+
+
+def _with_artifact_steps(step: re.Match[str]) -> str:
+    job = step[1]
+    upload = _UPLOAD_STEP.format(name="parts" if job in TIERS else job)
+    return _DOWNLOAD_STEP * (job == "report") + step[0] + upload
 
 
 def _for_gitlab(text: str, repository: _Repository, origin: Origin) -> str:
@@ -160,6 +179,13 @@ def _is_github_com(remote: Remote) -> bool:
     return bool(re.fullmatch(r"(?:ssh\.|www\.)?github(?:\.com)?(?:[-_][\w-]+)?", remote.host, re.IGNORECASE))
 
 
+def _is_enterprise_server(remote: Remote | None) -> bool:
+    """A name with no dot is an alias, and an address is no sign either way. ghe.com is GitHub's own cloud."""
+    if remote is None or _is_github_com(remote) or remote.host.endswith(".ghe.com"):
+        return False
+    return bool(re.search(r"\.[a-z]+(?::\d+)?$", remote.host, re.IGNORECASE))
+
+
 def _with_config(text: str, config: str) -> str:
     if config in CONFIG_NAMES:
         return text
@@ -176,6 +202,11 @@ def _left_to_do(platform: str, text: str, repository: _Repository, origin: Origi
         yield f"replace the commit of zeros with that of version {__version__}; an install from a Git URL fills in both"
     if origin.remote and not origin.is_pushed:
         yield f"push the gate's commit {origin.revision} to {origin.remote.url}, from where the jobs fetch it"
+    if is_github and repository.remote and _is_enterprise_server(repository.remote):
+        yield (
+            f"{repository.remote.host} is taken for a GitHub Enterprise Server: label a Linux runner that has Docker "
+            "`ubuntu-latest`, and provide the actions that the workflows name, through GitHub Connect or as copies"
+        )
     if repository.dvc:
         place = "in the `env:` of each step that pulls" if is_github else "as masked CI/CD variables"
         yield f"give DVC the credentials of its remote, if it needs any, {place}"

@@ -26,7 +26,7 @@ from tflite_gate.project.scope import parse_shard
 from tflite_gate.project.selection import Request
 from tflite_gate.reports import render
 from tflite_gate.reports.delivery import deliver, deliver_failure, explain_failure
-from tflite_gate.reports.json import read_report
+from tflite_gate.reports.json import dumps, read_report
 from tflite_gate.reports.merge import merge_files
 from tflite_gate.reports.terminal import printable
 
@@ -36,6 +36,7 @@ JOBS = (*TIERS, "report", "golden", "device-golden")
 
 FOLDER = Path("tflite-gate-artifacts")
 _PARTS = FOLDER / "parts"
+_STANDING = _PARTS / "standing-findings.json"
 _JOINT_REPORTS = {
     "json": "report.json",
     "markdown": "report.md",
@@ -101,17 +102,36 @@ class Pipeline:
         elif tier == "device" and _names_microcontroller(request):
             plan = plans.on_rack(plan)
         code = self._run(plan, request, files, command, shard)
+        if tier == "check" and self._inputs.changed_only and not self._context.is_github:
+            self._list_standing_findings()
         if self._context.is_github:
             print(_read(files["github"]), end="", flush=True)
             if has_summary:
                 _add_to_summary(_read(files["markdown"]))
         return code
 
+    def _list_standing_findings(self) -> None:
+        _STANDING.unlink(missing_ok=True)
+        with suppress(GateError):  # the tier's own run has reported it
+            report = gate.run(self._request(None, on_devices=False), gate.CHECK)
+            write_output(str(_STANDING), render(report, "codequality").encode())
+
+    def _even_out(self, code_quality: Path) -> None:
+        """GitLab shows as fixed each finding that the base's report has and a merge request's lacks.
+
+        So the base's holds just what every merge request looks for again: the static findings of all models.
+        """
+        if _STANDING.exists() and code_quality.exists():
+            sources = [code_quality, _STANDING] if self._context.base else [_STANDING]
+            findings = {it["fingerprint"]: it for source in sources for it in json.loads(_read(source))}
+            write_output(str(code_quality), dumps(list(findings.values())).encode())
+
     def _report(self, ran_here: Sequence[str]) -> int:
         self._note_missing(self._inputs.expect or ran_here or ("check", "simulate"))
         parts = [str(part) for tier in TIERS for part in sorted(_PARTS.glob(f"{tier}-*.json"))]
         files = {name: FOLDER / file for name, file in _JOINT_REPORTS.items()}
         code = self._publish(lambda outputs: deliver(lambda: merge_files(parts), files=outputs), files)
+        self._even_out(files["codequality"])
         _add_to_summary(_read(files["markdown"]))
         self._comment(files["json"], self._inputs.name)
         return code

@@ -5,6 +5,7 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 
 from tflite_gate.ci.context import find_context
 from tflite_gate.ci.jobs import JOBS, TIERS, Inputs, Pipeline
+from tflite_gate.ci.ownership import trusted_workspace
 from tflite_gate.cli.options import add_jobs_option
 from tflite_gate.project.settings import DELEGATES
 
@@ -28,7 +29,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     inputs = Inputs(**{name: value for name, value in vars(arguments).items() if name not in ("jobs", "words")})
-    return Pipeline(find_context(), inputs).run(arguments.jobs)
+    with trusted_workspace():
+        return Pipeline(find_context(), inputs).run(arguments.jobs)
 
 
 def _boolean(text: str) -> bool:

@@ -90,11 +90,15 @@ def pull_request(act, host):
 def sample(start_sample, host, project, monkeypatch):
     monkeypatch.setenv("ACT_DISABLE_VERSION_CHECK", "1")
     start_sample("github")
+    use_the_installed_gate(project)
+    host.publish(project, "main")
+
+
+def use_the_installed_gate(project):
+    """Installing takes most of a job's time, so only one test does it."""
     for workflow in project.glob(".github/workflows/*"):
-        # Installing takes most of a job's time, so only one test does it.
         installed = f"{ACTION}\n        with:\n          package: installed"
         workflow.write_text(re.sub(r"\S+/tflite-gate@\w+\n +with:", installed, workflow.read_text()))
-    host.publish(project, "main")
 
 
 def verdict(artifacts):
@@ -108,8 +112,14 @@ def test_two_lines_install_the_gate_and_pass_a_good_change(pull_request, host, p
     model.metadata("note", b"the same weights")
     model.save(project / "models/a.tflite")
     host.publish(project, "good")
-    (tmp_path / "few.yml").write_text(FEW_LINES)
-    code, log, artifacts = pull_request(tmp_path / "few.yml", "good")
+    # As in a `container:` job: the checkout is another user's, and Python is not where it was built to be.
+    (python := tmp_path / "tool-cache/bin/python").parent.mkdir(parents=True)
+    python.write_text(
+        f'#!/bin/sh\n[ "${{LD_LIBRARY_PATH%%:*}}" = {tmp_path}/tool-cache/lib ] && exec {sys.executable} "$@"\n'
+    )
+    python.chmod(0o755)
+    (tmp_path / "few.yml").write_text(FEW_LINES.replace("@v7\n", "@v7\n      - run: chown -R 4321 .\n"))
+    code, log, artifacts = pull_request(tmp_path / "few.yml", "good", f"--env=STAND_IN_PYTHON={python}")
     assert (code, verdict(artifacts)) == (0, ("pass", {"models/a.tflite": ["static", "simulation"]}))
     assert "cache key localhost/tflite-gate:" in log
     assert (artifacts / "tflite-gate-report/report.html").is_file()
@@ -165,6 +175,19 @@ def test_two_gates_in_one_job_keep_their_verdicts_apart(pull_request, host, proj
     _, _, artifacts = pull_request(tmp_path / "two.yml", "retrain")
     assert (artifacts / "other-part-simulate-/parts/simulate-1.json").is_file()
     assert verdict(artifacts) == ("pass", {"models/b.tflite": ["static"]})
+
+
+def test_an_enterprise_server_joins_the_reports_without_the_new_artifact_actions(pull_request, host, project, cli):
+    shutil.rmtree(project / ".github")
+    git("remote", "set-url", "origin", "https://git.example.invalid/team/app.git")
+    assert cli("init", "--ci", "github").code == 0
+    use_the_installed_gate(project)
+    dense("int8", seed=9).save(project / "models/b.tflite")
+    host.publish(project, "retrain")
+    workflow = project / ".github/workflows/tflite-gate.yml"
+    code, _, artifacts = pull_request(workflow, "retrain", f"--env=GITHUB_API_URL={host.url}/api/v3")
+    assert (code, verdict(artifacts)) == (1, ("fail", {"models/b.tflite": ["static", "simulation"]}))
+    assert {it.name for it in artifacts.iterdir()} == {"tflite-gate-parts", "tflite-gate-report"}
 
 
 def test_a_fork_does_not_reach_the_rack(pull_request, host, project):

@@ -1,11 +1,13 @@
 """gitlab-ci-local runs the component, through the pipeline that `init` writes."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
 
 import pytest
+import yaml
 
 from support.builder import dense
 from support.hosting import JOB_TOKEN, PUSH_TOKEN
@@ -105,6 +107,16 @@ def test_the_golden_job_leaves_the_default_branch_a_patch(include, pipeline, hos
     code, log, artifacts = pipeline("main", "tflite-gate:golden", TFLITE_GATE_PUSH_TOKEN=PUSH_TOKEN)
     assert (code, host.tip("main"), "this is the default branch" in log) == (0, main, True)
     git("apply", "--check", artifacts / "goldens.patch")
+
+
+def test_a_job_image_of_debian_12_gets_a_docker_client(image_store):
+    _, jobs = yaml.safe_load_all((REPOSITORY / "gitlab-ci-template.yml").read_text())
+    script = jobs[".$[[ inputs.name ]]:container-true"]["before_script"][-1] + "docker --version"
+    variables = os.environ | image_store
+    new = ["buildah", "from", "--pull-never", image_store["TFLITE_GATE_BASE_IMAGE"]]
+    container = subprocess.check_output(new, env=variables, text=True).strip()
+    run = ["buildah", "run", "--isolation=chroot", container, "bash", "-e", "-o", "pipefail", "-c", script]
+    assert "Docker version" in subprocess.check_output(run, env=variables, text=True)
 
 
 def test_a_fork_gets_no_job_on_the_rack(include, pipeline, host, project):

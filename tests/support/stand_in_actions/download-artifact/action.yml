@@ -1,6 +1,7 @@
 name: download-artifact
 description: Merges the matching folders under STAND_IN_ARTIFACTS
 inputs:
+  name: {description: of one}
   pattern: {description: of their names}
   path: {description: the folder}
   merge-multiple: {description: unused}
@@ -11,4 +12,4 @@ runs:
       run: |
         shopt -s nullglob
         mkdir -p "${{ inputs.path }}"
-        for artifact in "$STAND_IN_ARTIFACTS"/${{ inputs.pattern }}; do cp -r "$artifact/." "${{ inputs.path }}"; done
+        for artifact in "$STAND_IN_ARTIFACTS"/${{ inputs.name || inputs.pattern }}; do cp -r "$artifact/." "${{ inputs.path }}"; done
