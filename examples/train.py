@@ -18,6 +18,7 @@ from sklearn.model_selection import train_test_split
 HERE = Path(__file__).parent
 PIXEL_MAX = 16
 GOLDEN_SAMPLES = 60
+FEW_IMAGES = 400
 
 
 def train(images: np.ndarray, labels: np.ndarray) -> keras.Model:
@@ -62,12 +63,16 @@ def main() -> None:
     )
     model = train(train_images, train_labels)
 
+    retrained = train(train_images[:FEW_IMAGES], train_labels[:FEW_IMAGES])
+
     files = {
         "models/digits_float.tflite": converter_for(model).convert(),
         "models/digits_int8.tflite": quantize(model, train_images),
         # Two common slips: no calibration data, and calibration data that is normalized twice.
         "broken/digits_uncalibrated.tflite": quantize(model, None),
         "broken/digits_miscalibrated.tflite": quantize(model, train_images / PIXEL_MAX),
+        # A sound model that is simply worse, as after a training run on too little data.
+        "broken/digits_retrained.tflite": quantize(retrained, train_images),
     }
     for name, content in files.items():
         (HERE / name).parent.mkdir(exist_ok=True)
