@@ -5,6 +5,7 @@ from pathlib import Path
 from json_schemas.config import key_tables
 from manual.catalog import catalog_tables
 from manual.commands import command_tables
+from manual.pipelines import input_tables
 from manual.repairs import repair_tables
 
 FOLDER = Path(__file__).parents[2] / "docs"
@@ -12,6 +13,7 @@ MARK = "<!-- `make docs` writes the rest of this page from the code. -->\n"
 
 PAGES = {
     "catalog.md": catalog_tables,
+    "ci.md": input_tables,
     "commands.md": command_tables,
     "config.md": key_tables,
     "fix.md": repair_tables,
