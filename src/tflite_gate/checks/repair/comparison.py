@@ -30,8 +30,6 @@ from tflite_gate.runners.runner import CaseResult, RuntimeFailure
 Groups = Sequence[list[Case]]
 
 _FLOAT_ATOL = 1e-6
-# One channel is less steady than the mean of all, so its margin is this many times as wide.
-_CHANNEL = 3
 
 
 @dataclass(frozen=True)
@@ -224,7 +222,7 @@ def _worst_channel(margin: Margin, output: Output) -> Iterator[tuple[Margin, Vie
     compared = [element_errors(ours.ravel(), theirs.ravel()) for ours, theirs in pairs]
     channel = int(sum((errors.reshape(-1, width).sum(axis=0) for errors, _ in compared), np.zeros(width)).argmax())
     size = max(root_mean_square(magnitudes) for _, magnitudes in compared)
-    own = Margin(f"channel {channel} of {margin.output}", margin.atol + margin.least * size, _CHANNEL * margin.least)
+    own = Margin(f"channel {channel} of {margin.output}", margin.atol + margin.least * size, margin.least)
     yield own, lambda series: [it if it is None else it.ravel()[channel::width] for it in series]
 
 
