@@ -16,7 +16,7 @@ SCENES: list[tuple[str, str | None, dict[str, int]]] = [
     (
         "Quantized with no calibration data: the static tier stops it, and `fix` repairs it",
         "digits_uncalibrated.tflite",
-        {f"run {INT8_MODEL}": 1, f"fix {INT8_MODEL} --unsafe -o repaired.tflite": 0},
+        {f"run {INT8_MODEL}": 1, "fix broken/digits_uncalibrated.tflite --unsafe -o repaired.tflite": 0},
     ),
     (
         "Calibrated on the wrong range: it loads and fits, so simulation must stop it",

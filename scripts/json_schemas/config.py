@@ -94,7 +94,7 @@ def _default(key):
         case bool(flag):
             return str(flag).lower()
         case float(share) if getattr(key.kind, "high", None) == 1:
-            return f"{share:.0%}"
+            return f"{share * 100:g}%"
         case int(number) | float(number):
             return f"{number:g}"
         case str(word):

@@ -7,7 +7,7 @@ import zipfile
 
 import pytest
 
-from support.builder import ModelBuilder, bundle, dense
+from support.builder import ModelBuilder, bundle, dense, options, schema
 from support.needs import need_tool
 from tflite_gate.checks import all_rules
 from tflite_gate.model.files import stored_models
@@ -166,3 +166,25 @@ def test_passes_have_names_of_their_own_and_answer_rules_that_exist():
 
     assert len({it.name for it in passes}) == len(passes)
     assert {rule for it in passes for rule in it.answers} <= {rule.id for rule in all_rules()}
+
+
+@pytest.mark.parametrize(("recorded", "code"), [("int64", 0), ("float32", 1)])
+def test_a_golden_blocks_only_ports_that_differed_from_it_before_the_repair(cli, folder, recorded, code):
+    def save(type):
+        model = ModelBuilder()
+        graph = model.main
+        operands = [graph.input([1, 4]), graph.tensor([], "int32", data=1)]
+        result = graph.output([1], type, name="best")
+        if type == "int64":
+            graph.operator("ARG_MAX", operands, [result], options("ArgMax", outputType=schema.TensorType.INT64))
+        else:
+            graph.operator("SUM", operands, [result], options("Reducer"))
+        model.save(folder / "old.tflite")
+
+    save(recorded)
+    cli("golden", "update", "old.tflite")
+    save("int64")
+
+    outcome = cli("fix", "old.tflite", "--target", "tflm", "--unsafe", "-o", "new.tflite")
+
+    assert (outcome.code, "io-contract [tflm]: output 'best' has type int32" in outcome.out) == (code, True)

@@ -9,7 +9,7 @@ from tflite_gate.checks import STATIC
 from tflite_gate.checks.change.check import measure
 from tflite_gate.checks.change.differences import contract_differences, operator_differences
 from tflite_gate.checks.repair import CHECKPOINT_MOVED
-from tflite_gate.checks.repair.mending import Step, mend
+from tflite_gate.checks.repair.mending import Step, mend, static_findings
 from tflite_gate.checks.repair.proof import PROOF, prove
 from tflite_gate.checks.repair.quantizing import quantize
 from tflite_gate.checks.repair.shrinking import shrink
@@ -66,20 +66,24 @@ def _check_as_stored(old: Job, new: Job) -> Iterator[Result]:
         source = source_with(Path(old.path).read_bytes(), old.path, {old.member: bytes(new.model.data)})
         new = new.replace(loaded=next(it for it in models_in_source(source, old.path) if it.member == old.member))
     for result in STATIC.run(new):
-        yield _as_next_step(result, new) if isinstance(result, Finding) else result
+        yield _as_next_step(result, old) if isinstance(result, Finding) else result
 
 
-def _as_next_step(finding: Finding, job: Job) -> Finding:
+def _as_next_step(finding: Finding, old: Job) -> Finding:
     """A file that can be brought up to date only after the repair must not block it."""
     if finding.rule == C_ARRAY_STALE.id:
         step = "Repair that file with the same flags, or `check` will take the new array for a stale one."
-    elif finding.rule == IO_CONTRACT.id and not job.settings.contract:
+    elif finding.rule == IO_CONTRACT.id and not old.settings.contract and _has_ports_of_golden(old):
         step = "Change the app to match, and then run `tflite-gate golden update`."
     elif finding.rule == C_ARRAY_LENGTH.id:
         step = finding.fix
     else:
         return finding
     return finding.replace(severity="warning", fix=step)
+
+
+def _has_ports_of_golden(job: Job) -> bool:
+    return all(it.rule != IO_CONTRACT.id for it in static_findings(job))
 
 
 def _has_failed(job: Job) -> bool:
