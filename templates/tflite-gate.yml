@@ -49,6 +49,7 @@ spec:
       description: The start of each job's name; tells apart several gates in one pipeline
       default: tflite-gate
     stage:
+      description: The stage of the jobs
       default: test
 ---
 .$[[ inputs.name ]]:job:

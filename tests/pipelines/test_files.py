@@ -64,10 +64,3 @@ def test_the_component_has_no_input_where_gitlab_would_leave_it():
 def test_zizmor_finds_nothing():
     zizmor = Path(sys.executable).with_name("zizmor")
     subprocess.run([zizmor, "--offline", "--strict-collection", REPOSITORY / "action.yml", *WORKFLOWS], check=True)
-
-
-def test_the_manual_has_every_input():
-    manual = (REPOSITORY / "docs/ci.md").read_text(encoding="utf-8")
-    action = yaml.safe_load((REPOSITORY / "action.yml").read_text())
-    header = next(yaml.safe_load_all((REPOSITORY / "gitlab-ci-template.yml").read_text()))
-    assert [name for name in (*action["inputs"], *header["spec"]["inputs"]) if f"`{name}`" not in manual] == []

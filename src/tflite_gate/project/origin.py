@@ -36,11 +36,11 @@ class Remote(Record):
 
 
 class Origin(Record):
-    """What is known of the package's source. `folder` is the repository on this machine that pip was given."""
+    """What is known of the package's source. `local_url` is the Git URL on this machine that pip was given."""
 
     remote: Remote | None = None
     revision: str | None = None
-    folder: str | None = None
+    local_url: str | None = None
     is_pushed: bool = True
 
 
@@ -77,7 +77,7 @@ def package_origin() -> Origin:
             return Origin()
         commit = commit or _ask(folder, "rev-parse", "--verify", "HEAD")
         is_pushed = bool(_ask(folder, "for-each-ref", "--contains", commit, "refs/remotes/", "refs/tags/"))
-        return Origin(remote_of(folder), commit or None, folder if "vcs_info" in record else None, is_pushed)
+        return Origin(remote_of(folder), commit or None, url if "vcs_info" in record else None, is_pushed)
     if not commit and (archive := _ARCHIVE.fullmatch(url)):
         url, commit = archive.groups()
     return Origin(parse_remote(url), commit) if commit else Origin()

@@ -176,7 +176,7 @@ def _adds_only(before: bytes, appended: bytes, entry: str) -> bool:
 def _hook_entry() -> str:
     """Points to the Git repository that this package came from, if pre-commit can fetch this revision from it."""
     origin = package_origin()
-    url = origin.remote.url if origin.remote and origin.is_pushed else origin.folder
+    url = origin.remote.url if origin.remote and origin.is_pushed else origin.local_url
     if not url:
         return _LOCAL_HOOKS
     return _REMOTE_HOOKS.format(url=json.dumps(url), revision=f"{json.dumps(origin.revision)}  # {__version__}")
