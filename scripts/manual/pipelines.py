@@ -22,7 +22,7 @@ def input_tables() -> str:
 
 
 def _inputs(inputs: dict[str, dict[str, Any]]) -> str:
-    rows = [(f"`{name}`", _default(it["default"]), it.get("description", "")) for name, it in inputs.items()]
+    rows = [(f"`{name}`", _default(it["default"]), it["description"]) for name, it in inputs.items()]
     return table(("Input", "Default", "Meaning"), rows)
 
 
