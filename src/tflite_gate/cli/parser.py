@@ -61,7 +61,7 @@ def parse_and_run(argv: list[str]) -> int:
 def _answer_without_command(argv: list[str]) -> NoReturn:
     """Prints the help, the version or the mistake."""
     groups = (
-        f"{title}:\n" + "".join(f"  {name:<10}{summary}\n" for name, summary in commands.items())
+        f"{title}:\n" + "".join(f"    {name:<10}{summary}\n" for name, summary in commands.items())
         for title, commands in GROUPS.items()
     )
     parser = argparse.ArgumentParser(
