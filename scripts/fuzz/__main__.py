@@ -38,14 +38,17 @@ def main():
 def run(name, runs, seed, folder):
     shutil.rmtree(folder / "faults", ignore_errors=True)
     folder.mkdir(parents=True, exist_ok=True)
-    # Spawned, because only modules that are not imported yet can be instrumented.
-    child = multiprocessing.get_context("spawn").Process(target=fuzz, args=(name, runs, seed, folder))
-    start = monotonic()
+    # A new process, because only modules that are not imported yet can be instrumented.
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["fuzz.instrumented"])
+    child = context.Process(target=fuzz, args=(name, runs, seed, folder))
     child.start()
+    start = monotonic()
     child.join()
-    done = re.search(r"number_of_executed_units: (\d+)", (folder / "log").read_text(errors="replace"))
+    figures = dict(re.findall(r"stat::(\w+): +(\d+)", (folder / "log").read_text(errors="replace")))
+    done, peak = (int(figures.get(it, 0)) for it in ("number_of_executed_units", "peak_rss_mb"))
     faults = sorted(folder.glob("faults/*"))
-    print(f"{name}: {int(done[1]) if done else 0:,} runs in {monotonic() - start:.0f} s, {len(faults)} faults")
+    print(f"{name}: {done:,} runs in {monotonic() - start:.0f} s and {peak} MiB, {len(faults)} faults")
     if faults or child.exitcode:
         print(*(f"  {path}" for path in (*faults, folder / "log")), sep="\n")
     sys.stdout.flush()

@@ -1,26 +1,20 @@
 """One parser under atheris. libFuzzer ends the process, so each parser gets its own."""
 
 import os
-import pkgutil
 import random
 import traceback
-from importlib import import_module
 from pathlib import Path
 
 import atheris
 
-_INSTRUMENTED = [
-    f"tflite_gate.{name}" for name in ("model", "checks", "project.firmware.resolver", "targets", "runners")
-]
+from fuzz.parsers import EDGES, PARSERS
+
 _MOST_SECONDS, _MOST_MEGABYTES = 5, 1024
 
 
 def fuzz(name, runs, seed, folder):
     """Inputs that reach new code gather in `folder`/inputs. Those that raise, hang or hog go to `folder`/faults."""
     os.dup2(os.open(folder / "log", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o644), 2)
-    with atheris.instrument_imports(include=_INSTRUMENTED):
-        _import_lazy_modules()
-        from fuzz.parsers import EDGES, PARSERS
     parser, inputs, faults = PARSERS[name], folder / "inputs", folder / "faults"
     inputs.mkdir(parents=True, exist_ok=True)
     faults.mkdir(exist_ok=True)
@@ -58,13 +52,6 @@ def fuzz(name, runs, seed, folder):
     arguments = [name, str(inputs), *(f"-{flag}={value}" for flag, value in flags.items())]
     atheris.Setup(arguments, run, **({} if parser.words else {"custom_mutator": mutate}))
     atheris.Fuzz()
-
-
-def _import_lazy_modules():
-    """The rules import most of their code on first use, which is too late to instrument it."""
-    for name in ("tflite_gate.model", "tflite_gate.checks.static", "tflite_gate.targets"):
-        for module in pkgutil.walk_packages(import_module(name).__path__, f"{name}."):
-            import_module(module.name)
 
 
 def _keep(error, content, faults):

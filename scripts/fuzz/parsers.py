@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 
-from fuzz import harnesses, seeds
+from fuzz import harnesses, projects, seeds
 
 # Values at which sizes, indices, counts and floats change their meaning.
 EDGES = (*range(9), 16, 32, 63, 64, 127, 128, 255, 1 << 16, 1 << 30, 0x7F800000, 0x7FC00000, 0x7FFFFFFF, 1 << 31)
@@ -17,6 +18,12 @@ _C_WORDS = (
 _ARRAY_WORDS = ("const ", "extern ", "alignas(", "uint32_t ", "std::array<", "_tflite[]", "_len = ", "TFL3", "\\0")
 _RESOLVER_WORDS = ("MicroMutableOpResolver<", "r.AddRelu();", "AddCustom(", "AddBuiltin(", "using ", "typedef ", "->")
 _EVENT_WORDS = ("\n@error ", "\n@call ", "\n@node ", "\n@sample ", "\n@answered ", "-1", "9" * 19)
+_NUMBER_WORDS = ("-1", "..", "0x", "9" * 20, "9" * 400, "1e999", "nan", "\xb2", "\0")
+_FILE_WORDS = (*"{}()[],;:=+?*#@/'\"\\\n", *_NUMBER_WORDS, "${", "#{", "/*", "&a ", "*a", "\\0", "\\ud800", "null")
+_REPLY_WORDS = ("\n--\n", "\n--\ntflite-gate fault: x in operator 0", "\0", "\0\0\0", "9" * 20)
+
+_BUILDS = ("gradle", "cocoapods", "flutter", "npm", "pip")
+_BUILDS += ("platformio", "arduino", "esp-idf", "zephyr", "pico", "stm32cube", "micro-library")
 
 
 @dataclass(frozen=True)
@@ -29,10 +36,25 @@ class Parser:
     words: tuple[str, ...] = ()
 
 
+def _of_files(kind, harness):
+    return Parser(harness, partial(projects.samples, kind), 5_000, _FILE_WORDS)
+
+
 PARSERS = {
     "model": Parser(harnesses.model, seeds.models, 100_000),
     "flexbuffer": Parser(harnesses.flexbuffer, seeds.flexbuffer_maps, 600_000),
     "c-array": Parser(harnesses.c_array, seeds.c_arrays, 50_000, _C_WORDS + _ARRAY_WORDS),
     "resolver": Parser(harnesses.resolver, seeds.resolvers, 50_000, _C_WORDS + _RESOLVER_WORDS),
     "runner": Parser(harnesses.runner, seeds.runner_outputs, 300_000, _EVENT_WORDS),
+    **{kind: _of_files(kind, projects.build_files) for kind in _BUILDS},
+    "dvc": _of_files("dvc", projects.dvc),
+    "box-labels": _of_files("box-labels", projects.box_labels),
+    "class-names": _of_files("class-names", projects.class_names),
+    "labels": _of_files("labels", projects.labels),
+    "table": _of_files("table", projects.table),
+    "bundle": Parser(harnesses.bundle, seeds.bundles, 30_000),
+    "elf": Parser(harnesses.elf, seeds.elf_files, 5_000),
+    "serial": Parser(harnesses.serial, seeds.board_replies, 30_000, _REPLY_WORDS),
+    "c-array-writer": Parser(harnesses.c_array_writer, seeds.c_arrays, 3_000, _C_WORDS + _ARRAY_WORDS),
+    "repair": Parser(harnesses.repair, seeds.repairable_models, 5_000),
 }

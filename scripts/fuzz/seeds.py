@@ -3,19 +3,25 @@
 import io
 import struct
 import zipfile
+from importlib import import_module
 
 from flatbuffers import flexbuffers
 
-from fuzz.harnesses import END_OF_EVENTS
+from fuzz.harnesses import END_OF_EVENTS, END_OF_REPLY, TARGET_BYTES, dense_model
 from probe_kernels.recipes import RECIPES
-from support.builder import ModelBuilder, dense, described
+from support.builder import ModelBuilder, bundle, dense, described, options
 from support.c_sources import FORMS, SOUND, array, spellings
+from support.elf import firmware
 from support.needs import REPOSITORY
 
 
 def models():
     yield from (path.read_bytes() for path in sorted(REPOSITORY.glob("examples/*/*.tflite")))
     yield _with_metadata()
+    yield from _recipes()
+
+
+def _recipes():
     for recipe in RECIPES.values():
         for kind in _usual_kinds(recipe):
             yield recipe.typed(kind).build()[0]
@@ -87,3 +93,48 @@ def runner_outputs():
     answer, rejection = struct.pack("<i", 0) + numbers + strings, struct.pack("<2i2s", 1, 2, b"no")
     for replies in (answer + rejection, answer + answer):
         yield b"\0" + events + END_OF_EVENTS + replies
+
+
+def board_replies():
+    hello = b"\x80" + struct.pack("<5I", 256, 64_000_000, 4096, 1000, 7) + b"tflm\narmv8.1-m\nclang"
+    done, written = b"\x80" + struct.pack("<3IQ", 900, 400, 1, 5000), b"\x80"
+    output = [b"\x80" + struct.pack("<I", 4) + piece for piece in (b"\1\2", b"\3\4")]
+    cycles = b"\x80" + struct.pack("<2I", 4, 4800)
+    start = [hello, hello, b"tflite-gate fault in operator 0\r\n\xc0", done, written, done, *output]
+    yield END_OF_REPLY.join([*start, *[written, done, cycles] * 2])
+
+
+def elf_files():
+    yield firmware(dense_model())
+    yield firmware(dense().build(), copies=2, symbols=3)
+
+
+def bundles():
+    small = ModelBuilder()
+    yield bundle({"a.tflite": small, "labels.txt": b"cat"})
+    yield bundle({"inner.task": bundle({"a.tflite": small}), "TF_LITE_EMBEDDER": small})
+
+
+def repairable_models():
+    """The models that the tests of the repairs build, each after a target that objects to it, and the recipes."""
+
+    def tests(name):
+        return import_module(f"repair.test_{name}")
+
+    detours = (*tests("detours").ON_HAND, *tests("detours").OF_OTHER_RELEASES)
+    pairs = [(it.values[0], it.values[-1]) for it in detours] + [it[1:] for it in tests("equals").CASES.values()]
+    pairs += [
+        ("android-gpu", tests("fixed_shapes").flatten()),
+        ("litert", tests("storage").convolution()),
+        ("litert", tests("storage").convolution("DEPTHWISE_CONV_2D")),
+        ("litert@2.14", tests("weights").per_channel_dense("float32", version=12)),
+        ("litert@2.14", tests("versions").stating(12, dense("int8"))),
+        ("tflm@2021-08-16", tests("ports").behind_conversions("uint8")),
+        ("tflm", tests("indices").lookup()),
+        ("tflm", tests("islands").unary("GELU", "int8", 1 / 16, 0, options("Gelu"), version=2)),
+        ("tflm", tests("powers").power(3)),
+        ("tflm", tests("shrink").branched()),
+        ("tflm", tests("uint8").classifier()),
+    ]
+    built = [(target, model.build()) for target, model in pairs] + [("tflm", it) for it in _recipes()]
+    return [target.encode().ljust(TARGET_BYTES) + content for target, content in built]

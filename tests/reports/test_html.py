@@ -1,14 +1,20 @@
 import json
+import os
 from base64 import b64encode
 from io import BytesIO
 from pathlib import Path
 
 import numpy as np
 import pytest
+from markdown_it import MarkdownIt
 from PIL import Image
 
+from support.builder import bundle
+from support.data import write
+from support.heads import classifier
 from support.needs import need_module, need_tool
 from support.reports import filled, model, report
+from support.repository import commit_all, git
 from tflite_gate.core.measurements import (
     AccuracyChange,
     Box,
@@ -103,6 +109,43 @@ def test_no_text_of_a_report_becomes_an_element(show):
     unruly, page = elements(name)
     assert unruly == plain
     assert page.locator("summary h2").text_content() == f"{name}:{name} under {name}"
+
+
+def test_no_name_of_a_sample_a_class_or_a_member_becomes_markup(cli, show):
+    """A real run, from the files to the page and to the comment as a forge renders it."""
+
+    def elements(name):
+        git("init", "-q", "-b", "main", folder := str(len(name)))
+        os.chdir(folder)
+        for n in range(8):
+            write(f"x/{name}{n % 3}/{name}{n}.npy", np.random.RandomState(n).uniform(-1, 1, (1, 8)).astype("f"))
+        write(
+            ".tflite-gate.yaml",
+            json.dumps(
+                {
+                    "defaults": {
+                        "dataset": "x",
+                        "random_cases": 0,
+                        "threads": 1,
+                        "class_names": [f"{name}{n}" for n in range(3)],
+                    }
+                }
+            ),
+        )
+        write("m.task", bundle({f"{name}.tflite": classifier([0, 0, 0])}))
+        commit_all()
+        write("m.task", bundle({f"{name}.tflite": classifier([0, 9, 0])}))
+        cli("simulate", "--base", "main", "--report", "html=page.html", "--report", "markdown=comment.md")
+        comment = MarkdownIt("commonmark").enable("table").render(Path("comment.md").read_text(encoding="utf-8"))
+        page, found = show(), []
+        for html in (page.content(), comment):
+            page.set_content(html)
+            assert name in page.locator("body").text_content()
+            found.append(page.evaluate("[...document.all].map(it => [it.tagName, ...it.getAttributeNames()])"))
+        os.chdir("..")
+        return found
+
+    assert elements("\"'><img src=x onerror=f()>[a](b)|*c*`") == elements("word")
 
 
 def test_passing_models_are_folded_and_an_unmeasured_part_says_so(show):

@@ -6,10 +6,11 @@ import sys
 import zipfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from support import hostile
-from support.builder import dense, described
+from support.builder import bundle, dense, described
 from support.data import write
 from support.goldens import ARRAYS, GOLDEN, copy_format_1
 from support.needs import lacking
@@ -65,6 +66,21 @@ def test_the_members_of_an_npz_never_become_files(gate, project, tmp_path):
     write("x.npz", hostile.zip_of({"../x.npy": hostile.npy_header((1, 8)) + bytes(32)}))
     assert gate("golden", "update", "--inputs", "x.npz").code == 0
     assert files(tmp_path) == {project / "m.tflite", project / "x.npz", *files(project / GOLDEN)}
+
+
+def test_a_bundles_members_stay_in_their_folders(cli, configure, project, tmp_path):
+    names = ["../../../../a.tflite", "..\\..\\b.tflite", f"{tmp_path.as_posix()}/c.tflite", "C:d.tflite", ".."]
+    write("m.task", bundle(dict.fromkeys(names, dense())))
+    write("x.npz", {"x": np.eye(8, dtype=np.float32)[:2], "labels": np.arange(2)})
+    configure("defaults: {dataset: x.npz, artifacts: kept, random_cases: 0, threads: 1}")
+    before = files(tmp_path)
+    assert cli("golden", "update").code == cli("simulate").code == 0
+    for name in names:
+        assert cli("export", "c-array", "m.task", "--member", name, "-o", "made/model.h", "--force").code == 0
+    written = files(tmp_path) - before
+    goldens = {path.parent for path in written if path.parent.parent == project / "tflite-goldens/m.task"}
+    assert len(goldens) == len(files(project / "kept")) == len(names)
+    assert {path.parent for path in written} - goldens == {project / "kept", project / "made"}
 
 
 def test_an_aar_unpacks_into_its_own_folder(project, tmp_path):

@@ -21,11 +21,11 @@ if TYPE_CHECKING:
     T = TypeVar("T")
 
 # Work is counted in characters that are copied or scanned. Parsing one costs more, and searching past one far less.
-PARSING, STEP = 16, 64
+PARSING, PARSING_YAML, STEP = 16, 128, 64
 _MOST_WORK = 64 * MIB
 _SEARCHED_PER_UNIT = 64
 _LARGEST_SCRIPT = MIB
-_LEAST_SCRIPT = 256
+_OPENING = 4096
 _MOST_ITEMS = 512
 _INSTEAD = "name the model's `targets` in place of `build_files`"
 
@@ -85,7 +85,7 @@ class Sources:
         """Returns a file that is to be parsed whole, at this cost for each character. One that is absent is empty."""
         if len(text := self.text(path) or "") > _LARGEST_SCRIPT:
             raise GateError(f"{display_path(path)} is larger than {format_size(_LARGEST_SCRIPT)}; {_INSTEAD}")
-        self.spend(cost * max(len(text), _LEAST_SCRIPT), path)
+        self.spend(_OPENING + cost * len(text), path)
         return text
 
     def glob(self, folder: str, pattern: str) -> list[str]:

@@ -7,7 +7,7 @@ import os
 from tflite_gate.core.paths import display_path
 from tflite_gate.core.units import format_clock, format_size, parse_clock, parse_size
 from tflite_gate.project.document import MappingNode, ScalarNode, SequenceNode, compose
-from tflite_gate.project.products.facts import PARSING, Fact, Product
+from tflite_gate.project.products.facts import PARSING_YAML, Fact, Product
 from tflite_gate.targets.board_names import esp_chip, find_board
 from tflite_gate.targets.boards import PSRAM_WINDOWS
 from tflite_gate.targets.target import MICRO_TARGET
@@ -18,8 +18,6 @@ if TYPE_CHECKING:
 
     from tflite_gate.project.document import Node
     from tflite_gate.project.products.facts import Sources
-
-_PARSING_YAML = 4 * PARSING
 
 
 def on_board(board: Fact) -> Product:
@@ -91,7 +89,7 @@ class Data(Fact):
 
     @classmethod
     def read(cls, path: str, sources: Sources) -> Data:
-        text = sources.script(path, _PARSING_YAML)
+        text = sources.script(path, PARSING_YAML)
         if path.endswith(".json"):  # unlike YAML, it may have tabs
             text = text.replace("\t", " ")
         # VS Code's JSON may have comments, and YAML's take long to scan.

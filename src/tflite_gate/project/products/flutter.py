@@ -10,6 +10,7 @@ import os
 from tflite_gate.core.paths import display_path
 from tflite_gate.project.document import MappingNode, ScalarNode, compose
 from tflite_gate.project.products.apps import Dependency
+from tflite_gate.project.products.facts import PARSING_YAML
 from tflite_gate.project.products.locks import indirect, locked
 from tflite_gate.project.products.plugins import Plugins
 from tflite_gate.targets.libraries import FLUTTER_PLUGINS
@@ -27,7 +28,9 @@ _SECTIONS = ("dev_dependencies", "dependencies", "dependency_overrides")
 
 def read(path: str, sources: Sources) -> list[Product]:
     folder = os.path.dirname(path)
-    sections = _entries(compose("\n".join(_plugin_lines(sources.script(path))).encode(), display_path(path)))
+    text = "\n".join(_plugin_lines(sources.script(path)))
+    sources.spend(PARSING_YAML * len(text), path)
+    sections = _entries(compose(text.encode(), display_path(path)))
     entries = (entry for section in _SECTIONS for entry in _entries(sections.get(section)).items())
     declared = {name: node for name, node in entries if name in FLUTTER_PLUGINS}
     plugins = Plugins(folder, sources)

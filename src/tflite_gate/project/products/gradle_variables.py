@@ -6,7 +6,7 @@ import os
 
 from tflite_gate.core.records import Record
 from tflite_gate.project.products.apps import first_file
-from tflite_gate.project.products.facts import STEP
+from tflite_gate.project.products.facts import PARSING, STEP
 from tflite_gate.project.products.gradle_script import (
     UNRESOLVED,
     Name,
@@ -191,7 +191,7 @@ class Build:
                 found = (it for statement in self.statements(path) for it in _assignments(statement))
             definitions = self._definitions[path] = {}
             for name, tokens, line in found:
-                self.sources.spend(STEP + len(name) + len(tokens), path)
+                self.sources.spend(STEP + len(name) + PARSING * len(tokens), path)
                 definitions.setdefault(name[-1:], {})[name] = Definition(tokens, path, line)
         return self._definitions[path]
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tflite_gate.core.errors import GateError
-from tflite_gate.project.products.facts import Fact, at_most
+from tflite_gate.project.products.facts import STEP, Fact, at_most
 from tflite_gate.project.products.firmware import (
     Data,
     beside,
@@ -67,6 +67,7 @@ class _Environment:
         product.packages += map(_library, self._ini.values(self._section, "lib_deps"))
         for option in ("build_flags", "build_src_flags"):
             product.macros += (it for line in self._ini.values(self._section, option) for it in _macros(line))
+        self._sources.spend(4 * STEP * (len(product.macros) + len(product.packages)), self._path)
         return product
 
     def _applies_f_cpu(self, product: Product) -> bool:
