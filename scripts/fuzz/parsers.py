@@ -55,6 +55,6 @@ PARSERS = {
     "bundle": Parser(harnesses.bundle, seeds.bundles, 30_000),
     "elf": Parser(harnesses.elf, seeds.elf_files, 5_000),
     "serial": Parser(harnesses.serial, seeds.board_replies, 30_000, _REPLY_WORDS),
-    "c-array-writer": Parser(harnesses.c_array_writer, seeds.c_arrays, 3_000, _C_WORDS + _ARRAY_WORDS),
+    "c-array-writer": Parser(harnesses.c_array_writer, seeds.writable_c_arrays, 3_000, _C_WORDS + _ARRAY_WORDS),
     "repair": Parser(harnesses.repair, seeds.repairable_models, 5_000),
 }

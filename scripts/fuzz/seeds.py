@@ -7,7 +7,7 @@ from importlib import import_module
 
 from flatbuffers import flexbuffers
 
-from fuzz.harnesses import END_OF_EVENTS, END_OF_REPLY, TARGET_BYTES, dense_model
+from fuzz.harnesses import END_OF_EVENTS, END_OF_REPLY, TARGET_BYTES, c_array_writer, dense_model
 from probe_kernels.recipes import RECIPES
 from support.builder import ModelBuilder, bundle, dense, described, options
 from support.c_sources import FORMS, SOUND, array, spellings
@@ -93,6 +93,11 @@ def runner_outputs():
     answer, rejection = struct.pack("<i", 0) + numbers + strings, struct.pack("<2i2s", 1, 2, b"no")
     for replies in (answer + rejection, answer + answer):
         yield b"\0" + events + END_OF_EVENTS + replies
+
+
+def writable_c_arrays():
+    """Elements that are casts or characters are read, but not replaced."""
+    return filter(c_array_writer, c_arrays())
 
 
 def board_replies():

@@ -1,5 +1,6 @@
 """Files that ask the readers for a great deal of work get an answer, or a refusal that says why."""
 
+import json
 import struct
 from pathlib import Path
 
@@ -8,13 +9,14 @@ import pytest
 from support import elf
 from support.builder import bundle, dense
 from support.data import write
-from support.hostile import laughs
+from support.hostile import laughs, zip_of
 from support.jobs import job_of
 from tflite_gate.checks.accuracy.answers import Answer
 from tflite_gate.checks.accuracy.labels import LabelFile
 from tflite_gate.core.errors import GateError
 from tflite_gate.data.class_names import read_names
 from tflite_gate.project.settings import Settings
+from tflite_gate.rewrite.containers import bundle_with
 
 TFLITE = "org.tensorflow:tensorflow-lite"
 UNFOLDS, TOO_MANY = "unfolds to more text than the gate reads", "names more than 512"
@@ -118,7 +120,6 @@ LABELS = {
     "nested YAML": (read_names, "a.yaml", "- " * 5000, NESTING),
     "label map": (read_names, "a.pbtxt", "item" + " " * 500_000 + "item {" + "a" * 500_000, "holds no `item`"),
     "nested JSON": (read_labels, "a.json", "[" * 100_000, NESTING),
-    "padded words": (read_labels, "a.json", '[["' + "a" * 10_000 + '"' + ", 1" * 1000 + "]]", "a label must be text"),
     "folders": (read_labels, "a.csv", "a/" * 200_000 + "\nb", "holds 2 labels for 1 sample"),
 }
 
@@ -128,6 +129,11 @@ def test_labels_past_a_limit(name):
     read, path, text, complaint = LABELS[name]
     with pytest.raises(GateError, match=complaint):
         read(str(write(path, text)), None)
+
+
+def test_the_words_of_a_label_are_not_padded_to_the_longest():
+    words = ["a" * 500_000, *["b"] * 100_000]
+    assert read_labels(str(write("a.json", json.dumps([words]))), None)[0].label.text == " ".join(words)
 
 
 @pytest.mark.parametrize("text", [laughs(merge=False) + "\nstages: {a: {outs: [{md5: *a12}]}}", "- " * 5000], ids=len)
@@ -168,3 +174,17 @@ BUNDLES = {
 def test_a_bundle_past_a_limit(gate, name):
     content, complaint = BUNDLES[name]
     assert complaint in gate("check", write("a.task", content)).finding("not-a-model")["message"]
+
+
+MEMBERS = bundle({"model": dense(), "labels.txt": b"cat"})
+UNWRITABLE = {
+    "checksum": (MEMBERS.replace(b"cat", b"dog"), "Bad CRC-32"),
+    "packed asset": (zip_of({"zeros": bytes(1 << 20)}), "unpacks to 1 MiB, and the limit is"),
+}
+
+
+@pytest.mark.parametrize("name", UNWRITABLE)
+def test_a_bundle_that_cannot_be_written_again(name):
+    content, complaint = UNWRITABLE[name]
+    with pytest.raises(GateError, match=complaint):
+        bundle_with(content, {"model": b"new"})

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import re
 import struct
+import zlib
 from codecs import BOM_UTF8
 from collections.abc import Mapping
 from io import BytesIO
-from zipfile import ZipFile, ZipInfo
+from zipfile import BadZipFile, ZipFile, ZipInfo
 
+from tflite_gate.core.archives import check_unpacking
 from tflite_gate.core.errors import GateError
 from tflite_gate.core.text import source_text
 from tflite_gate.core.units import aligned
@@ -88,8 +90,16 @@ def _renumbered(line: str, numbers: Mapping[int, int]) -> str:
 
 def bundle_with(content: bytes, models: Replacements) -> bytes:
     """Returns the bundle with these members replaced. Each is stored whole and aligned, since MediaPipe maps them."""
+    try:
+        return _rewritten_bundle(content, models)
+    except (BadZipFile, EOFError, RuntimeError, ValueError, struct.error, zlib.error) as error:
+        raise GateError(f"the bundle cannot be written again ({error}); zip its files anew, with `zip -0`") from None
+
+
+def _rewritten_bundle(content: bytes, models: Replacements) -> bytes:
     file = BytesIO()
     with ZipFile(BytesIO(content)) as old, ZipFile(file, "w") as new:
+        check_unpacking(old, len(content))
         for entry in old.infolist():
             name, prefix = entry.filename, f"{entry.filename}/"
             inner: Replacements = {it[len(prefix) :]: models[it] for it in models if it and it.startswith(prefix)}

@@ -145,7 +145,9 @@ class Cursor:
         """Gives the tensor these parameters, and returns it. Its stored values stay as they are."""
         scale = np.atleast_1d(np.asarray(scales, np.float32))
         self.graph.tensors[tensor].quantization = schema.QuantizationParametersT(
-            scale=scale, zeroPoint=np.full(scale.shape, zero_points, np.int64), quantizedDimension=dimension
+            scale=scale,
+            zeroPoint=np.resize(np.asarray(zero_points, np.int64), scale.shape),
+            quantizedDimension=dimension,
         )
         return tensor
 

@@ -23,6 +23,8 @@ _DATA = TableType(TABLES["Buffer"], "data")
 (_GRAPH_OUTPUTS,) = TableType(TABLES["SubGraph"], "outputs").slots
 _SIGNATURE_OUTPUTS, _SIGNATURE_GRAPH = TableType(TABLES["SignatureDef"], "outputs subgraph_index").slots
 
+DAMAGED = "the model cannot be edited, because a field that `check` does not read is damaged; convert it again"
+
 
 class FileMap(FlatBuffer):
     """Finds where a file keeps its buffers, its metadata entries and its offsets to outside data."""

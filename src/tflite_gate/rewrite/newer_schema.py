@@ -7,10 +7,10 @@ from functools import cache
 import flatbuffers
 from ai_edge_litert import schema_py_generated as schema
 
-from tflite_gate.model.flatbuffer import TableType
+from tflite_gate.model.flatbuffer import OutOfBounds, TableType
 from tflite_gate.model.graph import Model
 from tflite_gate.model.schema import TABLES
-from tflite_gate.rewrite.file_map import FileMap
+from tflite_gate.rewrite.file_map import DAMAGED, FileMap
 
 # The fields that lead to other tables. One that holds a vector of them is in brackets, as in the schema.
 _CHILDREN = {
@@ -37,7 +37,13 @@ _ADVICE = "that the installed schema does not know, which would be lost; update 
 
 def unknown_part(model: Model) -> str | None:
     """Names the first such part, and says what to do."""
-    file = FileMap(model.data)
+    try:
+        return _unknown_part(FileMap(model.data))
+    except OutOfBounds:
+        return DAMAGED
+
+
+def _unknown_part(file: FileMap) -> str | None:
     pending = [("Model", file.root())]
     while pending:
         name, table = pending.pop()

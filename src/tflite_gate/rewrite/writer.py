@@ -16,7 +16,7 @@ from tflite_gate.core.units import aligned
 from tflite_gate.model.graph import Model
 from tflite_gate.model.metadata import LONGEST_ZIP_END, ZIP_END, attachments
 from tflite_gate.model.reader import parse
-from tflite_gate.rewrite.file_map import ROOT, FileMap, check_editable
+from tflite_gate.rewrite.file_map import DAMAGED, ROOT, FileMap, check_editable
 from tflite_gate.targets.arena.micro import OFFLINE_PLAN_NAME
 
 try:
@@ -47,7 +47,10 @@ def unpack(model: Model) -> Any:
     `drop_unused`, which stores that plan, and refuses a model that would lose a field.
     """
     check_editable(model)
-    editable = schema.ModelT.InitFromPackedBuf(model.data, 0)
+    try:
+        editable = schema.ModelT.InitFromPackedBuf(model.data, 0)
+    except (StructError, TypeError, ValueError):  # the bindings check no offset, and our reader skips some fields
+        raise GateError(DAMAGED) from None
     editable.source, editable.arena_offsets = model, {}
     editable.source_operators = {graph: tuple(graph.operators or ()) for graph in editable.subgraphs}
     for index in model.outside_buffers:

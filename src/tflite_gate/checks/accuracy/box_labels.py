@@ -83,7 +83,7 @@ class CocoLabels:
             if not isfinite(left + top + width + height):
                 raise Misfit(f"annotation {number} has a box that is not four numbers")
             sides = left / across, top / down, (left + width) / across, (top + height) / down
-            is_crowd = bool(annotation.get("iscrowd"))
+            is_crowd = bool(float(annotation.get("iscrowd") or 0))
             self._boxes[image["id"]].append(LabelledBox(names[annotation["category_id"]], *sides, is_crowd))
 
     def attach(self, answers: Iterator[Answer]) -> Iterator[Answer]:

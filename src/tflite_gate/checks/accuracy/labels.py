@@ -205,12 +205,12 @@ def load_json(path: str, encoding: str | None) -> object:
 
 def json_label(value: object, origin: str) -> Label:
     items = np.asarray(value, object).ravel().tolist()
-    if all(isinstance(it, str) for it in items) and items:  # an array would pad each word to the longest
-        return Label(origin, " ".join(items))
-    values = np.asarray(value if all(isinstance(it, (int, float)) for it in items) else None)
-    if values.dtype.hasobject:
+    if not all(isinstance(it, (str, int, float)) for it in items):
         raise GateError(f"{origin}: a label must be text, a number or a list of numbers")
-    return label_of(values, origin)
+    if any(isinstance(it, str) for it in items):  # an array would pad each word to the longest
+        return Label(origin, " ".join(map(str, items)))
+    values = np.asarray(value)
+    return Label(origin, values=values.astype(float) if values.dtype.hasobject else values)
 
 
 def name_key(name: str) -> str:

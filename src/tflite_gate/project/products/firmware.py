@@ -75,9 +75,12 @@ def set_partitions(product: Product, path: str, sources: Sources) -> None:
             try:
                 sizes.append(Fact(parse_size(fields[4]), f"in the largest partition, '{fields[0]}'", path, number))
             except ValueError:
-                return
+                sizes = []
+                break
     if sizes:
         set_memory(product, "flash", max(sizes, key=lambda size: size.value))
+    elif sources.text(path):
+        product.unknowns.append(Fact("flash", "the partitions' sizes are not in the fifth of their columns", path))
 
 
 def beside(path: str, *names: str) -> str:

@@ -14,19 +14,20 @@ if TYPE_CHECKING:
     from tflite_gate.project.products.facts import Sources
 
 _TOML = (('\nname = "NAME"\n', "version"),)
+_JSON = (('"NAME": {', '"version"'), ('"NAME":{', '"version"'))
 # The ways in which a package's entry starts, each with the word that then stands before its version.
 _ENTRIES = {
     "gradle.lockfile": (("\nNAME:", ""),),
     "pubspec.lock": (("\n  NAME:\n", "\n    version:"),),
     "Podfile.lock": (("\n  - NAME (", ""), ("\n  - NAME/", "(")),
-    "package-lock.json": (('"node_modules/NAME": {', '"version"'), ('"NAME": {', '"version"')),
+    "package-lock.json": (('"node_modules/NAME":', '"version"'), *_JSON),
     "yarn.lock": (("\nNAME@", "\n  version"), ('\n"NAME@', "\n  version")),
     "pnpm-lock.yaml": (("\n  NAME@", ""), ("\n  /NAME@", "")),
     "bun.lock": (('["NAME@', ""),),
     "poetry.lock": _TOML,
     "uv.lock": _TOML,
     "pdm.lock": _TOML,
-    "Pipfile.lock": (('"NAME": {', '"version"'),),
+    "Pipfile.lock": _JSON,
 }
 _VERSION_CHARACTERS = "abcdefghijklmnopqrstuvwxyz0123456789.+-"
 _WORKSPACE_DEPTH = 2
