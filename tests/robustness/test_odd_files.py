@@ -11,7 +11,7 @@ from support.data import write
 from tflite_gate.checks.accuracy.answers import Answer
 from tflite_gate.checks.accuracy.box_labels import CocoLabels
 from tflite_gate.data.files import File
-from tflite_gate.project.products import npm, platformio
+from tflite_gate.project.products import arduino, npm, platformio
 from tflite_gate.project.settings import Settings
 
 
@@ -31,6 +31,10 @@ def test_a_partition_table_that_cannot_be_read_is_named(table):
         platformio, {"platformio.ini": "[env:a]\nboard=esp32dev\nboard_build.partitions=a.csv", "a.csv": table}
     )
     assert [(it.value, it.origin) for it in product.unknowns] == [("flash", "a.csv")]
+
+
+def test_an_include_that_is_never_closed():
+    assert shipped(arduino, {"a.ino": '#include <Arduino_LSM9DS1.h>\n#include "imu.h'}) == ["nano33ble"]
 
 
 def test_a_crowd_flag_that_is_written_as_text():

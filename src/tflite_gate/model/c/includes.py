@@ -13,8 +13,9 @@ def include_lines(text: str) -> Iterator[tuple[str, int]]:
     while position >= 0:
         before = text[text.rfind("\n", 0, position) + 1 : position]
         rest = text[position + len("include") : position + 512].lstrip(" \t")
-        if before.strip() == "#" and rest[:1] in ('"', "<"):
-            yield rest[: rest.find('"' if rest[0] == '"' else ">", 1) + 1], position
+        end = rest.find('"' if rest[:1] == '"' else ">", 1)
+        if before.strip() == "#" and rest[:1] in ('"', "<") and end > 0:
+            yield rest[: end + 1], position
         line_end = text.find("\n", position)
         position = text.find("include", line_end) if line_end >= 0 else -1
 
