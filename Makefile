@@ -3,13 +3,17 @@ VENV := .venv
 BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 TOOLS := .venv-tools
 
-.PHONY: demo test test-pipelines fuzz lint docs copies
+.PHONY: demo test test-exhaustive test-pipelines fuzz lint docs copies
 
 demo: $(VENV)/sim.installed
 	$(BIN)/python examples/demo.py
 
 test: $(VENV)/dev.installed
-	$(BIN)/python -m pytest -n auto
+	$(BIN)/python -m pytest -n auto --dist worksteal -m 'not exhaustive'
+
+# The long sweeps, of which `make test` runs a sample.
+test-exhaustive: $(VENV)/dev.installed
+	$(BIN)/python -m pytest -n auto --dist worksteal -m exhaustive
 
 # Linux only, as root, with buildah, mmdebstrap and rsync: see docs/ci.md.
 test-pipelines: $(VENV)/dev.installed $(TOOLS)/installed

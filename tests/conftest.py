@@ -1,12 +1,36 @@
+import compileall
+import gc
 import json
 import os
+import sys
 from pathlib import Path
 from textwrap import dedent
 
 import pytest
 
-from support.needs import need_corpus
+from support.forks import ForkServer
+from support.needs import REPOSITORY, need_corpus
 from tflite_gate.cli import main
+from tflite_gate.runners import process
+
+
+def pytest_configure(config):
+    if not hasattr(config, "workerinput"):
+        # As pip does. Under PYTHONDONTWRITEBYTECODE, each process that a test starts would compile the sources again.
+        compileall.compile_dir(REPOSITORY / "src", quiet=2)
+    if sys.platform == "linux":
+        process._launch = ForkServer(process._LAUNCHER, process._launch).launch
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What collection makes lives to the end, so searching it for garbage again and again is wasted time."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.fixture(autouse=True)
@@ -29,6 +53,20 @@ def project(tmp_path, monkeypatch):
 @pytest.fixture
 def corpus():
     return need_corpus()
+
+
+@pytest.fixture(params=[pytest.param(8, id="sample"), pytest.param(1, id="all", marks=pytest.mark.exhaustive)])
+def stride(request):
+    """A long sweep takes `items[::stride]`: a sample in `make test`, and all in `make test-exhaustive`."""
+    return request.param
+
+
+@pytest.fixture
+def quick_pip(monkeypatch):
+    """What pip installs cannot see the checkout, and is compiled only as far as it is imported."""
+    monkeypatch.setenv("PIP_COMPILE", "false")
+    for name in ("PYTHONPATH", "PYTHONDONTWRITEBYTECODE"):
+        monkeypatch.delenv(name, raising=False)
 
 
 @pytest.fixture

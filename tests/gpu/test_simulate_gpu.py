@@ -9,6 +9,7 @@ import tflite_gate
 from support.builder import ModelBuilder, dense, options
 from support.gpu import hide_gpu, need_gpu
 from support.needs import need_linux
+from support.sweeps import exhaustive
 from tflite_gate.core.errors import GateError
 
 ROW, ONE = [1, 1, 1, 1024], [1, 1, 1, 1]
@@ -222,7 +223,7 @@ def test_the_backends_faults_on_the_corpus(on_gpu, corpus, name, rule, failure, 
     assert operator in finding["message"]
 
 
-@pytest.mark.parametrize("name", ["ad01_int8", "kws_ref_model", "pretrainedResnet", "vww_96_int8"])
+@pytest.mark.parametrize("name", ["ad01_int8", "kws_ref_model", *exhaustive("pretrainedResnet", "vww_96_int8")])
 def test_the_mlperf_tiny_models_pass(on_gpu, corpus, configure, name):
     configure(f"defaults: {{{FEW_CASES}}}")
     outcome = on_gpu(corpus / "public" / "tiny" / f"{name}.tflite", "--config", ".tflite-gate.yaml")

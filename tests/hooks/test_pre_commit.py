@@ -7,9 +7,8 @@ from support.builder import dense, with_zero_scale
 from support.repository import commit_all, copy_of_this_package, git
 
 
-def test_blocks_commits_and_pushes(project, tmp_path, configure, monkeypatch, cli):
+def test_blocks_commits_and_pushes(project, tmp_path, configure, monkeypatch, cli, quick_pip):
     monkeypatch.setenv("PRE_COMMIT_HOME", str(tmp_path / "pre-commit"))
-    monkeypatch.delenv("PYTHONPATH", raising=False)
     package = copy_of_this_package(tmp_path / "package")
     revision = git("rev-parse", "HEAD", cwd=package).stdout.strip()
     git("init")

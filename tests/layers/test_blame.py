@@ -7,15 +7,16 @@ from support.planting import TINY_MODELS, plant, seeded_places
 
 
 @pytest.mark.parametrize("has_reference", [False, True])
-def test_a_planted_scale_is_blamed_first(gate, corpus, undrawn, has_reference):
+def test_a_planted_scale_is_blamed_first(gate, corpus, undrawn, has_reference, stride):
+    places = seeded_places([find(corpus, name) for name in TINY_MODELS], seed=0, number=20)[::stride]
     misses = []
-    for path, operator, factor in seeded_places([find(corpus, name) for name in TINY_MODELS], seed=0, number=20):
+    for path, operator, factor in places:
         Path("m.tflite").write_bytes(plant(path, operator, factor))
         flags = ["--reference", find(corpus, PUBLIC_PAIRS[path.stem])] if has_reference else []
         layers = gate("simulate", "m.tflite", "--layers", *flags).model["layers"]
         if [layer["operator"] for layer in layers if layer["rank"] == 1] != [operator]:
             misses.append((path.stem, operator, factor))
-    assert len(misses) <= 2, misses
+    assert len(misses) <= len(places) // 10, misses
 
 
 @pytest.mark.parametrize("name", TINY_MODELS)

@@ -40,9 +40,9 @@ def loads(path, arena=None):
     return True
 
 
-def test_what_check_passes_loads_in_the_predicted_arena(gate, corpus):
+def test_what_check_passes_loads_in_the_predicted_arena(gate, corpus, stride):
     """A model that the image refuses must fail `check`, so only those that pass on either core need to be tried."""
-    paths = [corpus / row["file"] for row in corpus_rows()]
+    paths = [corpus / row["file"] for row in corpus_rows()[::stride]]
     reports = gate("check", "--target", M55, "--target", M4, *paths).json["models"]
     assert len(reports) == len(paths)
     verdicts = {}
@@ -52,7 +52,7 @@ def test_what_check_passes_loads_in_the_predicted_arena(gate, corpus):
                 verdicts[report["path"]] = loads(Path(report["path"]), report["memory"]["arena_bytes"])
             except Unsupported:
                 continue
-    assert len(verdicts) > 100
+    assert len(verdicts) > 100 // stride
     assert [path for path, has_loaded in verdicts.items() if not has_loaded] == []
 
 

@@ -77,16 +77,16 @@ def test_an_outside_buffer_can_be_edited_and_packed_twice():
     assert (first.outside_buffers, bytes(first.buffers[1]), first.data) == ({1}, bytes(128), second.data)
 
 
-def test_packing_keeps_all_of_every_model_in_the_corpus(corpus):
+def test_packing_keeps_all_of_every_model_in_the_corpus(corpus, stride):
     def contents(model):
         return weights_digest(model.data), model.signatures, model.metadata, model.outside_buffers, appended(model)
 
     checked = 0
-    for row in corpus_rows():
+    for row in corpus_rows()[::stride]:
         try:
             model = parse((corpus / row["file"]).read_bytes())
         except ModelError:
             continue
         assert contents(pack(unpack(model))) == contents(model), row["file"]
         checked += 1
-    assert checked > 150
+    assert checked > 150 // stride

@@ -15,8 +15,7 @@ PIP = [sys.executable, "-m", "pip", "--quiet"]
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_works_when_installed(source, project, tmp_path, monkeypatch):
-    monkeypatch.delenv("PYTHONPATH", raising=False)
+def test_works_when_installed(source, project, tmp_path, quick_pip):
     package = copy_of_this_package(tmp_path / "package")
     requirement = f"git+{package.as_uri()}"
     if source == "wheel":

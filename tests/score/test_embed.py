@@ -166,10 +166,10 @@ def test_does_not_put_a_score_into_a_model_that_changed_meanwhile():
     assert read_score(PATH) is None
 
 
-def test_keeps_all_of_every_model_in_the_corpus(corpus, monkeypatch):
+def test_keeps_all_of_every_model_in_the_corpus(corpus, monkeypatch, stride):
     monkeypatch.setattr(os, "fsync", lambda _: None)  # which would take most of the time
     checked = 0
-    for row in corpus_rows():
+    for row in corpus_rows()[::stride]:
         content = (corpus / row["file"]).read_bytes()
         try:
             parse(content)
@@ -177,7 +177,7 @@ def test_keeps_all_of_every_model_in_the_corpus(corpus, monkeypatch):
             continue
         assert_kept(content, embedded(content))
         checked += 1
-    assert checked > 150
+    assert checked > 150 // stride
 
 
 @pytest.mark.parametrize("runtime", ["litert", "tflm"])

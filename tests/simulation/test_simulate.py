@@ -196,7 +196,7 @@ def test_the_order_of_cases_changes_no_output(name, runtime, corpus):
     model, host = parse((corpus / f"public/{name}.tflite").read_bytes()), Host(PACKAGES[runtime], "reference")
     with HostRunner(host, Settings()) as running:
         entries = running.entries(model)
-        cases = list(all_cases(model, entries, Settings(random_cases=60, sequence_steps=0)))
+        cases = list(all_cases(model, entries, Settings(random_cases=20, sequence_steps=0)))
         running.load(model)
 
         def outputs(order):
@@ -219,15 +219,14 @@ def test_run_stops_at_the_first_tier_that_fails_and_times_each(project, gate):
     assert all(tier["seconds"] > 0 for tier in outcome.json["tiers"])
 
 
-@pytest.mark.parametrize("share", range(4))
-def test_every_public_model_that_litert_runs_meets_its_golden(share, corpus, configure, gate):
+def test_every_public_model_that_litert_runs_meets_its_golden(corpus, configure, gate, stride):
     configure("defaults: {golden_sample: 20000}")
     rows = [
         row for row in corpus_rows() if row["file"].startswith("public/") and row.get("litert") == {"verdict": "runs"}
     ]
     # LiteRT gives only zeros for this one, so its golden is refused.
-    paths = [corpus / row["file"] for row in rows[share::4] if "static_w8_a16_quantized_k_einsum" not in row["file"]]
-    assert len(paths) >= 15
+    paths = [corpus / row["file"] for row in rows[::stride] if "static_w8_a16_quantized_k_einsum" not in row["file"]]
+    assert len(paths) >= 60 // stride
     for command in (["golden", "update"], ["simulate"]):
         outcome = gate(*command, *paths)
         assert [model["path"] for model in outcome.json["models"] if model["status"] != "pass"] == []

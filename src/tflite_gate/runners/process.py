@@ -48,14 +48,7 @@ class Child:
         # numpy's thread pool takes time to start, and the child has no use for it.
         environment = {**os.environ, "OPENBLAS_NUM_THREADS": "1", **(variables or {})}
         try:
-            self._process = subprocess.Popen(
-                [python, _LAUNCHER],
-                bufsize=_PIPE_BYTES // 2,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=self._log,
-                env=environment,
-            )
+            self._process = _launch(python, self._log, environment)
         except OSError as error:
             self._log.close()
             raise GateError(f"cannot start {python}: {error.strerror}") from None
@@ -180,6 +173,11 @@ def zig(*words: str | os.PathLike[str]) -> None:
     done = run_command([sys.executable, "-m", "ziglang", *words])
     if done.returncode:
         raise GateError(f"ziglang could not build the runner: {' '.join(done.stderr.split())[:600]}")
+
+
+def _launch(python: str, log: IO[bytes], environment: dict[str, str]) -> subprocess.Popen[bytes]:
+    pipe = subprocess.PIPE
+    return subprocess.Popen([python, _LAUNCHER], _PIPE_BYTES // 2, stdin=pipe, stdout=pipe, stderr=log, env=environment)
 
 
 def _widen(pipe: IO[bytes]) -> int:
