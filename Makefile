@@ -15,7 +15,7 @@ test: $(VENV)/dev.installed
 test-exhaustive: $(VENV)/dev.installed
 	$(BIN)/python -m pytest -n auto --dist worksteal -m exhaustive
 
-# Linux only, as root, with buildah, mmdebstrap and rsync: see docs/ci.md.
+# Linux only, as root, with buildah, mmdebstrap and rsync: see docs/architecture.md.
 test-pipelines: $(VENV)/dev.installed $(TOOLS)/installed
 	PATH="$(CURDIR)/$(TOOLS)/bin:$$PATH" $(BIN)/python -m pytest tests/pipelines/end_to_end
 

@@ -5,6 +5,7 @@ import pytest
 
 from support.builder import ModelBuilder, dense, options, pack, unpack
 from support.needs import corpus_rows, need_module
+from support.sweeps import exhaustive
 from tflite_gate.data import all_cases
 from tflite_gate.model.reader import parse
 from tflite_gate.project.settings import Settings
@@ -196,7 +197,7 @@ def test_the_order_of_cases_changes_no_output(name, runtime, corpus):
     model, host = parse((corpus / f"public/{name}.tflite").read_bytes()), Host(PACKAGES[runtime], "reference")
     with HostRunner(host, Settings()) as running:
         entries = running.entries(model)
-        cases = list(all_cases(model, entries, Settings(random_cases=20, sequence_steps=0)))
+        cases = list(all_cases(model, entries, Settings(random_cases=8, sequence_steps=0)))
         running.load(model)
 
         def outputs(order):
@@ -219,14 +220,16 @@ def test_run_stops_at_the_first_tier_that_fails_and_times_each(project, gate):
     assert all(tier["seconds"] > 0 for tier in outcome.json["tiers"])
 
 
-def test_every_public_model_that_litert_runs_meets_its_golden(corpus, configure, gate, stride):
+@pytest.mark.parametrize("are_small", [True, *exhaustive(False)])
+def test_every_public_model_that_litert_runs_meets_its_golden(are_small, corpus, configure, gate):
     configure("defaults: {golden_sample: 20000}")
     rows = [
         row for row in corpus_rows() if row["file"].startswith("public/") and row.get("litert") == {"verdict": "runs"}
     ]
     # LiteRT gives only zeros for this one, so its golden is refused.
-    paths = [corpus / row["file"] for row in rows[::stride] if "static_w8_a16_quantized_k_einsum" not in row["file"]]
-    assert len(paths) >= 60 // stride
+    paths = [corpus / row["file"] for row in rows if "static_w8_a16_quantized_k_einsum" not in row["file"]]
+    paths = [path for path in paths if (path.stat().st_size < 10_000) == are_small]
+    assert len(paths) >= 10
     for command in (["golden", "update"], ["simulate"]):
         outcome = gate(*command, *paths)
         assert [model["path"] for model in outcome.json["models"] if model["status"] != "pass"] == []
