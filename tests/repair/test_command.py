@@ -3,6 +3,7 @@
 import io
 import json
 import subprocess
+import sys
 import zipfile
 
 import pytest
@@ -12,7 +13,7 @@ from support.needs import need_tool
 from tflite_gate.checks import all_rules
 from tflite_gate.model.files import stored_models
 from tflite_gate.model.metadata import attachments
-from tflite_gate.rewrite.passes import all_passes
+from tflite_gate.rewrite.passes import all_passes, passes_for
 
 
 def with_select(last=None):
@@ -166,6 +167,19 @@ def test_passes_have_names_of_their_own_and_answer_rules_that_exist():
 
     assert len({it.name for it in passes}) == len(passes)
     assert {rule for it in passes for rule in it.answers} <= {rule.id for rule in all_rules()}
+
+
+def test_each_module_of_passes_is_listed_with_the_rules_that_it_answers():
+    for rule in all_rules():
+        assert list(passes_for(rule.id)) == [it for it in all_passes() if rule.id in it.answers], rule.id
+
+
+def test_a_warning_that_no_pass_answers_imports_none():
+    script = (
+        "import sys; from tflite_gate.rewrite.passes import passes_for;"
+        " assert not any(passes_for('runtime-unknown')); print(*sys.modules)"
+    )
+    assert "tflite_gate.rewrite.passes." not in subprocess.check_output([sys.executable, "-c", script], text=True)
 
 
 @pytest.mark.parametrize(("recorded", "code"), [("int64", 0), ("float32", 1)])

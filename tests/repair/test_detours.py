@@ -236,7 +236,7 @@ ON_HAND = [
         ("merge-axes", one("SUB", [live(5, 6), floats(5, 1)], live(5, 6), "Sub")),
         ("merge-axes", one("CUMSUM", [live(5, 6), ints(0)], live(5, 6), "Cumsum")),
         ("pad-scores", one("TOPK_V2", [live(2, 7), ints(6)], [live(2, 6), live(2, 6, type="int32")])),
-        ("dequantized-weights", dequantized_dense()),
+        ("constants", dequantized_dense()),
         (
             "unfuse-activation",
             upsampling(live(1, 2, 3, 4), floats(8, 2, 2, 4), live(*IMAGE), (2, 2), fusedActivationFunction=RELU),

@@ -33,10 +33,10 @@ def single(name, *constants, inputs=1, shape=SHAPE, settings=None, output=None, 
 
 AXIS = ([1], "int32", 2)
 CASES = {
-    "expand-dims": ("shape-operator", OLD_MICRO, single("EXPAND_DIMS", AXIS, shape=[2, 1, 1, 8], **INT8)),
-    "squeeze": ("shape-operator", OLD_MICRO, single("SQUEEZE", shape=[2, 8], settings=options("Squeeze"))),
+    "expand-dims": ("squeeze", OLD_MICRO, single("EXPAND_DIMS", AXIS, shape=[2, 1, 1, 8], **INT8)),
+    "squeeze": ("squeeze", OLD_MICRO, single("SQUEEZE", shape=[2, 8], settings=options("Squeeze"))),
     "slice": (
-        "shape-operator",
+        "slice",
         OLD_MICRO,
         single("SLICE", ([3], "int32", [1, 0, 2]), ([3], "int32", [-1, 1, 3]), shape=[1, 1, 3], **INT8),
     ),

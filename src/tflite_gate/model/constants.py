@@ -34,6 +34,11 @@ def is_weight(tensor: Tensor) -> bool:
     return "float" in tensor.type or is_quantized(tensor)
 
 
+def is_read_alike(first: Tensor, second: Tensor) -> bool:
+    """Tells whether the two tensors have one type, and the same scales and zero points."""
+    return (first.type, parameters(first)) == (second.type, parameters(second))
+
+
 def is_stored_alike(old: Tensor, new: Tensor) -> bool:
     """Returns whether equal bytes in the two tensors mean equal values."""
     return _storage(old) == _storage(new)

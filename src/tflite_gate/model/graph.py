@@ -238,6 +238,10 @@ class Model(Record):
     metadata: dict[str, memoryview]
     original: Model | None = None
 
+    def entry_graphs(self) -> set[int]:
+        """Returns the indices of the subgraphs that an application can call."""
+        return {0, *(signature.subgraph for signature in self.signatures)}
+
     def operators(self) -> Iterator[tuple[Subgraph, Operator]]:
         return ((graph, operator) for graph in self.subgraphs for operator in graph.operators)
 

@@ -22,18 +22,8 @@ if TYPE_CHECKING:
 # Folding may add this much to any model, and a multiple of its size: enough for float16 weights that are 97% zeros.
 _ALLOWANCE, _GROWTH, _MOST_BYTES = 16 << 20, 64, 1 << 30
 _UNREADABLE_TYPES = (
-    "int2",
-    "int4",
-    "uint4",
-    "bfloat16",
-    "float8_e4m3fn",
-    "float8_e5m2",
-    "string",
-    "resource",
-    "variant",
-)
-
-
+    "int2", "int4", "uint4", "bfloat16", "float8_e4m3fn", "float8_e5m2", "string", "resource", "variant",
+)  # fmt: skip
 SHAPE_READERS = ("SHAPE", "RANK")
 
 

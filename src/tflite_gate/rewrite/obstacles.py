@@ -1,4 +1,4 @@
-"""The kinds of model that no edit can keep right. `check` may ask, so this needs the standard library alone."""
+"""The kinds of model that no edit can keep right."""
 
 from __future__ import annotations
 
@@ -13,10 +13,17 @@ _COMPILED = {
 
 
 def obstacle_to_editing(model: Model) -> str | None:
-    """Says why the model cannot be rewritten, and what to do."""
+    """Says why the model cannot be rewritten, and what to do. `check` may ask, so this needs no extra."""
     if "COMPRESSION_METADATA" in model.metadata:
         return "its weights are compressed for TFLite Micro; fix the model from before that, and compress it again"
     for _, operator in model.operators():
         if operator.name in _COMPILED:
             return f"{_COMPILED[operator.name]}; fix the model from before that, and compile it again"
     return None
+
+
+def why_uneditable(model: Model) -> str | None:
+    """Also finds what an edit would lose, which takes LiteRT's schema."""
+    from tflite_gate.rewrite.newer_schema import unknown_part
+
+    return obstacle_to_editing(model) or unknown_part(model)

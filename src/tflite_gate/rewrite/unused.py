@@ -14,8 +14,7 @@ from ai_edge_litert import schema_py_generated as schema
 
 from tflite_gate.core.errors import GateError
 from tflite_gate.model.graph import OMITTED, RANDOM_OPERATORS, Model
-from tflite_gate.rewrite.newer_schema import unknown_part
-from tflite_gate.rewrite.obstacles import obstacle_to_editing
+from tflite_gate.rewrite.obstacles import why_uneditable
 from tflite_gate.rewrite.stored_indices import (
     control_edges,
     described_subgraphs,
@@ -50,10 +49,6 @@ def drop_unused(model: Any) -> None:
     holders = [*(tensor for graph in model.subgraphs for tensor in graph.tensors), *(model.metadata or ())]
     references = [*((it, "buffer") for it in holders), (model, "metadataBuffer")]
     model.buffers = _referred_to(model.buffers, references, always=[0])
-
-
-def why_uneditable(model: Model) -> str | None:
-    return obstacle_to_editing(model) or unknown_part(model)
 
 
 def operators_with_effects(model: Any, graph: Any) -> set[Any]:
@@ -133,7 +128,7 @@ def _drop_subgraphs(model: Any) -> None:
 
 def _may_hide_calls(source: Model) -> bool:
     """A custom operator may call a subgraph from options that only it can read, as Flex does by name."""
-    named = {0, *(it.subgraph for it in source.signatures), *(n for _, it in source.operators() for n in it.subgraphs)}
+    named = {*source.entry_graphs(), *(n for _, it in source.operators() for n in it.subgraphs)}
     return len(named) < len(source.subgraphs) and any(it.code.is_custom for _, it in source.operators())
 
 

@@ -17,7 +17,7 @@ from tflite_gate.data.case import Case
 from tflite_gate.goldens.golden import Golden
 from tflite_gate.model.graph import Model
 from tflite_gate.model.ports import has_state
-from tflite_gate.rewrite.faults import planted_faults
+from tflite_gate.rewrite.planted_faults import planted_faults
 from tflite_gate.runners.runner import RuntimeFailure, evaluate
 
 _FIX = (

@@ -23,8 +23,8 @@ from tflite_gate.model.graph import describe
 from tflite_gate.project.job import Job
 from tflite_gate.rewrite.checkpoints import moved_checkpoints, with_checkpoints_moved
 from tflite_gate.rewrite.containers import source_with
+from tflite_gate.rewrite.obstacles import why_uneditable
 from tflite_gate.rewrite.passes import all_passes
-from tflite_gate.rewrite.unused import why_uneditable
 
 
 def fix(job: Job) -> Iterator[Result]:

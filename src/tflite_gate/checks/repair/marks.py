@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tflite_gate.rewrite.obstacles import obstacle_to_editing
-from tflite_gate.rewrite.passes import all_passes, sites_of
+from tflite_gate.rewrite.passes import passes_for, sites_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -12,9 +12,12 @@ if TYPE_CHECKING:
 
 
 def with_repair(finding: Finding, job: Job) -> Finding:
-    passes = [it for it in all_passes() if finding.rule in it.answers]
-    target = next((it for it in job.targets if it.name == finding.target), None) if passes else None
-    if target is None or obstacle_to_editing(job.model):
+    target = next((it for it in job.targets if it.name == finding.target), None)
+    if target is None or not any(passes_for(finding.rule)) or obstacle_to_editing(job.model):
         return finding
-    kinds = {next((it.kind for it in passes if it.mends(site)), None) for site in sites_of(finding, job, target)}
-    return finding if None in kinds else finding.replace(repair="unsafe" if "unsafe" in kinds else "safe")
+    kinds = set()
+    for site in sites_of(finding, job, target):
+        if not (repair := next((it for it in passes_for(finding.rule) if it.mends(site)), None)):
+            return finding
+        kinds.add(repair.kind)
+    return finding.replace(repair="unsafe" if "unsafe" in kinds else "safe")

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from tflite_gate.checks.repair.mending import Step
 from tflite_gate.project.job import Job
 from tflite_gate.rewrite.checkpoints import moved_checkpoints, with_checkpoints_moved
+from tflite_gate.rewrite.obstacles import why_uneditable
 from tflite_gate.rewrite.passes import Pass, Site
 from tflite_gate.rewrite.passes.shrink import BUFFERS, NAMES, ORDER, PLAN, UNUSED
-from tflite_gate.rewrite.unused import why_uneditable
 from tflite_gate.targets.arena import plan_arena
 from tflite_gate.targets.arena.micro import OFFLINE_PLAN_NAME, offline_offsets
 

@@ -204,7 +204,7 @@ def fatal_uses(
 
 def live_subgraphs(model: Model) -> list[Subgraph]:
     """Returns the main subgraph, those of the signatures, and all that they refer to."""
-    pending = [0, *(signature.subgraph for signature in model.signatures)]
+    pending = sorted(model.entry_graphs())
     live: set[int] = set()
     while pending and len(live) < len(model.subgraphs):
         if (index := pending.pop()) not in live and 0 <= index < len(model.subgraphs):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from tflite_gate.core.findings import Location, Rule
 from tflite_gate.core.units import format_shape, some
 from tflite_gate.model.graph import describe
-from tflite_gate.targets.kernels.fixed_shapes import entry_graphs, fixed_graphs
+from tflite_gate.targets.kernels.fixed_shapes import fixed_graphs
 from tflite_gate.targets.kernels.inference import SIZE_OPERANDS, infer_shapes
 from tflite_gate.targets.kernels.judge import running_subgraphs
 from tflite_gate.targets.kernels.node import FIXED_SHAPES
@@ -43,7 +43,7 @@ _UNROLL = "Build the recurrent layer with `unroll=True`, or give the tensors in 
 
 def check(subject: Subject) -> Iterator[Finding]:
     model = subject.model
-    for graph in (model.subgraphs[n] for n in sorted(entry_graphs(model))):
+    for graph in (model.subgraphs[n] for n in sorted(model.entry_graphs())):
         for tensor in (graph.tensors[index] for index in graph.inputs):
             if -1 in tensor.shape_signature[1:]:
                 yield DYNAMIC_SHAPE.finding(

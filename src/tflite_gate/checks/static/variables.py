@@ -68,7 +68,7 @@ def check(subject: Subject) -> Iterator[Result]:
 
 def _check_assignments(subject: Subject) -> Iterator[Result]:
     model = subject.model
-    entries = sorted({0, *(signature.subgraph for signature in model.signatures)})
+    entries = sorted(model.entry_graphs())
     walk = _Walk(model)
     uses = [use for entry in entries for use in walk.uses(model.subgraphs[entry], {})]
     assigned = {variable for _, operator, variable in uses if operator.name != "READ_VARIABLE"}

@@ -17,34 +17,48 @@ if TYPE_CHECKING:
 
     Kind = Literal["safe", "unsafe", "shrink"]
 
-# The modules that define passes. Where two passes answer one finding, the earlier is tried first.
-_MODULES = (
-    # Safe repairs of how a model is stored.
-    "versions",
-    "storage",
-    # Safe repairs that fold what is known before the model runs.
-    "composites",
-    "constants",
-    "shapes",
-    # Safe repairs that put an equal in an operator's place.
-    "selections",
-    "powers",
-    "equals",
-    "tiles",
-    # Safe repairs for one kernel library or accelerator.
-    "operands",
-    "layers",
-    "ranks",
-    # Unsafe repairs.
-    "weights",
-    "uint8",
-    "indices",
-    "ports",
-    "gelu",
-    "islands",
-    # What --shrink does.
-    "shrink",
-)
+# The rules whose findings say that the target has no kernel for an operator.
+NO_KERNEL = ("op-unsupported", "op-version", "kernel-type")
+# Those about one limit of a kernel or of the GPU, which `Site.limit` names.
+LIMITS = (
+    "kernel-operand", "kernel-option", "kernel-quantization", "kernel-shape", "kernel-wrong-values",
+    "per-channel-dense", "gpu-fallback", "gpu-refusal", "gpu-wrong-values",
+)  # fmt: skip
+# Those that go away with their operator.
+REFUSALS = (*NO_KERNEL, "kernel-operand", "kernel-option", "kernel-quantization", "kernel-shape")
+# Those that other types or scales may end.
+NUMBERS = ("op-version", "kernel-type", "kernel-quantization", "kernel-wrong-values")
+
+# Each module of passes, with the rules that they answer, so that `check` imports only those that it has a finding for.
+# Where two passes answer one finding, the earlier is tried first, so the smaller a change is, the earlier it stands.
+_MODULES = {
+    # These change what the file says of its operators and tensors, and leave the graph.
+    "codes": ("op-unsupported", "op-version", "op-custom"),
+    "storage": ("op-version", "tensor-storage", "quant-channels", "kernel-operand", "kernel-wrong-values"),
+    # These work out what is known before the model runs. An operator that goes this way needs no other repair.
+    "composites": ("op-unsupported", "op-version", "gpu-fallback"),
+    "constants": (*REFUSALS, "tensor-storage", "kernel-wrong-values", "gpu-refusal"),
+    "shapes": (*REFUSALS, "placeholder-shape", "dynamic-shape", "gpu-fallback", "gpu-refusal"),
+    # These put other operators in the place of one that the target lacks.
+    "selections": ("op-unsupported", "kernel-type"),
+    "powers": ("op-unsupported", "kernel-type"),
+    "equals": ("op-unsupported", "kernel-type", "kernel-operand"),
+    "tiles": (*NO_KERNEL, "gpu-fallback"),
+    # These go around one limit: by an operator's parameters, by its operands, and last by the graph around it.
+    "scales": LIMITS,
+    "operands": LIMITS,
+    "layers": (*LIMITS, "op-version"),
+    "ranks": (*LIMITS, "op-unsupported", "kernel-type"),
+    # The unsafe ones, which change values or ports. A float island costs the most time and memory.
+    "weights": (*NUMBERS, "per-channel-dense"),
+    "uint8": NUMBERS,
+    "indices": ("op-version", "kernel-type", "kernel-wrong-values"),
+    "ports": (*NO_KERNEL, "io-contract", "tensor-member", "arena-budget", "ram-overflow", "accelerator-fallback"),
+    "gelu": NO_KERNEL,
+    "islands": NUMBERS,
+    # What --shrink does, for which no finding asks.
+    "shrink": (),
+}
 
 
 class Site(Record):
@@ -60,6 +74,11 @@ class Site(Record):
     @property
     def model(self) -> Model:
         return self.job.model
+
+    @property
+    def limit(self) -> str:
+        """The limit of a kernel or of the GPU that the finding is about, if any."""
+        return str(self.finding.details.get("limit", "")) if self.finding else ""
 
     def is_at(self, *names: str) -> bool:
         """Tells whether the site is one of these builtin operators."""
@@ -105,9 +124,17 @@ class Pass(Record):
 
 
 def all_passes() -> Iterator[Pass]:
-    for name in _MODULES:
-        module = __import__(f"{__name__}.{name}", fromlist=["PASSES"])
-        yield from module.PASSES
+    return (it for module in _MODULES for it in _passes_in(module))
+
+
+def passes_for(rule: str) -> Iterator[Pass]:
+    """Yields the passes that answer a rule, and imports each module only when its turn comes."""
+    modules = (module for module, rules in _MODULES.items() if rule in rules)
+    return (it for module in modules for it in _passes_in(module) if rule in it.answers)
+
+
+def _passes_in(module: str) -> Iterator[Pass]:
+    yield from __import__(f"{__name__}.{module}", fromlist=["PASSES"]).PASSES
 
 
 def sites_of(finding: Finding, job: Job, target: Target) -> list[Site]:

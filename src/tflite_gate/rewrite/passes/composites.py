@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tflite_gate.model.constants import parameters
+from tflite_gate.model.constants import is_read_alike
 from tflite_gate.model.graph import OMITTED
 from tflite_gate.rewrite.passes import Pass
 
@@ -34,9 +34,7 @@ def _has_an_end(model: Model, composite: Operator) -> bool:
 
 def _are_alike(outer: Sequence[Tensor], body: Subgraph, inner: Sequence[int]) -> bool:
     """The runtime copies bytes between the two sides, and each side reads them by its own parameters."""
-    return [(it.type, parameters(it)) for it in outer] == [
-        (body.tensors[index].type, parameters(body.tensors[index])) for index in inner
-    ]
+    return len(outer) == len(inner) and all(map(is_read_alike, outer, (body.tensors[index] for index in inner)))
 
 
 def _can_inline(site: Site) -> bool:
@@ -79,13 +77,13 @@ def _inline(site: Site, cursor: Cursor) -> None:
     cursor.remove()
 
 
-COMPOSITE = Pass(
-    "composite",
-    "safe",
-    "replace a composite with its decomposition",
-    ("op-unsupported", "op-version", "gpu-fallback"),
-    _can_inline,
-    _inline,
+PASSES = (
+    Pass(
+        "composite",
+        "safe",
+        "replace a composite with its decomposition",
+        ("op-unsupported", "op-version", "gpu-fallback"),
+        _can_inline,
+        _inline,
+    ),
 )
-
-PASSES = (COMPOSITE,)

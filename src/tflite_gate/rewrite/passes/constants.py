@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tflite_gate.rewrite.known import known_in
-from tflite_gate.rewrite.passes import Pass
+from tflite_gate.rewrite.passes import REFUSALS, Pass
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -13,17 +13,14 @@ if TYPE_CHECKING:
     from tflite_gate.rewrite.edit import Cursor
     from tflite_gate.rewrite.passes import Site
 
-# The findings that go away with their operator.
-REFUSALS = (
-    "op-unsupported", "op-version", "kernel-type", "kernel-operand", "kernel-shape", "kernel-option",
-    "kernel-quantization",
-)  # fmt: skip
 _DENSIFIED_TYPES = ("float32", "float16", "int8")
+# A target that has DEQUANTIZE may still fail on it by these limits.
+_DEQUANTIZING_LIMITS = ("gpu.dequantized_weights", "scales.per_channel")
 
 
 def _operand(site: Site, limit: str) -> Tensor | None:
     """Returns the input that breaks this limit. A finding names that of its first operator, and the rest are alike."""
-    if not (site.finding and site.operator and site.finding.details.get("limit") == limit):
+    if not (site.finding and site.operator and site.limit == limit):
         return None
     place = site.finding.location
     inputs = site.model.subgraphs[place.subgraph or 0].operators[place.operator or 0].inputs
@@ -52,6 +49,12 @@ def _fold(site: Site, cursor: Cursor) -> None:
     cursor.fold(*_constants(site))
 
 
+def _can_fold(site: Site) -> bool:
+    assert site.finding
+    is_met = site.finding.rule in REFUSALS or (site.is_at("DEQUANTIZE") and site.limit in _DEQUANTIZING_LIMITS)
+    return is_met and bool(_constants(site))
+
+
 def _is_float16(site: Site) -> bool:
     source = site.inputs[0] if site.is_at("DEQUANTIZE") and site.inputs else site.tensor
     return bool(source and source.type == "float16" and _constants(site))
@@ -77,12 +80,24 @@ def _densify(site: Site, cursor: Cursor) -> None:
     cursor.fold(dense)
 
 
-FLOAT16 = Pass(
-    "float16-weights", "safe", "store float16 weights as float32", (*REFUSALS, "tensor-storage"), _is_float16, _fold
+PASSES = (
+    Pass(
+        "float16-weights", "safe", "store float16 weights as float32", (*REFUSALS, "tensor-storage"), _is_float16, _fold
+    ),
+    Pass(
+        "sparse-weights",
+        "safe",
+        "store sparse weights in full",
+        (*REFUSALS, "kernel-wrong-values"),
+        _is_sparse,
+        _densify,
+    ),
+    Pass(
+        "constants",
+        "safe",
+        "store what is computed from constants alone, such as dequantized weights",
+        (*REFUSALS, "kernel-wrong-values", "gpu-refusal"),
+        _can_fold,
+        _fold,
+    ),
 )
-SPARSE = Pass(
-    "sparse-weights", "safe", "store sparse weights in full", (*REFUSALS, "kernel-wrong-values"), _is_sparse, _densify
-)
-CONSTANTS = Pass("constants", "safe", "store what is computed from constants alone", REFUSALS, _constants, _fold)
-
-PASSES = (FLOAT16, SPARSE, CONSTANTS)

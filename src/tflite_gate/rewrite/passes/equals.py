@@ -6,22 +6,22 @@ from functools import partial, reduce
 from math import inf
 
 from tflite_gate.model.constants import is_quantized, parameters
-from tflite_gate.rewrite.form import require
-from tflite_gate.rewrite.passes.formulas import (
+from tflite_gate.rewrite.forms import require
+from tflite_gate.rewrite.forms.detours import replacing
+from tflite_gate.rewrite.forms.formulas import (
     concatenated,
     elementwise,
     known_integers,
     known_values,
     numbers,
     of_type,
-    replacing,
 )
 from tflite_gate.targets.kernels.operands import MOST_CONCATENATED
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from tflite_gate.model.graph import Tensor
-    from tflite_gate.rewrite.form import Form
+    from tflite_gate.rewrite.forms import Form
 
 # The reciprocal of a float32 that is nearer to zero would overflow.
 _LEAST_DIVISOR = 2.0**-126
@@ -34,12 +34,6 @@ def _in_stages(form: Form) -> Tensor:
         groups = (parts[n : n + MOST_CONCATENATED] for n in range(0, len(parts), MOST_CONCATENATED))
         parts = [concatenated(form, group, axis, form.output) for group in groups]
     return form.again(parts)
-
-
-def _reshape(form: Form) -> Tensor:
-    x, *axis = form.inputs
-    require(all(it.is_constant for it in axis))
-    return x  # the form puts it in the output's shape
 
 
 def _slice(form: Form) -> Tensor:
@@ -132,11 +126,7 @@ PASSES = (
         {"CONCATENATION": [_in_stages]},
         "kernel-operand",
     ),
-    replacing(
-        "shape-operator",
-        "replace EXPAND_DIMS and SQUEEZE with RESHAPE, and SLICE with STRIDED_SLICE",
-        {"EXPAND_DIMS": [_reshape], "SQUEEZE": [_reshape], "SLICE": [_slice]},
-    ),
+    replacing("slice", "replace SLICE with STRIDED_SLICE", {"SLICE": [_slice]}),
     replacing(
         "activation",
         "write out RELU_0_TO_1, RELU_N1_TO_1, LEAKY_RELU or HARD_SWISH",

@@ -5,9 +5,9 @@ from __future__ import annotations
 from math import pi, sqrt
 
 from tflite_gate.model.graph import INTEGER_RANGES
-from tflite_gate.rewrite.passes import Pass
+from tflite_gate.rewrite.passes import NO_KERNEL, Pass
 from tflite_gate.rewrite.passes.islands import has_conversion, runs_in_float
-from tflite_gate.rewrite.passes.trials import has_kernel
+from tflite_gate.rewrite.runnable import has_kernel
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -74,13 +74,13 @@ def _approximate(site: Site, cursor: Cursor) -> None:
     cursor.remove()
 
 
-GELU = Pass(
-    "gelu",
-    "unsafe",
-    "replace GELU with its tanh approximation",
-    ("op-unsupported", "op-version", "kernel-type"),
-    _arithmetic,
-    _approximate,
+PASSES = (
+    Pass(
+        "gelu",
+        "unsafe",
+        "replace GELU with its tanh approximation",
+        NO_KERNEL,
+        _arithmetic,
+        _approximate,
+    ),
 )
-
-PASSES = (GELU,)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from tflite_gate.model.constants import is_quantized
 from tflite_gate.rewrite.passes import Pass
 from tflite_gate.rewrite.passes.islands import runs_in_float
-from tflite_gate.rewrite.passes.trials import retyped, runs, stand_in
+from tflite_gate.rewrite.runnable import retyped, runs, stand_in
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -96,13 +96,13 @@ def _to_int32(site: Site, cursor: Cursor) -> None:
                     setattr(options, name, TensorType.INT32)
 
 
-INT32_INDICES = Pass(
-    "int32-indices",
-    "unsafe",
-    "narrow int64 indices to int32, in inputs and outputs too",
-    ("kernel-type", "kernel-wrong-values", "op-version"),
-    _runs_with_int32,
-    _to_int32,
+PASSES = (
+    Pass(
+        "int32-indices",
+        "unsafe",
+        "narrow int64 indices to int32, in inputs and outputs too",
+        ("kernel-type", "kernel-wrong-values", "op-version"),
+        _runs_with_int32,
+        _to_int32,
+    ),
 )
-
-PASSES = (INT32_INDICES,)

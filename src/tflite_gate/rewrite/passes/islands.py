@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from tflite_gate.model.constants import is_quantized
 from tflite_gate.model.graph import DETECTION
-from tflite_gate.rewrite.passes import Pass
-from tflite_gate.rewrite.passes.trials import has_kernel, retyped, runs, stand_in
-from tflite_gate.rewrite.passes.weights import KERNEL_RULES, is_readable
+from tflite_gate.rewrite.passes import NUMBERS, Pass
+from tflite_gate.rewrite.passes.weights import has_shuffled_weights, is_readable
+from tflite_gate.rewrite.runnable import has_kernel, retyped, runs, stand_in
 from tflite_gate.targets.kernels.choice import tables_for
 from tflite_gate.targets.target import LITERT_TARGET
 
@@ -36,9 +36,7 @@ def has_conversion(site: Site, tensor: Tensor) -> bool:
 def runs_in_float(site: Site) -> bool:
     if not site.operator or site.is_at(*_CONVERSIONS) or site.operator.subgraphs:
         return False
-    if (site.operator.code.is_custom and site.operator.name != DETECTION) or site.operator.options.get(
-        "weights_format"
-    ):
+    if (site.operator.code.is_custom and site.operator.name != DETECTION) or has_shuffled_weights(site):
         return False
     integers = _integer_operands(site)
     if not (integers and all(has_conversion(site, it) for it in integers)):
@@ -96,7 +94,7 @@ FLOAT_ISLAND = Pass(
     "float-island",
     "unsafe",
     "run an operator that has no integer kernel in float32, between conversions",
-    KERNEL_RULES,
+    NUMBERS,
     _lacks_integer_kernel,
     _surround,
 )

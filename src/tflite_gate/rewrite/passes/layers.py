@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from tflite_gate.model.graph import ACTIVATIONS
-from tflite_gate.rewrite.form import merged, require, scale_count, scaled_along
-from tflite_gate.rewrite.passes.detours import detour
+from tflite_gate.model.schema import TENSOR_TYPES
+from tflite_gate.rewrite.forms import merged, require, scale_count, scaled_along
+from tflite_gate.rewrite.forms.detours import detour
+from tflite_gate.rewrite.forms.formulas import numbers
 from tflite_gate.targets.kernels.node import VALID
 
 TYPE_CHECKING = False
@@ -14,7 +16,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from tflite_gate.model.graph import Tensor
-    from tflite_gate.rewrite.form import Form
+    from tflite_gate.rewrite.forms import Form
 
 _POINTWISE = {"padding": VALID, "stride_h": 1, "stride_w": 1, "dilation_h_factor": 1, "dilation_w_factor": 1}
 
@@ -170,13 +172,16 @@ def _own_activation(form: Form) -> Tensor:
     name = ACTIVATIONS[form.options["fused_activation_function"]]
     # A clamp loses nothing at the output's scale. Only layers with weights have one that some runtime applies.
     require(name.startswith("RELU") and form.name in ("DEPTHWISE_CONV_2D", "TRANSPOSE_CONV"))
-    return form.add(name, [form.again(form.inputs, fused_activation_function=0)], form.like(form.output))
+    options = {"fused_activation_function": 0}
+    if form.options.get("quantized_bias_type") == TENSOR_TYPES.index("int64"):  # it only raises the version
+        options["quantized_bias_type"] = 0
+    return form.add(name, [form.again(form.inputs, **options)], form.like(form.output))
 
 
 def _own_bias(form: Form) -> Tensor:
     source, weights, bias = form.inputs
     require(form.output.type == "float32")
-    zeros = form.floats([0] * bias.elements)
+    zeros = numbers(form, [0] * bias.elements, form.output, [bias.elements])
     product = form.again([source, weights, zeros], fused_activation_function=0)
     bias = form.reshape(bias, [*[1] * (len(product.shape) - 1), bias.elements])
     activation = form.options["fused_activation_function"]
@@ -240,6 +245,7 @@ PASSES = (
         "apply a fused activation with an operator of its own",
         "options.fused_activation libraries.ignored_relu gpu.fused_activation",
         _own_activation,
+        "op-version",
     ),
     detour("unfuse-bias", "add a computed bias with an operator of its own", "gpu.computed_bias", _own_bias),
 )

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from tflite_gate.rewrite.passes import Pass
-from tflite_gate.rewrite.passes.trials import has_kernel
+from tflite_gate.rewrite.passes import NO_KERNEL, Pass
+from tflite_gate.rewrite.runnable import has_kernel
 from tflite_gate.targets.float_edges import edges_at_peak, find_edges
 
 TYPE_CHECKING = False
@@ -14,7 +14,6 @@ if TYPE_CHECKING:
 
 _TYPE_RULES = ("io-contract", "tensor-member")
 _MEMORY_RULES = ("arena-budget", "ram-overflow")
-_OPERATOR_RULES = ("kernel-type", "op-unsupported", "op-version")
 
 
 def _culprits(site: Site) -> list[Edge]:
@@ -24,12 +23,12 @@ def _culprits(site: Site) -> list[Edge]:
     if rule in _MEMORY_RULES:
         edges, saved = edges_at_peak(model, site.target, details["peak_tensors"]) if not site.graph.index else ([], 0)
         return edges if details["bytes"] - saved <= details["limit_bytes"] else []
-    if site.graph.index and all(it.subgraph != site.graph.index for it in model.signatures):
+    if site.graph.index not in model.entry_graphs():
         return []
     edges = find_edges(site.graph)
     if rule in _TYPE_RULES:
         return [it for it in edges if it.port is site.tensor and _can_become(site, it, details.get("expected"))]
-    if rule in _OPERATOR_RULES:
+    if rule in NO_KERNEL:
         return [it for it in edges if it.operator is site.operator]
     # Of the operators that an accelerator leaves to the CPU, the finding has only the names.
     left = details["cpu_ops"] if site.finding.severity != "note" else []
@@ -68,13 +67,13 @@ def _remove_conversions(site: Site, cursor: Cursor) -> None:
             operator.outputs = [port if index == inner.index else index for index in operator.outputs]
 
 
-QUANTIZED_PORTS = Pass(
-    "quantized-ports",
-    "unsafe",
-    "remove the conversion at an input or output, which then has the model's quantized type",
-    (*_TYPE_RULES, *_MEMORY_RULES, *_OPERATOR_RULES, "accelerator-fallback"),
-    _applies,
-    _remove_conversions,
+PASSES = (
+    Pass(
+        "quantized-ports",
+        "unsafe",
+        "remove the conversion at an input or output, which then has the model's quantized type",
+        (*_TYPE_RULES, *_MEMORY_RULES, *NO_KERNEL, "accelerator-fallback"),
+        _applies,
+        _remove_conversions,
+    ),
 )
-
-PASSES = (QUANTIZED_PORTS,)

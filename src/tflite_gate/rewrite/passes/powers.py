@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from math import inf, isfinite, log
 
-from tflite_gate.rewrite.form import require
-from tflite_gate.rewrite.passes.formulas import elementwise, known_values, numbers, of_type, replacing
+from tflite_gate.rewrite.forms import require
+from tflite_gate.rewrite.forms.detours import replacing
+from tflite_gate.rewrite.forms.formulas import elementwise, known_values, numbers, of_type
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from tflite_gate.model.graph import Tensor
-    from tflite_gate.rewrite.form import Form
+    from tflite_gate.rewrite.forms import Form
 
 # Each squaring doubles the rounding error.
 _LARGEST_EXPONENT = 16

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from itertools import groupby
 
-from tflite_gate.rewrite.form import merged, require
-from tflite_gate.rewrite.passes.detours import detour
-from tflite_gate.rewrite.passes.operands import requantized
+from tflite_gate.rewrite.forms import merged, require
+from tflite_gate.rewrite.forms.detours import detour
+from tflite_gate.rewrite.forms.formulas import requantized
 from tflite_gate.targets.kernels.node import integers
 
 TYPE_CHECKING = False
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from collections.abc import Collection, Iterable, Sequence
 
     from tflite_gate.model.graph import Tensor
-    from tflite_gate.rewrite.form import Form
+    from tflite_gate.rewrite.forms import Form
 
 _RANK = 4  # that of an image, which every kernel was first written for
 _ELEMENTWISE = (
@@ -175,15 +175,16 @@ _DRAFTS = {
 }
 
 
+def _idle(form: Form) -> Tensor:
+    source, output = form.inputs[0], form.output
+    require((source.shape, source.scale, source.zero_point) == (output.shape, output.scale, output.zero_point))
+    return source
+
+
 def _as_reshape(form: Form) -> Tensor:
-    require(form.name in ("EXPAND_DIMS", "SQUEEZE") or form.inputs[0].shape == form.output.shape)
-    require((form.inputs[0].scale, form.inputs[0].zero_point) == (form.output.scale, form.output.zero_point))
-    return form.inputs[0]
-
-
-def _only_moves_axes(form: Form) -> Tensor:
-    require(form.name in ("EXPAND_DIMS", "SQUEEZE"))
-    return _as_reshape(form)
+    source, *axis = form.inputs
+    require(form.name in ("EXPAND_DIMS", "SQUEEZE") and all(it.is_constant for it in axis))
+    return source  # the form puts it in the output's shape
 
 
 def _parts_as_slices(form: Form) -> list[Tensor]:
@@ -216,9 +217,16 @@ PASSES = (
         "idle-operator",
         "replace a transposition or reduction that changes nothing with RESHAPE",
         "libraries.unmoved_matrix networks.no_axes",
-        _as_reshape,
+        _idle,
     ),
-    detour("squeeze", "replace SQUEEZE or EXPAND_DIMS with RESHAPE", "gpu.fallback shapes.rank", _only_moves_axes),
+    detour(
+        "squeeze",
+        "replace SQUEEZE or EXPAND_DIMS with RESHAPE",
+        "gpu.fallback shapes.rank",
+        _as_reshape,
+        "op-unsupported",
+        "kernel-type",
+    ),
     detour(
         "split-as-slices",
         "take the parts of a SPLIT or UNPACK with slices",

@@ -6,8 +6,10 @@ from functools import partial
 from math import inf
 
 from tflite_gate.model.constants import is_quantized
-from tflite_gate.rewrite.form import require
-from tflite_gate.rewrite.passes.formulas import (
+from tflite_gate.model.schema import TENSOR_TYPES
+from tflite_gate.rewrite.forms import require
+from tflite_gate.rewrite.forms.detours import replacing
+from tflite_gate.rewrite.forms.formulas import (
     as_type,
     concatenated,
     elementwise,
@@ -15,7 +17,6 @@ from tflite_gate.rewrite.passes.formulas import (
     known_values,
     numbers,
     of_type,
-    replacing,
 )
 
 TYPE_CHECKING = False
@@ -23,12 +24,12 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
     from tflite_gate.model.graph import Tensor
-    from tflite_gate.rewrite.form import Form
+    from tflite_gate.rewrite.forms import Form
 
     # A way to take x where a condition holds, and y elsewhere.
     Choice = Callable[[Form, Tensor, Tensor, Tensor], Tensor]
 
-_INT32 = 2  # in the schema's TensorType
+_INT32 = TENSOR_TYPES.index("int32")
 _MOST_POSITIONS = 1 << 16
 # Each rank costs five operators.
 _MOST_RANKS = 10

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from tflite_gate.model.ports import entries, fits, setting_for
 from tflite_gate.rewrite.known import SHAPE_READERS, known_in
-from tflite_gate.rewrite.passes import Pass
-from tflite_gate.rewrite.passes.constants import REFUSALS, tensors_to_fold
+from tflite_gate.rewrite.passes import REFUSALS, Pass
+from tflite_gate.rewrite.passes.constants import tensors_to_fold
 from tflite_gate.rewrite.passes.tiles import waits_for_shapes
-from tflite_gate.targets.kernels.fixed_shapes import entry_graphs
 from tflite_gate.targets.kernels.inference import SIZE_OPERANDS
 
 TYPE_CHECKING = False
@@ -32,7 +31,7 @@ def _may_fix(site: Site) -> bool:
     """An application that can resize an image or a sequence surely does, so only the config can say to what."""
     if not site.target.runtime.has_dynamic_shapes:
         return True
-    graphs = (site.model.subgraphs[index] for index in entry_graphs(site.model))
+    graphs = (site.model.subgraphs[index] for index in site.model.entry_graphs())
     inputs = (graph.tensors[index] for graph in graphs for index in graph.inputs)
     return _sized_inputs(site).issuperset(it for it in inputs if -1 in it.shape_signature[1:])
 
@@ -60,7 +59,7 @@ def _is_open_shape_at_fault(site: Site) -> bool:
     if any(it.index in shaped.unknown for it in operands):
         return False
     is_sized_by_shapes = any(it.index in arithmetic for it in site.inputs)
-    if site.finding.details.get("limit") in ("gpu.dynamic_size", "gpu.fallback"):
+    if site.limit in ("gpu.dynamic_size", "gpu.fallback"):
         return is_sized_by_shapes and _has_known_sizes(site, arithmetic)
     if waits_for_shapes(site):
         is_open = is_sized_by_shapes or any(-1 in it.shape_signature for it in operands)
@@ -89,14 +88,14 @@ def _fix_graph(cursor: Cursor, shaped: ShapedGraph, arithmetic: set[int]) -> Non
             cursor.fold(*operator.outputs)
 
 
-FIXED_SHAPES = Pass(
-    "fixed-shapes",
-    "safe",
-    "fix open dimensions at `input_shapes`, or else at 1, and fold the arithmetic on shapes",
-    (*REFUSALS, "placeholder-shape", "dynamic-shape", "gpu-fallback", "gpu-refusal"),
-    _is_open_shape_at_fault,
-    _fix_shapes,
-    is_global=True,
+PASSES = (
+    Pass(
+        "fixed-shapes",
+        "safe",
+        "fix open dimensions at `input_shapes`, or else at 1, and fold the arithmetic on shapes",
+        (*REFUSALS, "placeholder-shape", "dynamic-shape", "gpu-fallback", "gpu-refusal"),
+        _is_open_shape_at_fault,
+        _fix_shapes,
+        is_global=True,
+    ),
 )
-
-PASSES = (FIXED_SHAPES,)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from tflite_gate.model.graph import DETECTION
+from tflite_gate.model.layers import LAYERS, WEIGHTS
 from tflite_gate.model.ports import detection_shape
 from tflite_gate.rewrite.passes import Pass
 from tflite_gate.targets.versions import version_on
@@ -12,16 +13,7 @@ if TYPE_CHECKING:
     from tflite_gate.rewrite.edit import Cursor
     from tflite_gate.rewrite.passes import Site
 
-# The positions of a layer's input and bias, and the axis of its weights that counts its output channels.
-_LAYERS = {
-    "CONV_2D": (0, 2, 0), "DEPTHWISE_CONV_2D": (0, 2, 3), "FULLY_CONNECTED": (0, 2, 0), "TRANSPOSE_CONV": (2, 3, 0),
-}  # fmt: skip
-_WEIGHTS = 1
 _BIAS_TYPES = {"float32": "float32", "int8": "int32", "uint8": "int32", "int16": "int64"}
-
-
-def _limit(site: Site) -> object:
-    return site.finding and site.finding.details.get("limit")
 
 
 def _true_dimension(site: Site) -> int | None:
@@ -33,8 +25,8 @@ def _true_dimension(site: Site) -> int | None:
     if scales != len(tensor.quantization.zero_points) or not scales:
         return None
     fitting = {axis for axis, size in enumerate(tensor.shape) if size == scales} if scales > 1 else {0}
-    layers = (it for it in site.graph.operators if it.name in _LAYERS and it.inputs[1:2] == (tensor.index,))
-    read = {_LAYERS[it.name][2] for it in layers} if scales > 1 else set()
+    layers = (it for it in site.graph.operators if it.name in LAYERS and it.inputs[1:2] == (tensor.index,))
+    read = {LAYERS[it.name].channel_axis for it in layers} if scales > 1 else set()
     axes = read or fitting
     return min(axes) if len(axes) == 1 and axes <= fitting else None
 
@@ -46,7 +38,7 @@ def _mend_dimension(site: Site, cursor: Cursor) -> None:
 
 def _lacks_shapes(site: Site) -> bool:
     operator = site.operator
-    if not (operator and operator.name == DETECTION and _limit(site) == "bounds.detection_room"):
+    if not (operator and operator.name == DETECTION and site.limit == "bounds.detection_room"):
         return False
     shapes = [(it.shape, detection_shape(operator, it.index)) for it in site.outputs]
     return all(min(true, default=0) > 0 for _, true in shapes) and any(stored != true for stored, true in shapes)
@@ -60,27 +52,28 @@ def _give_shapes(site: Site, cursor: Cursor) -> None:
 
 
 def _needs_bias(site: Site) -> bool:
-    if not (site.operator and site.is_at(*_LAYERS)):
+    if not (site.operator and site.is_at(*LAYERS)):
         return False
-    *positions, axis = _LAYERS[site.operator.name]
-    x, bias, weights = (site.graph.input(site.operator, it) for it in (*positions, _WEIGHTS))
+    layout = LAYERS[site.operator.name]
+    x, bias, weights = (site.graph.input(site.operator, it) for it in (layout.input, layout.bias, WEIGHTS))
+    axis = layout.channel_axis
     if bias or not (x and x.type in _BIAS_TYPES and weights and len(weights.shape) > axis and weights.shape[axis] > 0):
         return False
     if x.type != "float32" and not (weights.quantization and len(weights.quantization.scales)):
         return False
     if site.finding and site.finding.rule == "op-version":  # a dense layer may do without a bias since version 6
         return len(site.operator.inputs) == 2 and bool(version_on(site.target, site.graph, site.operator, "two_inputs"))
-    return _limit(site) in ("operands.left_off", "operands.omitted")
+    return site.limit in ("operands.left_off", "operands.omitted")
 
 
 def _add_bias(site: Site, cursor: Cursor) -> None:
     assert site.operator
-    input_position, position, axis = _LAYERS[site.operator.name]
-    x, weights = (site.graph.tensors[site.operator.inputs[it]] for it in (input_position, _WEIGHTS))
-    bias = cursor.constant([0] * weights.shape[axis], _BIAS_TYPES[x.type])
+    layout = LAYERS[site.operator.name]
+    x, weights = (site.graph.tensors[site.operator.inputs[it]] for it in (layout.input, WEIGHTS))
+    bias = cursor.constant([0] * weights.shape[layout.channel_axis], _BIAS_TYPES[x.type])
     if x.type != "float32" and weights.quantization:
         cursor.quantize(bias, [x.scale * scale for scale in weights.quantization.scales])
-    cursor.operator.inputs[position:] = [bias]
+    cursor.operator.inputs[layout.bias :] = [bias]
     if getattr(cursor.operator.builtinOptions, "quantizedBiasType", 0):
         cursor.operator.builtinOptions.quantizedBiasType = cursor.graph.tensors[bias].type
 
@@ -103,7 +96,7 @@ PASSES = (
         "safe",
         "move the weights that are stored after the flatbuffer into it",
         ("tensor-storage",),
-        lambda site: _limit(site) == "storage.outside_buffer",
+        lambda site: site.limit == "storage.outside_buffer",
         _move_buffers_inside,
         is_global=True,
     ),
@@ -112,7 +105,7 @@ PASSES = (
         "safe",
         "cut each buffer to the size of its tensor",
         ("tensor-storage",),
-        lambda site: _limit(site) == "storage.long_buffer",
+        lambda site: site.limit == "storage.long_buffer",
         _trim_buffers,
     ),
     Pass(

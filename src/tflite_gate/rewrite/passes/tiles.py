@@ -6,10 +6,11 @@ from math import prod
 from struct import pack, unpack
 
 from tflite_gate.core.records import Record
-from tflite_gate.model.constants import parameters
-from tflite_gate.rewrite.passes import Pass
-from tflite_gate.rewrite.passes.trials import has_kernel
+from tflite_gate.model.constants import is_read_alike
+from tflite_gate.rewrite.passes import NO_KERNEL, Pass
+from tflite_gate.rewrite.runnable import has_kernel
 from tflite_gate.targets.kernels.node import integers
+from tflite_gate.targets.kernels.operands import MOST_CONCATENATED
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 
 _RESHAPES = ("RESHAPE", "EXPAND_DIMS", "SQUEEZE")
 # What every release of TFLite Micro takes.
-_MOST_JOINED, _HIGHEST_JOINED_RANK, _HIGHEST_BROADCAST_RANK = 10, 4, 5
+_HIGHEST_JOINED_RANK, _HIGHEST_BROADCAST_RANK = 4, 5
 # LiteRT's quantized resize steps in 16-bit fixed point, and misses a pixel once the error has added up.
 _FIXED_POINT = 1 << 16
 
@@ -42,11 +43,7 @@ def _multiples(graph: Subgraph, tile: Operator) -> Sequence[int]:
     multiples, result = integers(counts), graph.tensors[tile.outputs[0]]
     shape = tuple(size * count for size, count in zip(source.shape, multiples, strict=False))
     is_sound = len(multiples) == len(source.shape) and shape == result.shape and min(shape, default=0) > 0
-    return multiples if is_sound and _are_alike(source, result) else ()
-
-
-def _are_alike(first: Tensor, second: Tensor) -> bool:
-    return (first.type, parameters(first)) == (second.type, parameters(second))
+    return multiples if is_sound and is_read_alike(source, result) else ()
 
 
 def _only_reshape(graph: Subgraph, tensor: int) -> Operator | None:
@@ -62,7 +59,7 @@ def _upsampling(graph: Subgraph, tile: Operator) -> _Upsampling | None:
     if not (first and last and first.name in _RESHAPES and (image := graph.input(first, 0))):
         return None
     result, spread = graph.tensors[last.outputs[0]], graph.tensors[tile.inputs[0]].shape
-    if len(image.shape) != 4 or -1 in image.shape_signature[1:] or not _are_alike(image, result):
+    if len(image.shape) != 4 or -1 in image.shape_signature[1:] or not is_read_alike(image, result):
         return None
     batch, height, width, depth = image.shape
     # An axis repeats runs of this many values: whole rows, or single pixels.
@@ -119,7 +116,7 @@ def _can_broadcast(site: Site) -> bool:
     if not 0 < len(multiples) <= _HIGHEST_BROADCAST_RANK or -1 in site.outputs[0].shape_signature:
         return False
     source = site.inputs[0]
-    is_one_step = max(multiples) == prod(multiples) <= _MOST_JOINED and len(multiples) <= _HIGHEST_JOINED_RANK
+    is_one_step = max(multiples) == prod(multiples) <= MOST_CONCATENATED and len(multiples) <= _HIGHEST_JOINED_RANK
     return (
         all(1 in pair for pair in zip(source.shape, multiples, strict=True))
         and has_kernel(site.target, "BROADCAST_TO", source.type)
@@ -169,9 +166,11 @@ def _repeated(cursor: Cursor, tensor: int, axis: int, count: int, result: int | 
     """Joins copies of a long part, and single ones for the remainder, so that each operator adds about a digit."""
     from ai_edge_litert import schema_py_generated as schema
 
-    parts = [tensor] * min(count, _MOST_JOINED)
-    if count > _MOST_JOINED:
-        copies = max(n for n in range(2, _MOST_JOINED + 1) if n + count % n <= _MOST_JOINED and count // n > 1)
+    parts = [tensor] * min(count, MOST_CONCATENATED)
+    if count > MOST_CONCATENATED:
+        copies = max(
+            n for n in range(2, MOST_CONCATENATED + 1) if n + count % n <= MOST_CONCATENATED and count // n > 1
+        )
         parts = [_repeated(cursor, tensor, axis, count // copies)] * copies + [tensor] * (count % copies)
     if result is None:
         raw = cursor.graph.tensors[result := cursor.like(tensor)]
@@ -184,16 +183,15 @@ def _stretched(shape: Sequence[int], axis: int, count: int) -> list[int]:
     return [int(size) * count if n == axis and size > 0 else int(size) for n, size in enumerate(shape)]
 
 
-_ANSWERS = ("op-unsupported", "op-version", "kernel-type")
-UPSAMPLING = Pass(
-    "upsampling",
-    "safe",
-    "replace an upsampling by TILE with RESIZE_NEAREST_NEIGHBOR",
-    (*_ANSWERS, "gpu-fallback"),
-    _can_resize,
-    _resize,
+PASSES = (
+    Pass(
+        "upsampling",
+        "safe",
+        "replace an upsampling by TILE with RESIZE_NEAREST_NEIGHBOR",
+        (*NO_KERNEL, "gpu-fallback"),
+        _can_resize,
+        _resize,
+    ),
+    Pass("tile-broadcast", "safe", "replace TILE with BROADCAST_TO", NO_KERNEL, _can_broadcast, _broadcast),
+    Pass("tile", "safe", "replace TILE with CONCATENATION", NO_KERNEL, _can_join, _join),
 )
-BROADCAST = Pass("tile-broadcast", "safe", "replace TILE with BROADCAST_TO", _ANSWERS, _can_broadcast, _broadcast)
-TILE = Pass("tile", "safe", "replace TILE with CONCATENATION", _ANSWERS, _can_join, _join)
-
-PASSES = (UPSAMPLING, BROADCAST, TILE)

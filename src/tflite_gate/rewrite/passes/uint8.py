@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from tflite_gate.model.constants import is_quantized
 from tflite_gate.model.graph import DETECTION
-from tflite_gate.rewrite.passes import Pass
+from tflite_gate.model.layers import LAYERS
+from tflite_gate.rewrite.passes import NUMBERS, Pass
 from tflite_gate.rewrite.passes.islands import runs_in_float
-from tflite_gate.rewrite.passes.trials import has_kernel, retyped, runs, stand_in
-from tflite_gate.rewrite.passes.weights import HYBRIDS, KERNEL_RULES, LAYERS, layer_operands, with_one_scale
+from tflite_gate.rewrite.passes.weights import HYBRIDS, layer_operands, with_one_scale
+from tflite_gate.rewrite.runnable import has_kernel, retyped, runs, stand_in
 from tflite_gate.targets.kernels.scales import fixed_output
 
 TYPE_CHECKING = False
@@ -52,9 +53,8 @@ def _is_movable(model: Model) -> bool:
 def _runs_in_int8(site: Site) -> bool:
     if not site.operator or _is_bridge(site.graph, site.operator):
         return False
-    if not any(_is_uint8(it) and not it.is_constant for it in site.inputs + site.outputs) or not _is_movable(
-        site.model
-    ):
+    computed = (it for it in site.inputs + site.outputs if not it.is_constant)
+    if not (any(map(_is_uint8, computed)) and _is_movable(site.model)):
         return False
     trial = retyped(site, _shifted)
     if site.is_at(*LAYERS):
@@ -68,10 +68,9 @@ def _runs_in_int8(site: Site) -> bool:
 
 def _to_int8(site: Site, cursor: Cursor) -> None:
     """Moves the whole model at once, since a conversion around each operator would cost time and precision."""
-    entry_graphs = {0, *(it.subgraph for it in site.model.signatures)}
     for graph in site.model.subgraphs:
         if graph.operators:
-            _move_graph(site.replace(graph=graph), cursor.edit, graph.index in entry_graphs)
+            _move_graph(site.replace(graph=graph), cursor.edit, graph.index in site.model.entry_graphs())
 
 
 def _move_graph(site: Site, edit: Edit, is_entry: bool) -> None:
@@ -125,7 +124,9 @@ def _suit_kernel(site: Site, cursor: Cursor) -> None:
     name, operator, parameters = site.operator.name, cursor.operator, (result.scale, result.zero_point - _SHIFT)
     if operands := layer_operands(site):
         # Many kernels of dense layers take one scale only.
-        make_symmetric(cursor, site.graph, *operands, axis=LAYERS[name][2], per_channel=name != "FULLY_CONNECTED")
+        make_symmetric(
+            cursor, site.graph, *operands, axis=LAYERS[name].channel_axis, per_channel=name != "FULLY_CONNECTED"
+        )
     elif site.is_at("CONCATENATION"):
         for position, source in enumerate(site.inputs):
             if (source.scale, source.zero_point) != (result.scale, result.zero_point):
@@ -161,22 +162,22 @@ def _dequantize(site: Site, cursor: Cursor) -> None:
             cursor.graph.operators[reader.index].inputs = [source]
 
 
-UINT8_TO_INT8 = Pass(
-    "uint8-to-int8",
-    "unsafe",
-    "move the old uint8 scheme to int8, with symmetric weights",
-    KERNEL_RULES,
-    _runs_in_int8,
-    _to_int8,
-    is_global=True,
+PASSES = (
+    Pass(
+        "uint8-to-int8",
+        "unsafe",
+        "move the old uint8 scheme to int8, with symmetric weights",
+        NUMBERS,
+        _runs_in_int8,
+        _to_int8,
+        is_global=True,
+    ),
+    Pass(
+        "uint8-cast",
+        "unsafe",
+        "give plain uint8 values a scale of 1, and dequantize them instead of a CAST",
+        ("kernel-type",),
+        _can_dequantize,
+        _dequantize,
+    ),
 )
-UINT8_CAST = Pass(
-    "uint8-cast",
-    "unsafe",
-    "give plain uint8 values a scale of 1, and dequantize them instead of a CAST",
-    ("kernel-type",),
-    _can_dequantize,
-    _dequantize,
-)
-
-PASSES = (UINT8_TO_INT8, UINT8_CAST)

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from tflite_gate.model.arithmetic import RECURRENT
 from tflite_gate.model.constants import is_quantized
-from tflite_gate.rewrite.passes import Pass
-from tflite_gate.rewrite.passes.trials import retyped, runs, stand_in
+from tflite_gate.model.layers import LAYERS, WEIGHTS
+from tflite_gate.rewrite.passes import NUMBERS, Pass
+from tflite_gate.rewrite.runnable import retyped, runs, stand_in
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -13,15 +14,6 @@ if TYPE_CHECKING:
     from tflite_gate.rewrite.edit import Cursor
     from tflite_gate.rewrite.passes import Site
 
-KERNEL_RULES = ("kernel-type", "kernel-quantization", "kernel-wrong-values", "op-version")
-
-# The layers that weigh and add up their input: the input's position, that of the bias, and the axis of the filters.
-LAYERS = {
-    "CONV_2D": (0, 2, 0),
-    "DEPTHWISE_CONV_2D": (0, 2, 3),
-    "FULLY_CONNECTED": (0, 2, 0),
-    "TRANSPOSE_CONV": (2, 3, 0),
-}
 HYBRIDS = (*LAYERS, *RECURRENT, "BATCH_MATMUL", "EMBEDDING_LOOKUP")
 
 
@@ -37,12 +29,17 @@ def is_readable(tensor: Tensor) -> bool:
     return has_count and len(quantization.zero_points) in (0, len(scales)) and 0 <= sum(scales) < float("inf")
 
 
+def has_shuffled_weights(site: Site) -> bool:
+    return bool(site.operator and site.operator.options.get("weights_format"))
+
+
 def layer_operands(site: Site) -> tuple[Tensor, Tensor, Tensor | None] | None:
     """Returns a layer's input, weights and bias, if the last two can be given other scales."""
-    if not (site.operator and site.is_at(*LAYERS)) or site.operator.options.get("weights_format"):
+    if not (site.operator and site.is_at(*LAYERS)) or has_shuffled_weights(site):
         return None
-    source_at, bias_at, axis = LAYERS[site.operator.name]
-    source, weights, bias = (site.graph.input(site.operator, n) for n in (source_at, 1, bias_at))
+    layout = LAYERS[site.operator.name]
+    axis = layout.channel_axis
+    source, weights, bias = (site.graph.input(site.operator, n) for n in (layout.input, WEIGHTS, layout.bias))
     if not (source and weights and weights.quantization and is_readable(weights)) or len(weights.shape) <= max(axis, 1):
         return None
     if weights.quantization.blocks or (not weights.scale and weights.quantization.dimension != axis):
@@ -82,9 +79,7 @@ def _runs_with_float_weights(site: Site) -> bool:
     if not site.is_at(*HYBRIDS) or [it.type for it in site.outputs[:1]] != ["float32"]:
         return False
     weights = [it for it in site.inputs if is_quantized(it)]
-    if not (site.operator and weights and all(map(is_readable, weights))) or site.operator.options.get(
-        "weights_format"
-    ):
+    if not (weights and all(map(is_readable, weights))) or has_shuffled_weights(site):
         return False
     return runs(retyped(site, lambda it: stand_in(it, "float32") if it in weights else it))
 
@@ -103,21 +98,21 @@ def _to_float_weights(site: Site, cursor: Cursor) -> None:
         cursor.operator.builtinOptions.asymmetricQuantizeInputs = False
 
 
-PER_TENSOR_DENSE = Pass(
-    "per-tensor-dense",
-    "unsafe",
-    "give a dense layer's weights one scale instead of one for each channel",
-    (*KERNEL_RULES, "per-channel-dense"),
-    _runs_per_tensor,
-    _to_per_tensor,
+PASSES = (
+    Pass(
+        "per-tensor-dense",
+        "unsafe",
+        "give a dense layer's weights one scale instead of one for each channel",
+        (*NUMBERS, "per-channel-dense"),
+        _runs_per_tensor,
+        _to_per_tensor,
+    ),
+    Pass(
+        "float-weights",
+        "unsafe",
+        "store dynamic-range weights as float32",
+        (*NUMBERS, "per-channel-dense"),
+        _runs_with_float_weights,
+        _to_float_weights,
+    ),
 )
-FLOAT_WEIGHTS = Pass(
-    "float-weights",
-    "unsafe",
-    "store dynamic-range weights as float32",
-    (*KERNEL_RULES, "per-channel-dense"),
-    _runs_with_float_weights,
-    _to_float_weights,
-)
-
-PASSES = (PER_TENSOR_DENSE, FLOAT_WEIGHTS)

@@ -21,13 +21,9 @@ _DEEPEST_CALL = 16
 def fixed_graphs(model: Model, input_shapes: Mapping[str, Shape]) -> dict[int, ShapedGraph]:
     """Maps each subgraph that always runs at the same shapes to those. An open dimension that is not given is 1."""
     walk, resized = _Walk(model), with_input_shapes(model, input_shapes)
-    for graph in (resized.subgraphs[index] for index in sorted(entry_graphs(model))):
+    for graph in (resized.subgraphs[index] for index in sorted(model.entry_graphs())):
         walk.call(graph.index, [graph.tensors[index].shape for index in graph.inputs])
     return {index: shaped for index, shaped in walk.graphs.items() if shaped}
-
-
-def entry_graphs(model: Model) -> set[int]:
-    return {0, *(signature.subgraph for signature in model.signatures)}
 
 
 class _Walk:

@@ -138,7 +138,7 @@ def _missing_operand(operator: Operator, layout: Layout) -> Breach | None:
 def running_subgraphs(model: Model) -> list[Subgraph]:
     if len(model.subgraphs) == 1:
         return model.subgraphs
-    reached = {0, *(signature.subgraph for signature in model.signatures)}
+    reached = model.entry_graphs()
     pending = list(reached)
     while pending:
         for operator in model.subgraphs[pending.pop()].operators:

@@ -86,11 +86,6 @@ class Form:
         constant.data = memoryview(pack(f"<{len(values)}i", *values))
         return constant
 
-    def floats(self, values: Sequence[float]) -> Tensor:
-        constant = self._tensor("float32", [len(values)], None)
-        constant.data = memoryview(pack(f"<{len(values)}f", *values))
-        return constant
-
     def constant(self, source: Tensor, sizes: Sequence[int] | None = None, derive: Derivation | None = None) -> Tensor:
         """Adds a constant with the source's values, or with what `derive` makes of them once the form is written."""
         require(source.data and not source.sparsity and not (source.quantization and source.quantization.blocks))

@@ -10,11 +10,10 @@ import numpy as np
 from tflite_gate.data.arrays import Array
 from tflite_gate.model.flow import Flow
 from tflite_gate.model.graph import Model, Operator, Tensor
+from tflite_gate.model.layers import LAYERS, WEIGHTS
 from tflite_gate.model.reader import parse
 from tflite_gate.rewrite.file_map import FileMap
 
-# The axis of each operator's weights along which its output channels lie.
-_CHANNEL_AXES = {"CONV_2D": 0, "FULLY_CONNECTED": 0, "TRANSPOSE_CONV": 0, "DEPTHWISE_CONV_2D": -1}
 _TYPES = ("float32", "float16", "int8", "uint8", "int32", "int64")
 
 
@@ -26,9 +25,9 @@ class _Layer:
             start = file_map.data_start(tensor.buffer)
             return np.frombuffer(file, tensor.type, tensor.elements, start).reshape(tensor.shape)
 
-        self.weights = np.moveaxis(view(constants[1]), _CHANNEL_AXES[operator.name], 0)
-        self.zero = constants[1].zero_point
-        bias = constants.get(3 if operator.name == "TRANSPOSE_CONV" else 2)
+        self.weights = np.moveaxis(view(constants[WEIGHTS]), LAYERS[operator.name].channel_axis, 0)
+        self.zero = constants[WEIGHTS].zero_point
+        bias = constants.get(LAYERS[operator.name].bias)
         has_bias = bias and _is_plain(bias) and bias.shape == self.weights.shape[:1]
         self.bias = view(bias) if bias and has_bias else np.zeros(len(self.weights))
 
@@ -36,7 +35,7 @@ class _Layer:
 def planted_faults(model: Model) -> Iterator[tuple[str, Model]]:
     """Yields a description of each fault, and the model that has it."""
     flow, file_map = Flow(model.subgraphs[0]), FileMap(model.data)
-    layers = [it for it in flow.layers if it.name in _CHANNEL_AXES and _is_plain(flow.constants(it).get(1))]
+    layers = [it for it in flow.layers if it.name in LAYERS and _is_plain(flow.constants(it).get(WEIGHTS))]
     for operator, description, plant in _choose(flow, layers):
         file = bytearray(model.data)
         plant(_Layer(file, file_map, operator, flow.constants(operator)))
@@ -49,10 +48,10 @@ def _choose(flow: Flow, layers: list[Operator]) -> Iterator[tuple[Operator, str,
         return
 
     def channels(operator: Operator) -> int:
-        return flow.constants(operator)[1].shape[_CHANNEL_AXES[operator.name]]
+        return flow.constants(operator)[WEIGHTS].shape[LAYERS[operator.name].channel_axis]
 
     first, last = layers[0], layers[-1]
-    if first.name == "CONV_2D" and flow.constants(first)[1].shape[-1] == 3:
+    if first.name == "CONV_2D" and flow.constants(first)[WEIGHTS].shape[-1] == 3:
         yield first, "red and blue are swapped in", _swap_colours
     for channel in sorted({0, channels(last) // 2, channels(last) - 1}):
         yield last, f"channel {channel} is dead in", partial(_silence, channel)

@@ -1,4 +1,4 @@
-"""Makes a safe pass of the equals of some operators, and has the arithmetic that those are drafted with."""
+"""The arithmetic and the constants that drafts are written with."""
 
 from __future__ import annotations
 
@@ -7,32 +7,20 @@ from struct import pack
 from tflite_gate.model.constants import is_quantized, sample
 from tflite_gate.model.flow import Flow
 from tflite_gate.model.graph import INTEGER_RANGES
-from tflite_gate.rewrite.form import require
-from tflite_gate.rewrite.passes.detours import drafting, sound_form
+from tflite_gate.rewrite.forms import require
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Mapping, Sequence
+    from collections.abc import Sequence
+    from typing import Any
+
+    from numpy.typing import NDArray
 
     from tflite_gate.model.graph import Tensor
-    from tflite_gate.rewrite.form import Form
-    from tflite_gate.rewrite.passes import Pass, Site
-    from tflite_gate.rewrite.passes.detours import Draft
+    from tflite_gate.rewrite.forms import Form
 
 _MOST_READ = 4096
 _STRUCT_CODES = {"float32": "f", "int8": "b", "uint8": "B", "int16": "h", "int32": "i", "int64": "q"}
-# An equal inherits unequal scales from the operator that it replaces, and they have a repair of their own.
-_INHERITED = ("scales.other_scale", "scales.other_zero_point")
-
-
-def replacing(name: str, summary: str, equals: Mapping[str, Sequence[Draft]], *answers: str) -> Pass:
-    """The pass replaces each of these operators with the first of its equals that the target runs."""
-
-    def choose(site: Site) -> Form | None:
-        drafts = equals[site.operator.name] if site.operator and site.is_at(*equals) else ()
-        return next((form for draft in drafts if (form := sound_form(site, draft, _INHERITED))), None)
-
-    return drafting(name, summary, answers or ("op-unsupported", "kernel-type"), choose)
 
 
 def elementwise(form: Form, name: str, *inputs: Tensor, type: str | None = None, **options: object) -> Tensor:
@@ -56,6 +44,25 @@ def as_type(tensor: Tensor, type: str) -> Tensor:
     """Gives a new tensor this type, and no quantization."""
     tensor.type, tensor.quantization = type, None
     return tensor
+
+
+def requantized(form: Form, tensor: Tensor, wanted: Tensor) -> Tensor:
+    """Returns the tensor with the scale and zero point of the wanted one, if the two have one type."""
+    if tensor.type != wanted.type or (tensor.scale, tensor.zero_point) == (wanted.scale, wanted.zero_point):
+        return tensor
+    require(tensor.scale > 0 and wanted.scale > 0)
+
+    def rescale(values: NDArray[Any]) -> NDArray[Any]:
+        steps = (values.astype(float) - tensor.zero_point) * tensor.scale / wanted.scale
+        clipped: NDArray[Any] = (steps.round() + wanted.zero_point).clip(*INTEGER_RANGES[wanted.type])
+        return clipped
+
+    if tensor.is_constant:
+        result = form.constant(tensor, derive=rescale)
+    else:
+        result = form.add("QUANTIZE", [tensor], form.like(tensor))
+    result.quantization = wanted.quantization
+    return result
 
 
 def numbers(form: Form, values: Sequence[float], like: Tensor, sizes: Sequence[int] = ()) -> Tensor:

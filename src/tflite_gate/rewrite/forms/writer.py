@@ -8,9 +8,9 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
 from tflite_gate.model.graph import OMITTED, Tensor
-from tflite_gate.model.weights import stored_values as stored_values
+from tflite_gate.model.weights import stored_values
 from tflite_gate.rewrite.edit import Cursor
-from tflite_gate.rewrite.form import Form
+from tflite_gate.rewrite.forms import Form
 
 _OPTIONS = {
     "ADD": schema.AddOptionsT,

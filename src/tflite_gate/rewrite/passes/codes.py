@@ -1,10 +1,9 @@
-"""Brings an operator down to a version that the target has."""
+"""Mends the operator codes: drops those that nothing uses, and lowers versions to ones that the target has."""
 
 from __future__ import annotations
 
-from tflite_gate.model.graph import ACTIVATIONS
+from tflite_gate.model.schema import TENSOR_TYPES
 from tflite_gate.rewrite.passes import Pass
-from tflite_gate.rewrite.passes.trials import has_kernel
 from tflite_gate.targets.versions import version_on
 
 TYPE_CHECKING = False
@@ -12,8 +11,7 @@ if TYPE_CHECKING:
     from tflite_gate.rewrite.edit import Cursor
     from tflite_gate.rewrite.passes import Site
 
-_INT64 = 4  # in the schema's TensorType
-_SEPARATE_ACTIVATIONS = {number: name for number, name in enumerate(ACTIVATIONS) if name.startswith("RELU")}
+_INT64 = TENSOR_TYPES.index("int64")
 
 
 def _is_unused_code(site: Site) -> bool:
@@ -43,22 +41,6 @@ def _lower(site: Site, cursor: Cursor) -> None:
     cursor.operator.opcodeIndex = cursor.edit.code(site.operator.name, version)
 
 
-def _separable_activation(site: Site) -> str | None:
-    if not (site.operator and site.is_at("TRANSPOSE_CONV") and site.outputs):
-        return None
-    name = _SEPARATE_ACTIVATIONS.get(site.operator.options.get("fused_activation_function", 0))
-    is_enough = version_on(site.target, site.graph, site.operator, "fused_activation_function", *_idle_options(site))
-    return name if name and is_enough and has_kernel(site.target, name, site.outputs[0].type) else None
-
-
-def _separate_activation(site: Site, cursor: Cursor) -> None:
-    name, output = _separable_activation(site), site.outputs[0].index
-    assert name
-    cursor.operator.builtinOptions.fusedActivationFunction = 0
-    cursor.operator.outputs = [cursor.like(output)]
-    cursor.add_after(name, cursor.operator.outputs, output)
-
-
 PASSES = (
     Pass(
         "unused-code",
@@ -76,13 +58,5 @@ PASSES = (
         ("op-version",),
         _lower_version,
         _lower,
-    ),
-    Pass(
-        "separate-activation",
-        "safe",
-        "take the fused activation out of TRANSPOSE_CONV",
-        ("op-version",),
-        _separable_activation,
-        _separate_activation,
     ),
 )
