@@ -79,5 +79,5 @@ def test_a_field_that_does_not_fit_is_named(change, cause):
 
 
 def test_a_later_format_is_no_damage():
-    with pytest.raises(GateError, match="have format 2, and this is 1: upgrade tflite-gate"):
+    with pytest.raises(GateError, match="has format 2, and this is 1: upgrade tflite-gate"):
         parse_counts({"tflite_gate_counts": 2}, ".")

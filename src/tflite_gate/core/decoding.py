@@ -8,6 +8,7 @@ from __future__ import annotations
 import json
 import sys
 
+from tflite_gate.core.errors import GateError
 from tflite_gate.core.records import Record
 
 TYPE_CHECKING = False
@@ -40,12 +41,18 @@ def parse_json(content: bytes, **hooks: Reader) -> Any:
         raise Malformed(f"is not JSON, or is cut short: {error}" if content.strip() else "is empty") from None
 
 
-def split_format(document: Any, key: str) -> tuple[int, dict[str, Any]]:
-    """Returns the format version that the document holds under `key`, and its other fields."""
+def split_format(document: Any, key: str, newest: int, title: str) -> tuple[int, dict[str, Any]]:
+    """Returns the format version that the document holds under `key`, and its other fields.
+
+    A later version than `newest` is an error, and not damage that an update may overwrite.
+    """
     fields = read_object(document)
     if key not in fields:
         raise Malformed("is missing", f".{key}")
-    return _within(f".{key}", scalar("int"), fields.pop(key)), fields
+    version = _within(f".{key}", scalar("int"), fields.pop(key))
+    if version > newest:
+        raise GateError(f"{title} has format {version}, and this is {newest}: upgrade tflite-gate")
+    return version, fields
 
 
 class Decoder:

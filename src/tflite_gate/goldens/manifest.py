@@ -123,9 +123,8 @@ def readable_manifests(folders: Iterable[str]) -> Iterator[Manifest]:
 
 def parse_manifest(content: bytes, folder: str) -> Manifest:
     try:
-        version, fields = split_format(parse_json(content, object_hook=_decode_case_early), _FORMAT_KEY)
-        if version > FORMAT:
-            raise GateError(f"the golden {folder} has format {version}, and this is {FORMAT}: upgrade tflite-gate")
+        document = parse_json(content, object_hook=_decode_case_early)
+        version, fields = split_format(document, _FORMAT_KEY, FORMAT, f"the golden {folder}")
         return _manifest(fields).replace(format=version)
     except Malformed as misfit:
         raise DamagedGolden(f"has a damaged {MANIFEST} ({misfit})") from None

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field
 from itertools import cycle, islice
 from pathlib import Path
@@ -141,6 +141,7 @@ class Runner(ABC):
     runtime: Runtime
     version: str
     fingerprint: Fingerprint
+    has_history = False  # whether its fingerprints are dated, as those of phones and boards are
 
     delegate = NO_DELEGATE
     is_fp16 = False
@@ -223,6 +224,11 @@ class Runner(ABC):
 
     def fingerprint_changes(self, device: str, recorded: Mapping[str, str]) -> list[str] | None:
         """Says how and when the device of that name changed since a golden recorded these facts, if that is known."""
+        if self.has_history:
+            from tflite_gate.runners.history import History, HistoryError
+
+            with suppress(HistoryError):
+                return History().changed_since(device, recorded, self.fingerprint)
         return None
 
     def entries(self, model: Model) -> list[Entry]:

@@ -7,7 +7,6 @@ from hashlib import sha256
 from typing import Any, NamedTuple
 
 from tflite_gate.core.decoding import Malformed, read_record, split_format
-from tflite_gate.core.errors import GateError
 from tflite_gate.core.records import Record, plain
 from tflite_gate.model.graph import Operator, Subgraph, Tensor
 
@@ -47,10 +46,7 @@ def dump_counts(counts: Counts) -> dict[str, Any]:
 
 
 def parse_counts(document: Any, folder: str) -> Counts:
-    """Counts from a later version are an error, and not damage that an update may overwrite."""
-    version, fields = split_format(document, _FORMAT_KEY)
-    if version > FORMAT:
-        raise GateError(f"the counts in {folder} have format {version}, and this is {FORMAT}: upgrade tflite-gate")
+    _, fields = split_format(document, _FORMAT_KEY, FORMAT, f"the file of counts in {folder}")
     counts = read_record(Counts, fields)
     for name, number in (("total", counts.total), ("clock_hz", counts.clock_hz)):
         if number is not None and number <= 0:

@@ -17,7 +17,6 @@ import numpy as np
 
 from tflite_gate.checks.device import LATENCY_BUDGET, LATENCY_INCONCLUSIVE, LATENCY_REGRESSION
 from tflite_gate.core.decoding import Malformed, list_of, read_object, read_record, scalar, split_format
-from tflite_gate.core.errors import GateError
 from tflite_gate.core.findings import Finding
 from tflite_gate.core.records import Record, plain
 from tflite_gate.project.settings import DeviceSettings
@@ -165,12 +164,7 @@ def dump_baseline(baseline: LatencyBaseline) -> dict[str, Any]:
 
 
 def parse_baseline(document: Any, folder: str) -> LatencyBaseline:
-    """A baseline from a later version is an error, and not damage that an update may overwrite."""
-    version, fields = split_format(document, _FORMAT_KEY)
-    if version > FORMAT:
-        raise GateError(
-            f"the latency baseline in {folder} has format {version}, and this is {FORMAT}: upgrade tflite-gate"
-        )
+    _, fields = split_format(document, _FORMAT_KEY, FORMAT, f"the latency baseline in {folder}")
     return read_record(LatencyBaseline, fields, setup=read_object, round_p95_ms=_rounds)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import errno
 import os
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from time import monotonic
 
@@ -17,7 +17,6 @@ from tflite_gate.project.job import Job
 from tflite_gate.project.settings import SERIAL, DeviceSettings, Settings, device_settings
 from tflite_gate.runners.devices import DeviceLost, Fingerprint, Unsupported, file_name
 from tflite_gate.runners.failures import runtime_words
-from tflite_gate.runners.history import History, HistoryError
 from tflite_gate.runners.micro import MicroRunner
 from tflite_gate.runners.micro.flashing import renew_firmware
 from tflite_gate.runners.micro.protocol import POLL_SECONDS, VERSION, Harness, Hello, Mismatch, Outcome, Silent
@@ -94,6 +93,7 @@ class Unanswered(DeviceLost):
 
 class Board(MicroRunner):
     version = f"harness {VERSION}"
+    has_history = True
 
     def __init__(self, device: str, job: Job, model: Model, harness: Harness, hello: Hello) -> None:
         super().__init__(job)
@@ -119,11 +119,6 @@ class Board(MicroRunner):
             ms = [1000 * it / self.clock_hz for it in cycles]
             rounds.append(Round(ms, ms, cycles))
         return rounds
-
-    def fingerprint_changes(self, device: str, recorded: Mapping[str, str]) -> list[str] | None:
-        with suppress(HistoryError):
-            return History().changed_since(device, recorded, self.fingerprint)
-        return None
 
     def _provide(self, model: Model, arena: int | None) -> None:
         if model is not self._flashed and model.data != self._flashed.data:

@@ -426,11 +426,7 @@ class PhoneRunner(NativeRunner):
     """Adds what only a phone has: its history, its heat, fixed clocks, Perfetto and logcat."""
 
     _place: android.Phone
-
-    def fingerprint_changes(self, device: str, recorded: Mapping[str, str]) -> list[str] | None:
-        with suppress(HistoryError):
-            return History().changed_since(device, recorded, self.fingerprint)
-        return None
+    has_history = True
 
     def profile(self, subject: Timed, schedule: Schedule, folder: Path) -> Profile:
         path = folder / "trace.pftrace"

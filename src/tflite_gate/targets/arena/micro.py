@@ -13,6 +13,7 @@ from struct import pack, unpack_from
 
 from tflite_gate.core.units import aligned
 from tflite_gate.model.graph import OMITTED
+from tflite_gate.model.ports import resource_names
 from tflite_gate.targets.arena import allocator, reference
 from tflite_gate.targets.arena.allocator import Requests, Tail, tensor_bytes
 from tflite_gate.targets.arena.plan import UNPLACED, ArenaPlan, Buffer, Lifetimes, place
@@ -53,7 +54,7 @@ class MicroPlanner:
         self._faults: list[str] = []
         if any(code.is_custom for code in model.operator_codes):
             self._kernels = self._kernels | reference.CUSTOM_KERNELS
-        self._find_resources()
+        self._find_handles()
         self._find_tensors()
 
     def plan_for_wheel(self) -> ArenaPlan:
@@ -74,7 +75,7 @@ class MicroPlanner:
 
             data, kernels = data | esp_nn.KERNEL_DATA, kernels | esp_nn.kernels(simd, date)
         model, tail = self._model, Tail(pointer)
-        tail.add_interpreter(len(self._resource_names))
+        tail.add_interpreter(len(resource_names(model)))
         tail.add_graphs(model)
         tail.add_kernel_data(model, data)
         requests = Requests(pointer, simd, tail)
@@ -108,13 +109,11 @@ class MicroPlanner:
             self._heads[key] = buffers, place(buffers, len(self._lives.schedule))
         return self._heads[key]
 
-    def _find_resources(self) -> None:
-        self._resource_names: set[str] = set()
+    def _find_handles(self) -> None:
         self._handles: set[tuple[int, int]] = set()
         if any(code.name == "VAR_HANDLE" for code in self._model.operator_codes):
             for graph, operator in self._model.operators():
                 if operator.name == "VAR_HANDLE":
-                    self._resource_names.add(operator.options.get("shared_name", ""))
                     self._handles.update((graph.index, index) for index in operator.outputs[:1])
 
     def _find_tensors(self) -> None:
