@@ -25,7 +25,8 @@ from tflite_gate.model.files import models_in, models_in_source, stored_models
 from tflite_gate.model.flexbuffer import NotAFlexBuffer, decode_map
 from tflite_gate.model.ports import entries
 from tflite_gate.model.reader import parse
-from tflite_gate.project.settings import DeviceSettings, Settings
+from tflite_gate.project.settings import Settings
+from tflite_gate.project.settings.device import DeviceSettings
 from tflite_gate.reports import render
 from tflite_gate.rewrite.containers import bundle_with, source_with
 from tflite_gate.rewrite.passes import all_passes

@@ -24,7 +24,8 @@ from tflite_gate.data.files import File
 from tflite_gate.data.formats import read_file
 from tflite_gate.model.ports import entries
 from tflite_gate.project.dvc import tracked_models
-from tflite_gate.project.settings import LabelSettings, Settings
+from tflite_gate.project.settings import Settings
+from tflite_gate.project.settings.samples import LabelSettings
 from tflite_gate.project.tree import Tree
 
 _SAMPLES = Path(__file__).with_name("samples")

@@ -5,7 +5,9 @@ from tflite_gate.project import values
 from tflite_gate.project.keys import REQUIRED, Either, Fields, ListOf, MapOf
 from tflite_gate.project.loader import ConfigFile, TargetSettings
 from tflite_gate.project.relaxations import DIRECTIONS
-from tflite_gate.project.settings import METRICS, Metrics, Settings, Tolerance
+from tflite_gate.project.settings import Settings
+from tflite_gate.project.settings.common import Tolerance
+from tflite_gate.project.settings.metrics import METRICS, Metrics
 
 # YAML 1.1 takes `1e-4` for a string, and the loader takes a number in quotes.
 _DIGITS = r"[-+]?([0-9][0-9_]*\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?"

@@ -103,7 +103,7 @@ def try_on_device(
     from tflite_gate.arguments import one_of, optional_path, strings
     from tflite_gate.project.job import Options
     from tflite_gate.project.selection import Request
-    from tflite_gate.project.settings import DELEGATES
+    from tflite_gate.project.settings.device import DELEGATES
 
     chosen = tuple(one_of("delegate", name, DELEGATES) for name in strings(delegates))
     overrides = {"inputs": strings(inputs), "artifacts": artifacts and os.path.abspath(artifacts)}

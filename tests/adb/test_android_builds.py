@@ -12,7 +12,8 @@ from support.native import chain
 from support.needs import need_tool
 from tflite_gate.model.ports import entries
 from tflite_gate.model.reader import parse
-from tflite_gate.project.settings import Binary, Settings
+from tflite_gate.project.settings import Settings
+from tflite_gate.project.settings.device import Binary
 from tflite_gate.runners.devices import open_device
 from tflite_gate.runners.native.binaries import FLAGS, SOURCES, build_runner
 from tflite_gate.runners.process import zig

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tflite_gate.goldens.tolerance import compare
-from tflite_gate.project.settings import Tolerance
+from tflite_gate.project.settings.common import Tolerance
 
 
 def fails(actual, golden, step=None, **tolerance):

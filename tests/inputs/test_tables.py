@@ -3,7 +3,7 @@ import pytest
 
 from support.data import echo, write
 from tflite_gate.data.tables import Table, spreadsheet_text
-from tflite_gate.project.settings import CsvSettings
+from tflite_gate.project.settings.samples import CsvSettings
 
 ROWS = [[1.5, -2, 300], [0.25, 5, 6]]
 PLAIN = "1.5,-2,300\n0.25,5,6\n"

@@ -10,7 +10,7 @@ import pytest
 from support.data import echo, write
 from tflite_gate.core.parallel import in_parallel
 from tflite_gate.data.user_code import load_function, running
-from tflite_gate.project.settings import UserFunction
+from tflite_gate.project.settings.common import UserFunction
 
 
 def call(named):

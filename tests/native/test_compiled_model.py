@@ -13,7 +13,8 @@ from support.gpu import hide_gpu, need_gpu
 from support.native import app_libraries, chain, model_of, two_signatures
 from support.outcomes import error_of
 from tflite_gate.model.ports import entries
-from tflite_gate.project.settings import Binary, Settings
+from tflite_gate.project.settings import Settings
+from tflite_gate.project.settings.device import Binary
 from tflite_gate.runners import accelerator_log
 from tflite_gate.runners.devices import open_device
 from tflite_gate.runners.runner import Call, RuntimeFailure, Schedule, Timed

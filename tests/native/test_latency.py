@@ -19,7 +19,7 @@ from tflite_gate.checks.latency.verdict import (
     quantile_interval,
     ratio_interval,
 )
-from tflite_gate.project.settings import DeviceSettings
+from tflite_gate.project.settings.device import DeviceSettings
 from tflite_gate.runners.linux import Local
 from tflite_gate.runners.native.binaries import build_runner
 from tflite_gate.runners.native.nodes import Span, operator_times

@@ -16,7 +16,8 @@ from support.outcomes import error_of
 from tflite_gate.data import all_cases
 from tflite_gate.model.ports import entries
 from tflite_gate.model.reader import parse
-from tflite_gate.project.settings import Binary, Settings
+from tflite_gate.project.settings import Settings
+from tflite_gate.project.settings.device import Binary
 from tflite_gate.runners.devices import open_device
 from tflite_gate.runners.host import Host, HostRunner
 from tflite_gate.runners.native import wire

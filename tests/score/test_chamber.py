@@ -4,7 +4,7 @@ import pytest
 
 from tflite_gate.checks.score.chamber import read_chamber
 from tflite_gate.core.errors import GateError
-from tflite_gate.project.settings import CsvSettings
+from tflite_gate.project.settings.samples import CsvSettings
 
 PLAIN = "temperature,runs,good\n-20.5,1000,987\n60,500,500\n"
 

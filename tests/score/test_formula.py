@@ -2,7 +2,9 @@ import pytest
 
 from tflite_gate.checks.score.check import Measure, _accuracy_measure, combine, robustness, speed
 from tflite_gate.core.measurements import AccuracyReport, MetricReport, Series
-from tflite_gate.project.settings import MetricSettings, ScoreSettings, Settings, UserFunction
+from tflite_gate.project.settings import ScoreSettings, Settings
+from tflite_gate.project.settings.common import UserFunction
+from tflite_gate.project.settings.metrics import MetricSettings
 
 OWN = UserFunction("module", "function", ".")
 

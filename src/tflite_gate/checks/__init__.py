@@ -7,7 +7,7 @@ from tflite_gate.core.findings import Finding, Rule, Skipped
 from tflite_gate.core.records import Record
 from tflite_gate.model.files import is_c_source
 from tflite_gate.model.ports import has_state
-from tflite_gate.project.settings import CORTEX_M55, SERIAL
+from tflite_gate.project.settings.device import CORTEX_M55, SERIAL
 from tflite_gate.targets.runtimes import MICRO
 
 TYPE_CHECKING = False

@@ -26,7 +26,7 @@ from tflite_gate.project.dependencies import UserModules
 from tflite_gate.project.git import git, repository_root
 from tflite_gate.project.job import Job
 from tflite_gate.project.selection import Request, Selection
-from tflite_gate.project.settings import CORTEX_M55
+from tflite_gate.project.settings.device import CORTEX_M55
 from tflite_gate.reports.delivery import deliver_failure
 
 PLATFORM = "--platform=linux/amd64"  # the only one that TFLite Micro has wheels for

@@ -25,7 +25,7 @@ from tflite_gate.project.git import git, split_paths
 from tflite_gate.project.job import Job
 from tflite_gate.project.origin import Origin, Remote, default_branch, package_origin, remote_of
 from tflite_gate.project.selection import Request
-from tflite_gate.project.settings import CORTEX_M55
+from tflite_gate.project.settings.device import CORTEX_M55
 from tflite_gate.project.starter import Step
 
 PLATFORMS = {

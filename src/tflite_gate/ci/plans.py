@@ -8,7 +8,8 @@ from tflite_gate import checks, gate
 from tflite_gate.checks import Check
 from tflite_gate.core.findings import Result, Skipped
 from tflite_gate.project.job import Job
-from tflite_gate.project.settings import CORTEX_M55, device_settings, is_microcontroller, score_settings
+from tflite_gate.project.settings import score_settings
+from tflite_gate.project.settings.device import CORTEX_M55, device_settings, is_microcontroller
 from tflite_gate.targets.runtimes import MICRO
 
 _LEFT_TO_DEVICE_JOB = "left to the device job"

@@ -7,7 +7,7 @@ from tflite_gate.ci.context import find_context
 from tflite_gate.ci.jobs import JOBS, TIERS, Inputs, Pipeline
 from tflite_gate.ci.ownership import trusted_workspace
 from tflite_gate.cli.options import add_jobs_option
-from tflite_gate.project.settings import DELEGATES
+from tflite_gate.project.settings.device import DELEGATES
 
 
 def add_arguments(parser: ArgumentParser) -> None:

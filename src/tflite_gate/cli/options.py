@@ -15,7 +15,7 @@ from tflite_gate.project.config import CONFIG_NAMES
 from tflite_gate.project.job import Options
 from tflite_gate.project.scope import parse_shard
 from tflite_gate.project.selection import Request
-from tflite_gate.project.settings import DELEGATES
+from tflite_gate.project.settings.device import DELEGATES
 from tflite_gate.reports import FORMATS
 from tflite_gate.reports.delivery import deliver
 from tflite_gate.reports.samples import without_samples

@@ -11,7 +11,7 @@ from zipfile import ZipFile
 import numpy as np
 
 from tflite_gate.core.errors import GateError
-from tflite_gate.project.settings import LabelSettings
+from tflite_gate.project.settings.samples import LabelSettings
 
 _PATHS = (str, os.PathLike)
 _LABELS = "labels"

@@ -16,7 +16,7 @@ from tflite_gate.core.text import find_encoding, text_lines
 from tflite_gate.core.units import trimmed
 from tflite_gate.data.arrays import Array
 from tflite_gate.data.case import Misfit
-from tflite_gate.project.settings import CsvSettings
+from tflite_gate.project.settings.samples import CsvSettings
 
 _DELIMITERS = ";\t|,"
 _SNIFFED_LINES, _SNIFFED_CELLS = 30, 16

@@ -25,7 +25,7 @@ from tflite_gate.core.paths import display_path, is_within, path_in_copy
 from tflite_gate.data.cache import holding
 from tflite_gate.project.config import find_root
 from tflite_gate.project.dependencies import is_installed
-from tflite_gate.project.settings import UserFunction
+from tflite_gate.project.settings.common import UserFunction
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
 _lock = RLock()

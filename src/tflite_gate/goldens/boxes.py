@@ -14,7 +14,8 @@ from tflite_gate.data.detections import Detections, Detector, intersection_over_
 from tflite_gate.goldens.drift import MOST_LISTED_CASES
 from tflite_gate.goldens.rules import OUTPUT_DRIFT
 from tflite_gate.goldens.tolerance import PROCESSOR_SCORE
-from tflite_gate.project.settings import MAX_ABS_ERROR, Tolerance
+from tflite_gate.project.settings import MAX_ABS_ERROR
+from tflite_gate.project.settings.common import Tolerance
 
 # With a wider limit, an object could vanish or move anywhere.
 _WIDEST_LIMIT = 0.25

@@ -10,7 +10,8 @@ from tflite_gate.data.arrays import Array
 from tflite_gate.goldens.golden import Expected
 from tflite_gate.goldens.sampling import STATISTICS, Channels, class_shares
 from tflite_gate.model.heads import CLASSES
-from tflite_gate.project.settings import ATOL, Tolerance
+from tflite_gate.project.settings import ATOL
+from tflite_gate.project.settings.common import Tolerance
 
 # This share of an arg-max's answers may change, since two logits can tie.
 TIE_SHARE = 0.001

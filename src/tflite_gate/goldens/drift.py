@@ -21,7 +21,7 @@ from tflite_gate.goldens.sampling import STATISTICS, Channels, Sampling
 from tflite_gate.goldens.tolerance import Deviation, across_processors, compare, is_identical
 from tflite_gate.model.heads import CLASSES, SCORES
 from tflite_gate.model.ports import Port
-from tflite_gate.project.settings import Tolerance
+from tflite_gate.project.settings.common import Tolerance
 
 MOST_LISTED_CASES = 100
 _EXCERPT_ELEMENTS = 48

@@ -10,7 +10,8 @@ import numpy as np
 from tflite_gate.data.arrays import Array
 from tflite_gate.model.heads import CLASSES, SCORES
 from tflite_gate.model.ports import Port, setting_for
-from tflite_gate.project.settings import ATOL, MAX_ABS_ERROR, MISMATCH_RATIO, RTOL, Settings, Tolerance
+from tflite_gate.project.settings import ATOL, MAX_ABS_ERROR, MISMATCH_RATIO, RTOL, Settings
+from tflite_gate.project.settings.common import Tolerance
 
 MAX_ERROR_SHARE = 0.001
 # Between processors, an output may be off by this share of its peak, and a score or a box by this much.

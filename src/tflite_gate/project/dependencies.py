@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Iterator
 
     from tflite_gate.project.config import Project
-    from tflite_gate.project.settings import Settings, UserFunction
+    from tflite_gate.project.settings import Settings
+    from tflite_gate.project.settings.common import UserFunction
     from tflite_gate.project.tree import Tree
 
     Fetch = Callable[[Iterable[str]], None]

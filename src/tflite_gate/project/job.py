@@ -9,7 +9,8 @@ from tflite_gate.core.records import Record
 from tflite_gate.core.report import ModelReport
 from tflite_gate.model.files import StoredModel, is_bundle, is_c_source, required_models, stored_models
 from tflite_gate.project.config import Project
-from tflite_gate.project.settings import Settings, device_settings
+from tflite_gate.project.settings import Settings
+from tflite_gate.project.settings.device import device_settings
 from tflite_gate.project.tree import WORK_TREE, Tree
 from tflite_gate.targets import find_target
 from tflite_gate.targets.runtimes import PACKAGES, Package

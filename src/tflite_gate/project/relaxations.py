@@ -16,6 +16,7 @@ from tflite_gate.project.config import Project
 from tflite_gate.project.keys import Either, Fields, Key, ListOf, Looser, MapOf
 from tflite_gate.project.loader import ConfigFile, TargetSettings
 from tflite_gate.project.settings import Budget, Settings
+from tflite_gate.project.settings.metrics import ERROR_METRICS
 from tflite_gate.project.values import Kind
 from tflite_gate.targets import find_target
 from tflite_gate.targets.releases import Release
@@ -133,7 +134,7 @@ def _inherited(change: KeyChange) -> tuple[Any, Any]:
 
 
 def _higher_drop(change: KeyChange, looser: Looser) -> Iterator[str]:
-    default = None if change.path[1] in settings.ERROR_METRICS else settings.MAX_DROP
+    default = None if change.path[1] in ERROR_METRICS else settings.MAX_DROP
     was, now = (default if it is None else it for it in _inherited(change))
     return _higher(replace(change, was=was, now=now, outer=()), looser)
 

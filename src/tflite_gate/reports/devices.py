@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tflite_gate.core.measurements import DeviceReport, OperatorCost, Timing
 from tflite_gate.core.units import count, format_clock, format_size, milliseconds, some
-from tflite_gate.project.settings import is_microcontroller
+from tflite_gate.project.settings.device import is_microcontroller
 from tflite_gate.reports.terminal import table
 
 _MOST_OPERATORS = 5

@@ -13,7 +13,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from tflite_gate.core.errors import GateError
-from tflite_gate.project.settings import CORTEX_M55, SERIAL, Settings
+from tflite_gate.project.settings import Settings
+from tflite_gate.project.settings.device import CORTEX_M55, SERIAL
 
 if TYPE_CHECKING:
     from tflite_gate.model.graph import Model

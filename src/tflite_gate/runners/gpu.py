@@ -18,7 +18,8 @@ from tflite_gate.data.arrays import Array
 from tflite_gate.model.graph import Model
 from tflite_gate.model.ports import entries, has_state
 from tflite_gate.model.reader import parse
-from tflite_gate.project.settings import Settings, device_settings
+from tflite_gate.project.settings import Settings
+from tflite_gate.project.settings.device import device_settings
 from tflite_gate.runners.accelerator_log import adapter, first_complaint, invalid_shader, is_over_limit, shortened
 from tflite_gate.runners.failures import GPU_FAILED
 from tflite_gate.runners.host import Host, HostRunner, run_request

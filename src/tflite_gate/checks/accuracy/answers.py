@@ -10,7 +10,8 @@ import numpy as np
 from tflite_gate.core.errors import GateError
 from tflite_gate.data.arrays import Array
 from tflite_gate.data.case import Label
-from tflite_gate.project.settings import WAKE_METRICS, Settings
+from tflite_gate.project.settings import Settings
+from tflite_gate.project.settings.metrics import WAKE_METRICS
 from tflite_gate.runners.runner import CaseResult
 
 

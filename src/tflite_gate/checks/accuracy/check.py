@@ -26,7 +26,8 @@ from tflite_gate.core.units import count
 from tflite_gate.goldens.comparison import mismatched_interface
 from tflite_gate.model.graph import Model
 from tflite_gate.project.reference import load_reference, reference_name, reference_version
-from tflite_gate.project.settings import MetricSettings, Settings
+from tflite_gate.project.settings import Settings
+from tflite_gate.project.settings.metrics import MetricSettings
 from tflite_gate.runners.failures import RUNTIME_REFUSED
 from tflite_gate.runners.runner import CaseResult, RuntimeFailure
 

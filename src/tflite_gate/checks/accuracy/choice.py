@@ -27,7 +27,8 @@ from tflite_gate.data.class_names import class_names
 from tflite_gate.data.detections import Detector, find_detector, required_detector
 from tflite_gate.model.graph import Model
 from tflite_gate.model.ports import Entry, Port
-from tflite_gate.project.settings import BOX_METRICS, MetricSettings, Settings
+from tflite_gate.project.settings import Settings
+from tflite_gate.project.settings.metrics import BOX_METRICS, MetricSettings
 
 _AGREEMENT = "agreement"
 _KEEP_VALUES = ("DEQUANTIZE", "QUANTIZE", "RESHAPE", "SQUEEZE")

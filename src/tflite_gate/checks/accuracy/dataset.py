@@ -19,7 +19,8 @@ from tflite_gate.data.formats import is_photo
 from tflite_gate.data.samples import Sequences, group_cases
 from tflite_gate.model.graph import Model
 from tflite_gate.model.ports import Entry
-from tflite_gate.project.settings import BOX_METRICS, Settings
+from tflite_gate.project.settings import Settings
+from tflite_gate.project.settings.metrics import BOX_METRICS
 
 _LABEL_FILES = ("labels.csv", "labels.tsv", "labels.npy", "labels.json")
 

@@ -21,7 +21,8 @@ from tflite_gate.data.files import find_files, portable
 from tflite_gate.data.formats import opening
 from tflite_gate.data.formats.binary import label_of, read_block
 from tflite_gate.data.tables import Row, Table, is_number, is_value, read_lines
-from tflite_gate.project.settings import CsvSettings, Settings
+from tflite_gate.project.settings import Settings
+from tflite_gate.project.settings.samples import CsvSettings
 
 _PICTURES = (".png", ".bmp")
 

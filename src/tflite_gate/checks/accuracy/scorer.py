@@ -25,7 +25,8 @@ from tflite_gate.data.case import Label
 from tflite_gate.data.class_names import ClassNames
 from tflite_gate.data.user_code import load_function, running
 from tflite_gate.model.ports import Entry, Port
-from tflite_gate.project.settings import MAX_DROP, Limits, MetricSettings, Settings
+from tflite_gate.project.settings import MAX_DROP, Settings
+from tflite_gate.project.settings.metrics import Limits, MetricSettings
 
 
 @dataclass(frozen=True)

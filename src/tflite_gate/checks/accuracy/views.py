@@ -21,7 +21,7 @@ from tflite_gate.data.arrays import Array
 from tflite_gate.data.case import Reading
 from tflite_gate.data.detections import Detections
 from tflite_gate.goldens.sampling import Sampling
-from tflite_gate.project.settings import MetricSettings
+from tflite_gate.project.settings.metrics import MetricSettings
 
 # A mask or a row of values has changed if it differs by more than this share.
 _NOTICEABLE = 0.01

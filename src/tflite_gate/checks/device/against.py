@@ -26,7 +26,9 @@ from tflite_gate.goldens.rules import OUTPUT_DRIFT, OUTPUT_NON_FINITE
 from tflite_gate.goldens.tolerance import compare, is_identical
 from tflite_gate.model.graph import Model
 from tflite_gate.model.ports import Port, entries, label_output
-from tflite_gate.project.settings import SERIAL, Settings, Tolerance, device_settings
+from tflite_gate.project.settings import Settings
+from tflite_gate.project.settings.common import Tolerance
+from tflite_gate.project.settings.device import SERIAL, device_settings
 from tflite_gate.rewrite.checkpoints import Watched, find_checkpoints
 from tflite_gate.runners.devices import DeviceLost, Unsupported
 from tflite_gate.runners.host import HostRunner, host_for

@@ -7,7 +7,7 @@ from tflite_gate.checks.static import Subject, variables
 from tflite_gate.checks.trial import Trial
 from tflite_gate.core.findings import Finding
 from tflite_gate.core.report import Memory
-from tflite_gate.project.settings import CORTEX_M55
+from tflite_gate.project.settings.device import CORTEX_M55
 from tflite_gate.targets.boards import SHORT_NAMES
 from tflite_gate.targets.target import MICRO_TARGET, Target
 

@@ -16,7 +16,7 @@ from tflite_gate.core.units import count
 from tflite_gate.model.ports import entries
 from tflite_gate.model.schema import OPERATORS
 from tflite_gate.project.job import Job
-from tflite_gate.project.settings import device_settings
+from tflite_gate.project.settings.device import device_settings
 from tflite_gate.runners.failures import DELEGATE_FAILED
 from tflite_gate.runners.runner import NO_DELEGATE, Loaded, Runner, RuntimeFailure
 from tflite_gate.targets.operators import customs_of

@@ -13,7 +13,7 @@ from tflite_gate.checks.trial import Trial, configured_arena
 from tflite_gate.core.findings import Finding, Result
 from tflite_gate.core.measurements import DeviceReport
 from tflite_gate.core.units import count, format_clock, some
-from tflite_gate.project.settings import CORTEX_M55, SERIAL
+from tflite_gate.project.settings.device import CORTEX_M55, SERIAL
 from tflite_gate.runners.devices import Unsupported
 from tflite_gate.runners.micro import MicroRunner
 from tflite_gate.runners.runner import RuntimeFailure

@@ -19,7 +19,7 @@ from tflite_gate.model.graph import Model
 from tflite_gate.model.ports import entries
 from tflite_gate.project.job import Job
 from tflite_gate.project.layout import artifact_path
-from tflite_gate.project.settings import CORTEX_M55, SERIAL, device_settings, is_microcontroller
+from tflite_gate.project.settings.device import CORTEX_M55, SERIAL, device_settings, is_microcontroller
 from tflite_gate.rewrite.checkpoints import without_checkpoint_operators
 from tflite_gate.runners.android.link import list_phones
 from tflite_gate.runners.devices import (

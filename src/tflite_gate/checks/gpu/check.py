@@ -22,7 +22,7 @@ from tflite_gate.core.progress import tracked
 from tflite_gate.data.case import Case
 from tflite_gate.model.ports import Entry, entries
 from tflite_gate.project.job import Job
-from tflite_gate.project.settings import device_settings
+from tflite_gate.project.settings.device import device_settings
 from tflite_gate.rewrite.checkpoints import without_checkpoint_operators
 from tflite_gate.runners.failures import GPU_FAILED
 from tflite_gate.runners.gpu import GpuFailure, GpuRunner

@@ -20,7 +20,8 @@ from tflite_gate.checks.outputs.margin import (
 )
 from tflite_gate.checks.outputs.probes import Probe
 from tflite_gate.data.case import Case
-from tflite_gate.project.settings import Settings, device_settings
+from tflite_gate.project.settings import Settings
+from tflite_gate.project.settings.device import device_settings
 from tflite_gate.runners.gpu import GpuRunner
 from tflite_gate.runners.host import HostRunner
 from tflite_gate.runners.runner import Runner, RuntimeFailure, evaluate

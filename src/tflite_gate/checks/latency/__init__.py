@@ -36,7 +36,7 @@ from tflite_gate.core.measurements import DeviceReport, Percentiles, Timing
 from tflite_gate.data.case import Case
 from tflite_gate.goldens.manifest import DamagedGolden, Manifest
 from tflite_gate.goldens.store import LATENCY, load_attachment, save_attachment
-from tflite_gate.project.settings import DeviceSettings, device_settings
+from tflite_gate.project.settings.device import DeviceSettings, device_settings
 from tflite_gate.runners.runner import Round, Runner, Schedule, Timed
 from tflite_gate.runners.thermometer import Conditions
 

@@ -24,7 +24,7 @@ from tflite_gate.core.units import format_clock, milliseconds, some
 from tflite_gate.goldens.manifest import DamagedGolden, Manifest
 from tflite_gate.goldens.store import COUNTS, load_attachment, save_attachment
 from tflite_gate.project.job import OldVersion
-from tflite_gate.project.settings import SERIAL, device_settings
+from tflite_gate.project.settings.device import SERIAL, device_settings
 from tflite_gate.runners.runner import Cost, Schedule, Timed
 
 # Each run sends its inputs again, which takes seconds on a slow port.

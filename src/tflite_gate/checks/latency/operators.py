@@ -20,7 +20,7 @@ from tflite_gate.goldens.manifest import DamagedGolden
 from tflite_gate.goldens.store import OPERATOR_MACS, OPERATOR_TIMES, load_attachment, remove_attachment, save_attachment
 from tflite_gate.model.arithmetic import macs
 from tflite_gate.model.graph import Subgraph
-from tflite_gate.project.settings import device_settings
+from tflite_gate.project.settings.device import device_settings
 from tflite_gate.runners.devices import Unsupported
 from tflite_gate.runners.runner import Schedule, Timed
 

@@ -15,7 +15,7 @@ from tflite_gate.goldens.comparison import mismatched_interface
 from tflite_gate.model.faults import ModelError
 from tflite_gate.model.ports import pair_entries
 from tflite_gate.project.job import CannotCompare, OldVersion
-from tflite_gate.project.settings import device_settings
+from tflite_gate.project.settings.device import device_settings
 from tflite_gate.rewrite.checkpoints import without_checkpoint_operators
 from tflite_gate.runners.devices import Unsupported
 from tflite_gate.runners.runner import RuntimeFailure, Timed, call_for

@@ -19,7 +19,7 @@ from tflite_gate.checks.device import LATENCY_BUDGET, LATENCY_INCONCLUSIVE, LATE
 from tflite_gate.core.decoding import Malformed, list_of, read_object, read_record, scalar, split_format
 from tflite_gate.core.findings import Finding
 from tflite_gate.core.records import Record, plain
-from tflite_gate.project.settings import DeviceSettings
+from tflite_gate.project.settings.device import DeviceSettings
 from tflite_gate.runners.runner import Round
 
 _TAIL = 0.005

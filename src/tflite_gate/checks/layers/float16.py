@@ -21,7 +21,7 @@ from tflite_gate.data.samples import sample_cases
 from tflite_gate.model.flow import Flow
 from tflite_gate.model.graph import Operator, Subgraph
 from tflite_gate.model.ports import Entry
-from tflite_gate.project.settings import device_settings
+from tflite_gate.project.settings.device import device_settings
 from tflite_gate.runners.host import Host, HostRunner, choose_hosts
 from tflite_gate.runners.runner import Runner, RuntimeFailure, evaluate
 from tflite_gate.targets.target import Target

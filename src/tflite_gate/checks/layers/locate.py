@@ -30,7 +30,9 @@ from tflite_gate.model.graph import Model, Operator, Subgraph, describe
 from tflite_gate.model.matching import align
 from tflite_gate.model.ports import Entry, Port, entries, has_state
 from tflite_gate.project.job import Job
-from tflite_gate.project.settings import Settings, Tolerance, device_settings
+from tflite_gate.project.settings import Settings
+from tflite_gate.project.settings.common import Tolerance
+from tflite_gate.project.settings.device import device_settings
 from tflite_gate.rewrite.checkpoints import without_checkpoint_operators
 from tflite_gate.rewrite.file_map import with_only_outputs
 from tflite_gate.runners.devices import kind_of, open_device

@@ -29,7 +29,8 @@ from tflite_gate.goldens.sampling import Sampling
 from tflite_gate.goldens.store import load_golden, remove_golden, save_golden
 from tflite_gate.goldens.tolerance import tolerance_for
 from tflite_gate.model.ports import Entry, Port
-from tflite_gate.project.settings import OutputSettings, Tolerance
+from tflite_gate.project.settings import OutputSettings
+from tflite_gate.project.settings.common import Tolerance
 from tflite_gate.rewrite.checkpoints import Watched, find_checkpoints
 from tflite_gate.runners.devices import Unsupported
 from tflite_gate.runners.runner import CaseResult, evaluate

@@ -26,7 +26,8 @@ from tflite_gate.goldens.tolerance import ONE_STEP, round_up, tolerance_for
 from tflite_gate.model.graph import Model
 from tflite_gate.model.heads import logit_tensors
 from tflite_gate.model.ports import Entry, pair_entries, pair_ports
-from tflite_gate.project.settings import OutputSettings, Tolerance
+from tflite_gate.project.settings import OutputSettings
+from tflite_gate.project.settings.common import Tolerance
 from tflite_gate.rewrite.file_map import with_only_outputs
 from tflite_gate.runners.runner import CaseResult, RuntimeFailure, evaluate
 

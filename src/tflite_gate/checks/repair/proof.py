@@ -29,7 +29,7 @@ from tflite_gate.core.measurements import RunReport
 from tflite_gate.model.arithmetic import quantization_mode
 from tflite_gate.model.ports import entries
 from tflite_gate.project.job import Job
-from tflite_gate.project.settings import CORTEX_M55
+from tflite_gate.project.settings.device import CORTEX_M55
 from tflite_gate.runners.cache import is_cached
 from tflite_gate.runners.host import Host, choose_hosts
 from tflite_gate.runners.runner import RuntimeFailure

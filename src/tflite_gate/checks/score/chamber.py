@@ -17,7 +17,7 @@ from tflite_gate.core.units import count, some
 from tflite_gate.data.case import Misfit
 from tflite_gate.data.tables import Row, Table, is_number
 from tflite_gate.model.files import is_tflite
-from tflite_gate.project.settings import CsvSettings
+from tflite_gate.project.settings.samples import CsvSettings
 from tflite_gate.runners.thermometer import is_plausible
 
 _NAMES = {

@@ -26,14 +26,9 @@ from tflite_gate.core.units import count
 from tflite_gate.fallback import FORMAT_VERSION, METADATA_NAME, ScoreError, read_score, weights_digest
 from tflite_gate.model.files import is_c_source, read_model
 from tflite_gate.project.job import Job
-from tflite_gate.project.settings import (
-    Metrics,
-    MetricSettings,
-    ScoreSettings,
-    Settings,
-    device_settings,
-    score_settings,
-)
+from tflite_gate.project.settings import ScoreSettings, Settings, score_settings
+from tflite_gate.project.settings.device import device_settings
+from tflite_gate.project.settings.metrics import Metrics, MetricSettings
 from tflite_gate.rewrite.writer import with_metadata
 from tflite_gate.runners.host import Host
 

@@ -28,7 +28,7 @@ from tflite_gate.goldens.recorder import Recorder
 from tflite_gate.goldens.store import load_golden
 from tflite_gate.model.ports import Entry, pair_entries
 from tflite_gate.project.job import Job
-from tflite_gate.project.settings import device_settings
+from tflite_gate.project.settings.device import device_settings
 from tflite_gate.runners.micro import MicroRunner
 from tflite_gate.runners.runner import CaseResult, Schedule, call_for, evaluate, result_of
 from tflite_gate.runners.thermometer import temperatures

@@ -20,7 +20,8 @@ from tflite_gate.data.arrays import Array
 from tflite_gate.data.detections.boxes import Detections, Undecodable, suppressed, whole_numbers
 from tflite_gate.model.ports import Entry, Port, setting_for
 from tflite_gate.model.ultralytics import Export
-from tflite_gate.project.settings import DetectionSettings, Settings
+from tflite_gate.project.settings import Settings
+from tflite_gate.project.settings.metrics import DetectionSettings
 
 Size = tuple[int, int]
 

@@ -23,7 +23,8 @@ from tflite_gate.data.formats import Decoded, Format, file_hash, opening, whole_
 from tflite_gate.model.graph import INTEGER_RANGES, Model
 from tflite_gate.model.ports import Port
 from tflite_gate.model.ultralytics import read_export
-from tflite_gate.project.settings import YUV_FORMATS, Settings, YuvSettings
+from tflite_gate.project.settings import Settings
+from tflite_gate.project.settings.samples import YUV_FORMATS, YuvSettings
 
 Size = tuple[int, int]
 

@@ -17,7 +17,7 @@ from tflite_gate.data.formats import Decoded, file_hash, format_of
 from tflite_gate.data.formats.binary import Block, block_samples, label_array
 from tflite_gate.data.user_code import load_function, running
 from tflite_gate.model.ports import setting_for
-from tflite_gate.project.settings import UserFunction
+from tflite_gate.project.settings.common import UserFunction
 
 _END = object()
 # A larger result is a whole dataset, which may be memory-mapped.

@@ -8,14 +8,7 @@ from math import inf
 from tflite_gate.model.constants import is_quantized, parameters
 from tflite_gate.rewrite.forms import require
 from tflite_gate.rewrite.forms.detours import replacing
-from tflite_gate.rewrite.forms.formulas import (
-    concatenated,
-    elementwise,
-    known_integers,
-    known_values,
-    numbers,
-    of_type,
-)
+from tflite_gate.rewrite.forms.formulas import concatenated, elementwise, known_integers, known_values, numbers, of_type
 from tflite_gate.targets.kernels.operands import MOST_CONCATENATED
 
 TYPE_CHECKING = False

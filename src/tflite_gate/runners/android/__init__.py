@@ -15,7 +15,8 @@ from tflite_gate.core.errors import GateError, suggestion
 from tflite_gate.core.locks import device_lock, wait_for_turn
 from tflite_gate.core.parallel import pause
 from tflite_gate.core.progress import say
-from tflite_gate.project.settings import CORTEX_M55, Settings, device_settings
+from tflite_gate.project.settings import Settings
+from tflite_gate.project.settings.device import CORTEX_M55, device_settings
 from tflite_gate.runners.android.evidence import recording, save_evidence, why_no_slices
 from tflite_gate.runners.android.link import Link
 from tflite_gate.runners.android.server import find_address

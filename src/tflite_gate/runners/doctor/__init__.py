@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 from tflite_gate.core.version import __version__
 from tflite_gate.project.config import Project
-from tflite_gate.project.settings import CORTEX_M55, Settings, device_settings, is_microcontroller
+from tflite_gate.project.settings import Settings
+from tflite_gate.project.settings.device import CORTEX_M55, device_settings, is_microcontroller
 from tflite_gate.runners.devices import BOARD, PHONE, QEMU, kind_of
 from tflite_gate.runners.doctor.boards import ReadModels, check_board, check_commands, check_firmware_files
 from tflite_gate.runners.doctor.diagnosis import Diagnosis, ok

@@ -16,7 +16,8 @@ from tflite_gate.core.paths import display_path
 from tflite_gate.core.units import format_clock, format_size, some
 from tflite_gate.model.faults import ModelError
 from tflite_gate.model.graph import Model
-from tflite_gate.project.settings import DeviceSettings, Settings, device_settings
+from tflite_gate.project.settings import Settings
+from tflite_gate.project.settings.device import DeviceSettings, device_settings
 from tflite_gate.runners.devices import DeviceLost
 from tflite_gate.runners.doctor.diagnosis import IN_USE, Diagnosis, failure, install_command, lack, ok
 

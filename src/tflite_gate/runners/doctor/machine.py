@@ -15,7 +15,8 @@ from tflite_gate.core.paths import display_path
 from tflite_gate.model.faults import is_lfs_pointer
 from tflite_gate.project.config import Project
 from tflite_gate.project.git import git, split_paths
-from tflite_gate.project.settings import Binary, Settings
+from tflite_gate.project.settings import Settings
+from tflite_gate.project.settings.device import Binary
 from tflite_gate.runners import linux
 from tflite_gate.runners.cache import cache_folder
 from tflite_gate.runners.doctor.diagnosis import Diagnosis, failure, install_command, lack, ok, output_of, version_of

@@ -11,7 +11,7 @@ from tflite_gate.core.errors import GateError
 from tflite_gate.core.locks import DeviceBusy
 from tflite_gate.core.parallel import in_parallel
 from tflite_gate.core.units import format_size
-from tflite_gate.project.settings import DeviceSettings
+from tflite_gate.project.settings.device import DeviceSettings
 from tflite_gate.runners.android import claim, is_emulator, read_conditions, read_fingerprint
 from tflite_gate.runners.android.evidence import why_no_slices
 from tflite_gate.runners.android.link import Link, import_adbutils, list_phones

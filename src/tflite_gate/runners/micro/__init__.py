@@ -21,7 +21,7 @@ from tflite_gate.data.arrays import Array, dtype_of
 from tflite_gate.model.graph import Model, describe
 from tflite_gate.model.ports import Port, is_stateful
 from tflite_gate.project.job import Job
-from tflite_gate.project.settings import device_settings
+from tflite_gate.project.settings.device import device_settings
 from tflite_gate.runners.devices import DeviceLost, Unsupported
 from tflite_gate.runners.failures import RUNTIME_CRASH, refusal, runtime_words
 from tflite_gate.runners.micro.protocol import (

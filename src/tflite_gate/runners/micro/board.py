@@ -14,7 +14,8 @@ from tflite_gate.core.locks import device_lock
 from tflite_gate.core.parallel import pause
 from tflite_gate.model.graph import Model
 from tflite_gate.project.job import Job
-from tflite_gate.project.settings import SERIAL, DeviceSettings, Settings, device_settings
+from tflite_gate.project.settings import Settings
+from tflite_gate.project.settings.device import SERIAL, DeviceSettings, device_settings
 from tflite_gate.runners.devices import DeviceLost, Fingerprint, Unsupported, file_name
 from tflite_gate.runners.failures import runtime_words
 from tflite_gate.runners.micro import MicroRunner

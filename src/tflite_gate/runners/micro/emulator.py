@@ -17,7 +17,7 @@ from tflite_gate.core.units import MIB, format_size, some
 from tflite_gate.model.graph import Model
 from tflite_gate.model.ports import resource_names
 from tflite_gate.project.job import Job
-from tflite_gate.project.settings import CORTEX_M55
+from tflite_gate.project.settings.device import CORTEX_M55
 from tflite_gate.runners.devices import DeviceLost, Fingerprint, Unsupported
 from tflite_gate.runners.micro import MicroRunner
 from tflite_gate.runners.micro.image import WHEEL, build_firmware

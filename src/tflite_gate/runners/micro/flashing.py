@@ -15,7 +15,7 @@ from tflite_gate.core.locks import device_lock
 from tflite_gate.core.parallel import pause
 from tflite_gate.core.progress import say
 from tflite_gate.project.job import Job
-from tflite_gate.project.settings import device_settings
+from tflite_gate.project.settings.device import device_settings
 
 _POLL_SECONDS = 0.05
 _SHOWN_CHARACTERS = 600

@@ -5,7 +5,7 @@ from __future__ import annotations
 import random
 import re
 import signal
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
 from hashlib import sha256
@@ -19,12 +19,12 @@ from tflite_gate.core.units import count
 from tflite_gate.model.graph import Model
 from tflite_gate.model.ports import is_stateful
 from tflite_gate.project.job import Job
-from tflite_gate.project.settings import DeviceSettings, Settings, device_settings
+from tflite_gate.project.settings import Settings
+from tflite_gate.project.settings.device import DeviceSettings, device_settings
 from tflite_gate.runners import accelerator_log, android, linux
 from tflite_gate.runners.android.evidence import read_slices
 from tflite_gate.runners.devices import LOCAL, DeviceLost, Unsupported, environment_name
 from tflite_gate.runners.failures import DELEGATE_FAILED, RUNTIME_CRASH, UNRESOLVED, refusal, runtime_words
-from tflite_gate.runners.history import History, HistoryError
 from tflite_gate.runners.native import wire
 from tflite_gate.runners.native.binaries import find_library, find_runner
 from tflite_gate.runners.native.nodes import Span, compiled_operator_times, operator_times

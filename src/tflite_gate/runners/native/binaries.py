@@ -17,7 +17,7 @@ from tflite_gate.core.archives import check_unpacking
 from tflite_gate.core.errors import GateError, needs_extra
 from tflite_gate.core.paths import display_path
 from tflite_gate.model.faults import is_lfs_pointer
-from tflite_gate.project.settings import Binary, DeviceSettings
+from tflite_gate.project.settings.device import Binary, DeviceSettings
 from tflite_gate.runners.cache import cached_folder, check_digest, file_digest
 from tflite_gate.runners.devices import CannotServe, Fingerprint
 from tflite_gate.runners.process import zig
