@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from tflite_gate.project.firmware.layout import Layout
     from tflite_gate.targets.target import Target
 
+_MOST_MODELS = 256
+
 FIRMWARE_MISSING = Rule(
     "firmware-missing",
     "error",
@@ -192,9 +194,10 @@ def _models_in(elf: Elf) -> Iterator[str]:
     from tflite_gate.model.faults import ModelError
     from tflite_gate.model.reader import parse
 
+    tries = 0
     for section in elf.sections:
         at = 0
-        while (at := section.content.find(b"TFL3", max(at + 1, 4))) >= 0:
+        while (at := section.content.find(b"TFL3", max(at + 1, 4))) >= 0 and (tries := tries + 1) <= _MOST_MODELS:
             try:
                 parse(memoryview(section.content)[at - 4 :])
             except ModelError:

@@ -43,6 +43,9 @@ class Section(Record):
     content: bytes = b""
     is_writable: bool = False
 
+    # Lists of sections are searched often, and comparing their fields would take seconds in a file with thousands.
+    __eq__, __hash__ = object.__eq__, object.__hash__
+
     @property
     def end(self) -> int:
         return self.address + self.size

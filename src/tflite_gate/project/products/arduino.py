@@ -6,7 +6,7 @@ import os
 
 from tflite_gate.core.text import line_of
 from tflite_gate.model.c.includes import include_lines, is_in_comment
-from tflite_gate.project.products.facts import Fact, at_most
+from tflite_gate.project.products.facts import STEP, Fact, at_most
 from tflite_gate.project.products.firmware import (
     Data,
     beside,
@@ -115,6 +115,8 @@ def _by_includes(path: str, sources: Sources) -> Product:
 
 def _includes(path: str, sources: Sources) -> Iterator[Fact]:
     text = sources.text(path) or ""
+    sources.spend(STEP * text.count("include"), path)
+    sources.spend_on_search(len(text), path)
     for spelling, position in at_most(include_lines(text), "headers", path):
         sources.spend_on_search(position, path)
         if not is_in_comment(text, position):
