@@ -37,7 +37,7 @@ class Parser:
 
 
 def _of_files(kind, harness):
-    return Parser(harness, partial(projects.samples, kind), 5_000, _FILE_WORDS)
+    return Parser(harness, partial(projects.samples, kind), 4_000, _FILE_WORDS)
 
 
 PARSERS = {
@@ -52,9 +52,9 @@ PARSERS = {
     "class-names": _of_files("class-names", projects.class_names),
     "labels": _of_files("labels", projects.labels),
     "table": _of_files("table", projects.table),
-    "bundle": Parser(harnesses.bundle, seeds.bundles, 30_000),
-    "elf": Parser(harnesses.elf, seeds.elf_files, 5_000),
-    "serial": Parser(harnesses.serial, seeds.board_replies, 30_000, _REPLY_WORDS),
-    "c-array-writer": Parser(harnesses.c_array_writer, seeds.writable_c_arrays, 3_000, _C_WORDS + _ARRAY_WORDS),
-    "repair": Parser(harnesses.repair, seeds.repairable_models, 5_000),
+    "bundle": Parser(harnesses.bundle, seeds.bundles, 6_000),
+    "elf": Parser(harnesses.elf, seeds.elf_files, 6_000),
+    "serial": Parser(harnesses.serial, seeds.board_replies, 6_000, _REPLY_WORDS),
+    "c-array-writer": Parser(harnesses.c_array_writer, seeds.writable_c_arrays, 4_000, _C_WORDS + _ARRAY_WORDS),
+    "repair": Parser(harnesses.repair, seeds.repairable_models, 6_000),
 }

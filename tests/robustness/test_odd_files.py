@@ -7,12 +7,16 @@ import pytest
 from fuzz import harnesses, projects, seeds
 from fuzz.harnesses import END_OF_REPLY
 from support.apps import read, shipped
+from support.builder import ModelBuilder, dense, options
 from support.data import write
 from tflite_gate.checks.accuracy.answers import Answer
 from tflite_gate.checks.accuracy.box_labels import CocoLabels
+from tflite_gate.core.errors import GateError
 from tflite_gate.data.files import File
+from tflite_gate.model.reader import parse
 from tflite_gate.project.products import arduino, npm, platformio
 from tflite_gate.project.settings import Settings
+from tflite_gate.rewrite.writer import unpack
 
 
 def test_a_lock_file_without_spaces():
@@ -57,3 +61,23 @@ def test_a_board_with_an_odd_reply_is_refused(position, reply):
     replies = next(seeds.board_replies()).split(END_OF_REPLY)
     replies[position] = reply
     assert not harnesses.serial(END_OF_REPLY.join(replies))
+
+
+def test_axes_too_large_to_merge_are_not_marked_as_repairable(gate):
+    def softmax(side):
+        model, shape = ModelBuilder(), [2, 1, 3, side, 2, 3, 4]
+        model.main.operator(
+            "SOFTMAX", [model.main.input(shape)], [model.main.output(shape)], options("Softmax", beta=1)
+        )
+        findings = gate("check", write("m.tflite", bytes(model.build())), "--target", "android@2.4.1").model["findings"]
+        return {it["repair"] for it in findings if it["severity"] == "error"}
+
+    assert (softmax(2), softmax((1 << 31) - 1)) == ({"safe"}, {None})
+
+
+def test_damage_in_a_field_that_only_the_writer_reads():
+    model = dense()
+    model.raw.metadataBuffer = [0x5EED]
+    content = bytes(model.build()).replace(struct.pack("<2I", 1, 0x5EED), struct.pack("<2I", 1 << 30, 0))
+    with pytest.raises(GateError, match="a field that `check` does not read is damaged"):
+        unpack(parse(content))

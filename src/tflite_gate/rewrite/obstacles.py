@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from math import prod
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from tflite_gate.model.graph import Model
@@ -19,6 +21,8 @@ def obstacle_to_editing(model: Model) -> str | None:
     for _, operator in model.operators():
         if operator.name in _COMPILED:
             return f"{_COMPILED[operator.name]}; fix the model from before that, and compile it again"
+    if any(prod(tensor.shape) >= 1 << 31 for _, tensor in model.tensors()):
+        return "a tensor has more elements than the 32 bits of a shape can count; convert it with smaller shapes"
     return None
 
 

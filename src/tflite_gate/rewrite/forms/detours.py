@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import struct
+
 from tflite_gate.rewrite.forms import Form
 from tflite_gate.rewrite.passes import LIMITS, Pass
 from tflite_gate.rewrite.runnable import runs_form
@@ -77,7 +79,8 @@ def _drafted(site: Site, draft: Draft, keeps_open_sizes: bool) -> Form | None:
         form = Form(site.graph, site.operator, keeps_open_sizes)
         results = draft(form)
         form.end_with(results if isinstance(results, list) else [results])
-    except (ValueError, LookupError, ZeroDivisionError):  # it is unfit, or lacks an operand, an axis or an option
+    # It is unfit, lacks an operand, an axis or an option, or has a number that 32 bits do not hold.
+    except (ValueError, LookupError, ZeroDivisionError, struct.error):
         return None
     for operator in form.operators:
         if operator.code is not form.operator.code:
