@@ -57,6 +57,16 @@ def test_against_the_golden(before, after, expected, project, gate):
     assert aspects(gate("check")) == expected
 
 
+def test_a_new_name_matters_only_where_the_runtime_has_names(project, gate):
+    two_headed().save(project / "m.tflite")
+    assert gate("golden", "update").code == 0
+    two_headed(names=("boxes", "Identity")).save(project / "m.tflite")
+    assert aspects(gate("check", "--target", "tflm")) == []
+    assert aspects(gate("check", "--target", "tflm", "--target", "litert")) == [("name", "warning")]
+    two_headed(order=(1, 0)).save(project / "m.tflite")
+    assert aspects(gate("check", "--target", "tflm")) == [("order", "error")]
+
+
 def test_with_neither_it_is_listed_as_skipped(project, gate):
     dense().save(project / "m.tflite")
     assert "io-contract" in [skipped["check"] for skipped in gate("check").model["skipped"]]

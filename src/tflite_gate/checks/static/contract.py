@@ -9,6 +9,7 @@ from tflite_gate.model.graph import DETECTION
 from tflite_gate.model.ports import entries, pair_entries
 from tflite_gate.project.layout import golden_folders
 from tflite_gate.project.settings import Contract, PortContract
+from tflite_gate.targets.runtimes import MICRO
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -25,7 +26,8 @@ IO_CONTRACT = Rule(
     "The inputs or outputs are not those that the app expects",
     """Their count, order, names, types, shapes and quantization are held to the config's `contract`, or without one
     to the model's golden. The file is sound in itself; the app would feed or read it wrongly. Against a golden, a
-    new name is only a warning, since converters rename tensors and most apps go by position.""",
+    new name is only a warning, since converters rename tensors and most apps go by position. TFLite Micro has no
+    names, so there it is no finding.""",
 )
 IO_REQUANTIZED = Rule(
     "io-requantized",
@@ -53,6 +55,8 @@ def check(subject: Subject) -> Iterator[Result]:
     for mismatch in mismatches or ():
         if mismatch.aspect == "shape" and _has_no_stored_shape(subject, mismatch):
             yield Skipped(IO_CONTRACT.id, "a custom operator sets an output's shape, which the file does not store")
+            continue
+        if mismatch.aspect == "name" and not declared and subject.target.runtime is MICRO:
             continue
         rule = IO_REQUANTIZED if not declared and mismatch.aspect in ("scale", "zero_point") else IO_CONTRACT
         yield rule.finding(
