@@ -14,6 +14,7 @@ from tflite_gate.checks.repair.proof import PROOF, prove
 from tflite_gate.checks.repair.quantizing import quantize
 from tflite_gate.checks.repair.shrinking import shrink
 from tflite_gate.checks.static.contract import IO_CONTRACT
+from tflite_gate.checks.static.resolver import RESOLVER_MISSING
 from tflite_gate.core.findings import Finding, Result, Skipped
 from tflite_gate.core.measurements import Difference, ModelChange
 from tflite_gate.core.report import Repair, rerank
@@ -71,6 +72,8 @@ def _check_as_stored(old: Job, new: Job) -> Iterator[Result]:
 
 def _as_next_step(finding: Finding, old: Job) -> Finding:
     """A file that can be brought up to date only after the repair must not block it."""
+    if finding.rule == RESOLVER_MISSING.id and finding.severity == "error":
+        return finding.replace(fix=f"{finding.fix} Then run this command again.")
     if finding.rule == C_ARRAY_STALE.id:
         step = "Repair that file with the same flags, or `check` will take the new array for a stale one."
     elif finding.rule == IO_CONTRACT.id and not old.settings.contract and _has_ports_of_golden(old):
