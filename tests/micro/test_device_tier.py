@@ -1,6 +1,7 @@
 """The device tier on the emulated Cortex-M55, and on a board that has the same firmware behind a pty."""
 
 import json
+import re
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -78,8 +79,10 @@ def test_one_more_layer_fails_against_the_golden_and_the_base_and_is_named(gate,
     assert {it["details"]["before"] for it in rises} == {recorded["instructions"]}
     assert all("operator 1 (FULLY_CONNECTED) is new" in it["message"] for it in rises)
 
-    assert "operator 1 (FULLY_CONNECTED) is new" in device_of(gate("golden", "update", *M55))["run"]["changes"][-1]
-    settle(device={"instruction_rise": "50%"})
+    *_, grown, advice = device_of(gate("golden", "update", *M55))["run"]["changes"]
+    assert "operator 1 (FULLY_CONNECTED) is new" in grown
+    (allowance,) = {re.search("`instruction_rise: (.+?)`", it)[1] for it in (advice, rises[1]["fix"])}
+    settle(device={"instruction_rise": allowance})
     allowed = gate("device", *M55, "--base", "HEAD")
     assert allowed.code == 0
     relaxed = [it["message"] for it in allowed.json["relaxations"]]
@@ -89,6 +92,28 @@ def test_one_more_layer_fails_against_the_golden_and_the_base_and_is_named(gate,
     git("rm", "-qf", ".tflite-gate.yaml", "m.tflite")
     assert gate("golden", "update", "other.tflite", "--prune").code == 0
     assert not COUNTS.parent.exists()
+
+
+def test_the_advice_for_the_hosts_drift_records_the_emulator_too(gate, cli, settle):
+    settle(targets="tflm", device={"devices": ["qemu-cortex-m55"]})
+    assert "device goldens" not in skips(gate("golden", "update", "--emulator"))
+    dense_stack(4, 5, 6).save(MODEL)
+    command = re.search("`tflite-gate (.+?)`", gate("run").finding("output-drift")["fix"])[1]
+    assert (cli(*command.split()).code, gate("run").code) == (0, 0)
+
+
+@pytest.mark.parametrize(
+    ("device", "flag"),
+    [
+        ({"devices": ["qemu-cortex-m55"]}, "--emulator"),
+        ({"devices": ["qemu-cortex-m55", "serial:unopened"]}, "--on-devices"),
+        ({"latency_budget": "1s"}, None),
+    ],
+)
+def test_recording_on_the_host_says_how_to_record_the_devices(device, flag, gate, settle):
+    settle(targets="gd32f407", device=device)
+    reason = skips(gate("golden", "update")).get("device goldens")
+    assert f"`golden update {flag}`" in reason if flag else reason is None
 
 
 def test_budgets_and_every_format(gate, cli, settle):

@@ -100,6 +100,13 @@ def why_it_has_no_device(job: Job) -> str | None:
     return f"its targets are microcontrollers, and no device is named: give --device {CORTEX_M55} or {SERIAL}PORT"
 
 
+def _name_device_goldens(job: Job) -> Iterator[Result]:
+    """Else the user learns only from a red pipeline that the devices have goldens of their own."""
+    if job.uses_devices and not why_it_has_no_device(job):
+        flag = "--emulator" if set(job.named_devices) == {CORTEX_M55} else "--on-devices"
+        yield Skipped("device goldens", f"the config's devices have their own; `golden update {flag}` records them")
+
+
 def _always(job: Job) -> bool:
     return True
 
@@ -153,6 +160,7 @@ SIMULATION = Check(
     runs_alone=_cannot_share,
 )
 HOST_GOLDENS = Check("simulation", _lazy("simulation", "update_goldens"), runs_alone=_cannot_share)
+HOST_GOLDENS_ONLY = Check("simulation", _name_device_goldens)
 DEVICE = Check(
     "device", _whole_tier("device", "device.check", "try_on_devices"), ("checks.device",), runs_alone=_always
 )

@@ -30,7 +30,7 @@ from tflite_gate.model.ports import Entry, entries, fits, setting_for
 from tflite_gate.project.config import find_config
 from tflite_gate.project.job import Job
 from tflite_gate.project.layout import golden_folder
-from tflite_gate.project.settings import Settings
+from tflite_gate.project.settings import CORTEX_M55, Settings, device_settings
 from tflite_gate.rewrite.checkpoints import without_checkpoint_operators
 from tflite_gate.runners.failures import refusal
 from tflite_gate.runners.runner import CaseResult, Loaded, Runner, RuntimeFailure, evaluate
@@ -192,8 +192,10 @@ class Trial:
         return what_changed(golden, now.replace(environment=self.runner.software())) + dated
 
     def update_command(self) -> str:
-        """Returns the command that records this run as the golden."""
-        return self.job.options.update_command or self._command("golden", "update", self.job.name)
+        """Returns the command that records this run as the golden, and with the host's also the emulator's."""
+        devices = device_settings(self.settings).devices
+        emulator = ["--emulator"] if not self.is_on_device and CORTEX_M55 in devices else []
+        return self.job.options.update_command or self._command("golden", "update", self.job.name, *emulator)
 
     def locate_command(self, *options: str) -> str:
         """Returns the command that compares this run with the host, or with the side that `options` name."""

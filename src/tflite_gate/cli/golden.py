@@ -1,6 +1,6 @@
 from argparse import ArgumentParser, Namespace
 
-from tflite_gate import gate
+from tflite_gate import checks, gate
 from tflite_gate.cli.options import (
     add_device_options,
     add_docker_option,
@@ -35,7 +35,8 @@ def run(arguments: Namespace) -> int:
         from tflite_gate.ci.plans import golden_plan
 
         return run_gate(golden_plan(arguments.prune), arguments)
-    return run_gate(gate.update_plan(on_devices, arguments.prune), arguments)
+    plan = gate.update_plan(on_devices, arguments.prune)
+    return run_gate(plan if on_devices else plan.then(checks.HOST_GOLDENS_ONLY), arguments)
 
 
 def _conflict(arguments: Namespace) -> str | None:

@@ -143,7 +143,8 @@ class Latency:
             if old and (pairs := (yield from self._subjects.with_old(old, partial(self._pairs, old.label)))):
                 paired = against_base(pairs, old.label, self._settings)
                 timing.base_ratio, timing.base_pairs = paired.interval.estimate, sum(len(new.ms) for new, _ in pairs)
-                yield from self._explained(paired.findings(_SLOWER_FIX), self._subjects.old)
+                fix = f"{_SLOWER_FIX} If the change is meant, raise `latency_rise` until it has merged."
+                yield from self._explained(paired.findings(fix), self._subjects.old)
             if baseline and golden:
                 verdict = against_baseline(rounds, baseline, self._settings)
                 timing.baseline_ratio = verdict.interval.estimate

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Generator, Iterator
 from contextlib import suppress
+from math import ceil
 from pathlib import Path
 from statistics import median_low
 
@@ -79,11 +80,15 @@ class _Meter:
                 return []
             changes = [f"{unit} went from {old.total:,} to {total:,}"] if old.total != total else []
             changes += [some(grown)] if total > old.total and (grown := find_growth(old, self._counts)) else []
+            changes += self._still_to_accept(old)
         save_attachment(self._trial.folder, COUNTS, dump_counts(self._counts))
         return changes or [f"the {unit} are the same in all"]
 
     def _still_holds(self, old: Counts) -> bool:
         return old == self._counts
+
+    def _still_to_accept(self, old: Counts) -> list[str]:
+        return []
 
     def _rise(self, rule: Rule, claim: str, fix: str, old: Counts, details: dict[str, object]) -> Finding:
         grown = find_growth(old, self._counts)
@@ -129,11 +134,24 @@ class Instructions(_Meter):
     def _against_base(self, version: OldVersion) -> Iterator[Result]:
         if old := (yield from self._subjects.with_old(version, lambda it: self._as_counts(it, self._runner.cost(it)))):
             self._report.base_instructions = old.total
-            yield from self._against(old, "base", f"at {version.label}", "If it is meant, raise `instruction_rise`.")
+            accept = f"If the change is meant, {self._allowance(old)}; a new golden does not move the base."
+            yield from self._against(old, "base", f"at {version.label}", accept)
+
+    def _still_to_accept(self, old: Counts) -> list[str]:
+        if self._rise_over(old) <= self._settings.instruction_rise:
+            return []
+        return [f"a merge request also compares with its base branch: to pass there, {self._allowance(old)}"]
+
+    def _allowance(self, old: Counts) -> str:
+        """Leaves a point to spare, since the golden and the base may have counted different cases."""
+        return f"set `instruction_rise: {ceil(100 * self._rise_over(old)) + 1}%` under `device:` until it has merged"
+
+    def _rise_over(self, old: Counts) -> float:
+        return (self._counts.total - old.total) / old.total
 
     def _against(self, old: Counts, against: str, where: str, accept: str) -> Iterator[Finding]:
         total, limit = self._counts.total, self._settings.instruction_rise
-        if (rise := (total - old.total) / old.total) > limit:
+        if (rise := self._rise_over(old)) > limit:
             claim = (
                 f"a run takes {total:,} instructions, {rise:.1%} more than the {old.total:,} {where}, "
                 f"and the limit is {limit * 100:g}%"
