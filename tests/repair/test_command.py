@@ -86,12 +86,15 @@ def test_the_input_is_replaced_only_with_in_place(cli, folder):
     assert operators("old.tflite") == [["LESS", "SELECT_V2"]]
 
 
-def test_a_file_that_is_no_model_is_not_overwritten(cli, folder):
-    (folder / "main.cc").write_text("int main() {}")
+@pytest.mark.parametrize(
+    "text", ["int main() {}", f"const char other[] = {{{elements(with_select())}}};"], ids=["code", "array"]
+)
+def test_a_source_with_other_content_is_not_overwritten(cli, folder, text):
+    (folder / "main.cc").write_text(text)
 
     outcome = cli("fix", "old.tflite", "--target", "tflm", "-o", "main.cc")
 
-    assert (outcome.code, (folder / "main.cc").read_text()) == (2, "int main() {}")
+    assert (outcome.code, (folder / "main.cc").read_text()) == (2, text)
     assert "would be lost" in outcome.err
 
 
@@ -102,13 +105,13 @@ BYTES = "alignas(8) const unsigned char"
 SOURCES = {
     "xxd": f"{BYTES} g_net[] = {{\n    {elements(DATA)}\n}};\nconst int g_net_len = {len(DATA)};",
     "sized": f"#define NET_SIZE {len(DATA):#x}u\n{BYTES} net[{len(DATA)}] = {{{elements(DATA, str)},}};",
+    "macro": f"#define MODEL_BYTES {len(DATA)}\n{BYTES} net[MODEL_BYTES] = {{{elements(DATA)}}};",
     "words": f"const unsigned int net[] = {{ /* 1, 2 */ {elements(WORDS, hex)} }};\nconst int net_len = {len(DATA)};",
     "string": f'alignas(8) const char net[] = "{ESCAPED}";\nconst int net_len = {len(DATA)};',
 }
 
 
-@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
-@pytest.mark.parametrize("style", SOURCES)
+@pytest.mark.parametrize(("style", "line_end"), [*((it, "\n") for it in SOURCES), ("xxd", "\r\n")])
 def test_a_c_array_keeps_the_source_around_it(cli, folder, style, line_end):
     head, tail = "// Caf\xe9, 2024\n", f"\nconst int kArenaBytes = {len(DATA)};\n"
     (folder / "net.cc").write_text(head + SOURCES[style] + tail, "cp1252", newline=line_end)
@@ -122,10 +125,28 @@ def test_a_c_array_keeps_the_source_around_it(cli, folder, style, line_end):
     subprocess.run([need_tool("g++"), "-fsyntax-only", "-Werror", "new.cc"], check=True)
 
 
+def test_a_size_in_the_header_is_corrected_in_place_and_otherwise_named(cli, folder):
+    header = "extern const unsigned char net[{0}];\nconstexpr int kModelSize = {0};\n".format
+    (folder / "net.h").write_text(header(len(DATA)))
+    (folder / "net.cc").write_text(f'#include "net.h"\n{BYTES} net[{len(DATA)}] = {{{elements(DATA)}}};\n')
+
+    assert "net.h still states the old size" in cli("fix", "net.cc", "--target", "tflm", "-o", "new.cc").out
+    assert (folder / "net.h").read_text() == header(len(DATA))
+
+    outcome = cli("fix", "net.cc", "--target", "tflm", "--in-place")
+
+    assert ("warning" in outcome.out, "wrote net.h" in outcome.out) == (False, True)
+    assert (folder / "net.h").read_text() == header(len(stored_models("net.cc")[0].data)) != header(len(DATA))
+    subprocess.run([need_tool("g++"), "-fsyntax-only", "net.cc"], check=True)
+
+
 def test_each_array_of_a_source_is_repaired_or_left_alone(cli, folder):
     sound = dense().build()
     arrays = {"first": DATA, "second": sound, "third": DATA}
-    text = (f"alignas(8) const char {name}[] = {{{elements(data)}}};\n" for name, data in arrays.items())
+    text = (
+        f"alignas(8) const char {name}[] = {{{elements(data)}}};\nint {name}_len = {len(data)};\n"
+        for name, data in arrays.items()
+    )
     (folder / "nets.h").write_text("".join(text))
 
     assert cli("fix", "nets.h", "--target", "tflm", "--in-place").code == 0

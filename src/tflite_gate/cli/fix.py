@@ -15,14 +15,15 @@ from tflite_gate.cli.options import (
 )
 from tflite_gate.core.errors import GateError, need_numpy
 from tflite_gate.core.files import replace_files
+from tflite_gate.core.paths import display_path
 from tflite_gate.core.report import Report
 from tflite_gate.model.faults import has_identifier
-from tflite_gate.model.files import is_bundle, is_c_source, is_tflite, required_models, stored_models
+from tflite_gate.model.files import StoredModel, is_bundle, is_c_source, is_tflite, required_models, stored_models
 from tflite_gate.model.reader import parse
 from tflite_gate.project.job import Job
 from tflite_gate.project.selection import Request, Selection
 from tflite_gate.rewrite import firmware
-from tflite_gate.rewrite.containers import Replacements, bundle_with, source_with
+from tflite_gate.rewrite.containers import Replacements, bundle_with, headers_with, source_with
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -54,16 +55,20 @@ def _fix(arguments: Namespace) -> Report:
     output = path if arguments.in_place else arguments.output
     _check_paths(path, output, arguments.in_place)
     request = request_from(arguments)
-    request.options.output = output
     selection = _select(request, path)
+    (job,) = selection.jobs
+    request.options.output = job.name if arguments.in_place else output
     report, repaired = gate.judge(selection, gate.FIX), request.options.repaired
     if report.status != "pass" or (arguments.in_place and not repaired):
         return report.replace(written=[])
+    files = {output: _content(job, repaired, output)}
+    if arguments.in_place and job.stored.array:
+        files |= {display_path(it): new for it, new in headers_with(Path(path).read_bytes(), path, repaired).items()}
     try:
-        replace_files({output: _content(selection.jobs[0], repaired, output)})
+        replace_files(files)
     except OSError as error:
-        raise GateError(f"cannot write {output}: {error.strerror}") from None
-    return report.replace(written=[output])
+        raise GateError(f"cannot write {error.filename}: {error.strerror}") from None
+    return report.replace(written=list(files))
 
 
 def _check_paths(path: str, output: str, is_in_place: bool) -> None:
@@ -74,16 +79,27 @@ def _check_paths(path: str, output: str, is_in_place: bool) -> None:
     models = required_models(path)
     if not is_in_place and os.path.exists(output) and os.path.samefile(path, output):
         raise GateError(f"{output} is the model itself; to replace it, give --in-place instead of -o")
-    if os.path.exists(output) and os.path.getsize(output) and not (is_tflite(output) or _holds_a_model(output)):
-        raise GateError(f"{output} holds something other than a model, which would be lost; name another file")
+    if is_bundle(output) and not is_bundle(path):
+        raise GateError(f"{output} is a name for a bundle, and {path} is none")
+    if os.path.exists(output) and os.path.getsize(output) and _would_lose_content(output, models):
+        raise GateError(f"{output} holds something other than this model, which would be lost; name another file")
     if is_bundle(path) and models[0].member and not is_bundle(output):
         raise GateError(f"{path} is a bundle, so the output must end in .task too")
     if is_c_source(path) and len(models) > 1 and is_tflite(output):
         raise GateError(f"{path} holds {len(models)} models, so the output must be a C source too")
 
 
-def _holds_a_model(path: str) -> bool:
-    return any(has_identifier(stored.data) for stored in stored_models(path))
+def _would_lose_content(output: str, models: list[StoredModel]) -> bool:
+    """A model file may be replaced, and so may a source or a bundle whose models have the names of the new ones."""
+    held = stored_models(output)
+    if not held or not all(it.member or it.array or has_identifier(it.data) or is_tflite(output) for it in held):
+        return True
+    names = [it.name for it in models] if models[0].name else [_array_name(models[0].path or "")]
+    return held[0].name is not None and [it.name for it in held] != names
+
+
+def _array_name(path: str) -> str:
+    return firmware.identifier(os.path.basename(path))
 
 
 def _select(request: Request, path: str) -> Selection:
@@ -107,7 +123,7 @@ def _content(job: Job, repaired: Replacements, output: str) -> bytes:
     data = repaired.get(None) or bytes(stored.data)
     if not is_c_source(output):
         return data
-    exports = [firmware.Export(firmware.identifier(os.path.basename(job.path)), parse(data), [], job)]
+    exports = [firmware.Export(_array_name(job.path), parse(data), [], job)]
     return (
         firmware.header_only(exports) if firmware.is_header(output) else firmware.array_source(exports, None)
     ).encode()

@@ -8,6 +8,7 @@ import zlib
 from codecs import BOM_UTF8
 from collections.abc import Mapping
 from io import BytesIO
+from pathlib import Path
 from zipfile import BadZipFile, ZipFile, ZipInfo
 
 from tflite_gate.core.archives import check_unpacking
@@ -15,13 +16,16 @@ from tflite_gate.core.errors import GateError
 from tflite_gate.core.text import source_text
 from tflite_gate.core.units import aligned
 from tflite_gate.model.c.arrays import CArray
-from tflite_gate.model.c.preprocessor import STRING
-from tflite_gate.model.c.rules import C_ARRAY_LENGTH
-from tflite_gate.model.c.storage import review_arrays
+from tflite_gate.model.c.preprocessor import STRING, Source
+from tflite_gate.model.c.storage import review_arrays, words
 
 _COMMENT = r"//[^\n]*|/\*.*?\*/"
 _ELEMENTS = re.compile(rf'{_COMMENT}|((?=[-\d"])(?:[-\w\s,\\]+|{_COMMENT}|{STRING})+)', re.DOTALL)
-_NUMBER = re.compile(r"\b(0[xX][0-9a-fA-F]+|[1-9]\d*)(?=[uUlL]*\b)")
+_NAMED_NUMBER = re.compile(
+    r"\b(?P<name>[A-Za-z_]\w*)(?P<between>[\s=\[({]{1,80})(?P<number>0[xX][0-9a-fA-F]{1,16}|[1-9]\d{0,18})(?=[uUlL]*\b)"
+)
+_SIZE_WORDS = frozenset(("len", "length", "size", "bytes"))
+_OTHER_SUBJECTS = frozenset(("arena", "input", "output", "heap", "stack"))
 _BYTES_A_LINE = 12  # as xxd has it
 
 _ZIP_HEADER_BYTES = 30
@@ -39,14 +43,35 @@ def source_with(content: bytes, path: str, models: Replacements) -> bytes:
     """
     text = source_text(content)
     for member, data in models.items():
-        array = next(array for array, name, _, _ in review_arrays(text, path) if name == member)
+        array = _array(text, path, member)
         data = data.ljust(aligned(len(data), _width(array)), b"\0")
-        text = _with_sizes(_with_elements(text, array, data), path, member, array)
+        text = _with_size(_with_elements(text, array, data), array, data)
         if not any(name == member and new.data == data for new, name, _, _ in review_arrays(text, path)):
             raise GateError(
                 f"{array} is written in a way that cannot be replaced; "
                 "name a .tflite file with -o, and make the array from that"
             )
+    return _saved_like(content, text)
+
+
+def headers_with(content: bytes, path: str, models: Replacements) -> dict[str, bytes]:
+    """Returns the new content of each header of the C source that states the old size of one of these arrays."""
+    text, changed = source_text(content), {}
+    arrays = [(_array(text, path, member), data) for member, data in models.items()]
+    for header in Source(text, path).included:
+        old = new = source_text(saved := Path(header).read_bytes())
+        for array, data in arrays:
+            new = _with_size(new, array, data)
+        if new != old:
+            changed[header] = _saved_like(saved, new)
+    return changed
+
+
+def _array(text: str, path: str, member: str | None) -> CArray:
+    return next(array for array, name, _, _ in review_arrays(text, path) if name == member)
+
+
+def _saved_like(content: bytes, text: str) -> bytes:
     line_end = b"\r\n" if b"\r" in content else b"\n"
     return BOM_UTF8 * content.startswith(BOM_UTF8) + text.encode("latin-1").replace(b"\n", line_end)
 
@@ -72,20 +97,23 @@ def _with_elements(text: str, array: CArray, data: bytes) -> str:
     return text[: run.start()] + separator.join(lines).removesuffix(",") + text[run.start() + len(old) :]
 
 
-def _with_sizes(text: str, path: str, member: str | None, old: CArray) -> str:
-    """Corrects the array's dimension and its length constants, on the lines at which `check` now objects."""
-    lines, width = text.split("\n"), _width(old)
-    for new, name, findings, _ in review_arrays(text, path):
-        before, after = len(old.data), len(new.data)
-        sizes = {before + old.is_string: after + old.is_string, before // width: after // width, before: after}
-        objections = (it for it in findings if name == member and it.rule == C_ARRAY_LENGTH.id)
-        for number in {it.location.line or new.line for it in objections}:
-            lines[number - 1] = _renumbered(lines[number - 1], sizes)
-    return "\n".join(lines)
+def _with_size(text: str, old: CArray, data: bytes) -> str:
+    """Corrects the array's dimension, and the constants that are named as a length and have the old one."""
+    width = _width(old)
+    before, after = len(old.data), aligned(len(data), width)
+    sizes = {before + old.is_string: after + old.is_string, before // width: after // width, before: after}
+    # Only its name tells the length of an array from that of a neighbour which is as long.
+    has_twin = any(len(other) == before for _, other in old.neighbours)
 
+    def corrected(match: re.Match[str]) -> str:
+        name, number = match["name"], int(match["number"], 0)
+        *subject, last = words(name) or [""]
+        is_own = subject == words(old.name) if has_twin else _OTHER_SUBJECTS.isdisjoint(subject)
+        if number in sizes and (name == old.name or (last in _SIZE_WORDS and is_own)):
+            return f"{name}{match['between']}{sizes[number]}"
+        return match[0]
 
-def _renumbered(line: str, numbers: Mapping[int, int]) -> str:
-    return _NUMBER.sub(lambda it: str(numbers.get(int(it[0], 0), it[0])), line)
+    return _NAMED_NUMBER.sub(corrected, text)
 
 
 def bundle_with(content: bytes, models: Replacements) -> bytes:

@@ -17,13 +17,15 @@ from tflite_gate.checks.static.contract import IO_CONTRACT
 from tflite_gate.checks.static.resolver import RESOLVER_MISSING
 from tflite_gate.core.findings import Finding, Result, Skipped
 from tflite_gate.core.measurements import Difference, ModelChange
+from tflite_gate.core.paths import display_path
 from tflite_gate.core.report import Repair, rerank
+from tflite_gate.core.units import some
 from tflite_gate.model.c.rules import C_ARRAY_LENGTH, C_ARRAY_STALE
 from tflite_gate.model.files import is_tflite, models_in_source
 from tflite_gate.model.graph import describe
 from tflite_gate.project.job import Job
 from tflite_gate.rewrite.checkpoints import moved_checkpoints, with_checkpoints_moved
-from tflite_gate.rewrite.containers import source_with
+from tflite_gate.rewrite.containers import headers_with, source_with
 from tflite_gate.rewrite.obstacles import why_uneditable
 from tflite_gate.rewrite.passes import all_passes
 
@@ -64,10 +66,26 @@ def fix(job: Job) -> Iterator[Result]:
 
 def _check_as_stored(old: Job, new: Job) -> Iterator[Result]:
     if old.stored.array and not is_tflite(old.options.output):
-        source = source_with(Path(old.path).read_bytes(), old.path, {old.member: bytes(new.model.data)})
-        new = new.replace(loaded=next(it for it in models_in_source(source, old.path) if it.member == old.member))
+        new = yield from _in_source(old, new)
     for result in STATIC.run(new):
         yield _as_next_step(result, old) if isinstance(result, Finding) else result
+
+
+def _in_source(old: Job, new: Job) -> Generator[Result, None, Job]:
+    """Returns the job for the new C source. Its headers are the old source's, so only `--in-place` corrects them."""
+    content, models = Path(old.path).read_bytes(), {old.member: bytes(new.model.data)}
+    source = source_with(content, old.path, models)
+    stored = next(it for it in models_in_source(source, old.path) if it.member == old.member)
+    headers = headers_with(content, old.path, models)
+    if headers and all(it.rule != C_ARRAY_LENGTH.id for it in old.stored.findings):
+        stored.findings = [it for it in stored.findings if it.rule != C_ARRAY_LENGTH.id]
+    if headers and old.options.output != old.name:
+        yield C_ARRAY_LENGTH.finding(
+            f"{some(map(display_path, headers))} still states the old size of {old.stored.array}",
+            f"Make it {len(stored.data)} when the new source takes the old one's place, or use --in-place.",
+            severity="warning",
+        )
+    return new.replace(loaded=stored)
 
 
 def _as_next_step(finding: Finding, old: Job) -> Finding:
@@ -78,8 +96,6 @@ def _as_next_step(finding: Finding, old: Job) -> Finding:
         step = "Repair that file with the same flags, or `check` will take the new array for a stale one."
     elif finding.rule == IO_CONTRACT.id and not old.settings.contract and _has_ports_of_golden(old):
         step = "Change the app to match, and then run `tflite-gate golden update`."
-    elif finding.rule == C_ARRAY_LENGTH.id:
-        step = finding.fix
     else:
         return finding
     return finding.replace(severity="warning", fix=step)
@@ -95,7 +111,7 @@ def _has_failed(job: Job) -> bool:
 
 def _check_unchanged(job: Job) -> Iterator[Result]:
     yield from STATIC.run(job.replace(precedes_build=True))
-    yield Skipped(PROOF, "no repair applies, so the model is unchanged; `tflite-gate simulate` runs it")
+    yield Skipped(PROOF, "the model is unchanged, so there is nothing to prove; `tflite-gate simulate` runs it")
 
 
 def _listed(step: Step) -> Repair:
