@@ -30,7 +30,8 @@ from tflite_gate.model.ports import Entry, entries, fits, setting_for
 from tflite_gate.project.config import find_config
 from tflite_gate.project.job import Job
 from tflite_gate.project.layout import golden_folder
-from tflite_gate.project.settings import CORTEX_M55, Settings, device_settings
+from tflite_gate.project.settings import Settings
+from tflite_gate.project.settings.device import CORTEX_M55, device_settings
 from tflite_gate.rewrite.checkpoints import without_checkpoint_operators
 from tflite_gate.runners.failures import refusal
 from tflite_gate.runners.runner import CaseResult, Loaded, Runner, RuntimeFailure, evaluate
