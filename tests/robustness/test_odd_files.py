@@ -6,9 +6,11 @@ import pytest
 
 from fuzz import harnesses, projects, seeds
 from fuzz.harnesses import END_OF_REPLY
+from repair.test_detours import biased, convolution, int8, int16, pooling, weights
 from support.apps import read, shipped
 from support.builder import ModelBuilder, dense, options
 from support.data import write
+from support.repairs import Repaired
 from tflite_gate.checks.accuracy.answers import Answer
 from tflite_gate.checks.accuracy.box_labels import CocoLabels
 from tflite_gate.core.errors import GateError
@@ -81,3 +83,16 @@ def test_damage_in_a_field_that_only_the_writer_reads():
     content = bytes(model.build()).replace(struct.pack("<2I", 1, 0x5EED), struct.pack("<2I", 1 << 30, 0))
     with pytest.raises(GateError, match="a field that `check` does not read is damaged"):
         unpack(parse(content))
+
+
+def test_no_repair_is_drafted_for_each_of_a_million_images():
+    def steps(batch):
+        return Repaired(pooling("MAX_POOL_2D", int8(batch, 4, 6, 8), int8(batch, 2, 3, 8)), "apollo510@2025").steps
+
+    assert (steps(3), steps(1 << 20)) == (["unbatch"], [])
+
+
+def test_groups_are_not_split_if_the_bias_does_not_fit_them():
+    model = convolution(biased(int16(1, 4, 6, 8), weights(6, 3, 3, 4), "int64"), int16(1, 4, 6, 6, scale=0.0005))
+    model.main.raw.tensors[2].shape = []
+    assert "ungroup" not in Repaired(model, "apollo510").steps

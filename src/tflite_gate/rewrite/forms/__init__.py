@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     Derivation = Callable[[NDArray[Any]], NDArray[Any]]
 
 _NO_DATA = memoryview(b"")
+# `check` drafts forms, and some grow with a number in a shape, which costs the file nothing.
+MOST_VALUES, _MOST_OPERATORS = 1 << 20, 1024
 
 
 class Unfit(ValueError):
@@ -82,6 +84,7 @@ class Form:
         return self._tensor(tensor.type, self.sizes(tensor) if sizes is None else sizes, tensor.quantization)
 
     def integers(self, values: Sequence[int], *shape: int) -> Tensor:
+        require(len(values) <= MOST_VALUES)
         constant = self._tensor("int32", shape or [len(values)], None)
         constant.data = memoryview(pack(f"<{len(values)}i", *values))
         return constant
@@ -152,6 +155,7 @@ class Form:
     def _add(
         self, code: OperatorCode, inputs: Sequence[Tensor], outputs: Sequence[Tensor], options: dict[str, Any]
     ) -> Tensor:
+        require(len(self.operators) < _MOST_OPERATORS)
         read, written = (tuple(it.index for it in side) for side in (inputs, outputs))
         self.operators.append(Operator(len(self.operators), code, read, written, (), options, _NO_DATA))
         return outputs[0]

@@ -7,7 +7,7 @@ from struct import pack
 from tflite_gate.model.constants import is_quantized, sample
 from tflite_gate.model.flow import Flow
 from tflite_gate.model.graph import INTEGER_RANGES
-from tflite_gate.rewrite.forms import require
+from tflite_gate.rewrite.forms import MOST_VALUES, require
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -67,6 +67,7 @@ def requantized(form: Form, tensor: Tensor, wanted: Tensor) -> Tensor:
 
 def numbers(form: Form, values: Sequence[float], like: Tensor, sizes: Sequence[int] = ()) -> Tensor:
     """Adds a constant of the nearest values that the other tensor's type and quantization can hold."""
+    require(len(values) <= MOST_VALUES)
     if is_quantized(like):
         low, high = INTEGER_RANGES[like.type]
         values = [round(min(max(it / like.scale + like.zero_point, low), high)) for it in values]

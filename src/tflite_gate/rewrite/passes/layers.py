@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tflite_gate.model.graph import ACTIVATIONS
 from tflite_gate.model.schema import TENSOR_TYPES
-from tflite_gate.rewrite.forms import merged, require, scale_count, scaled_along
+from tflite_gate.rewrite.forms import MOST_VALUES, merged, require, scale_count, scaled_along
 from tflite_gate.rewrite.forms.detours import detour
 from tflite_gate.rewrite.forms.formulas import numbers
 from tflite_gate.targets.kernels.node import VALID
@@ -138,7 +138,7 @@ def _group_by_group(form: Form) -> Tensor:
     depth = weights.shape[3]
     groups, rest = divmod(source.shape[3], depth)
     filters, spare = divmod(weights.shape[0], groups)
-    require(form.name == "CONV_2D" and not rest and not spare)
+    require(form.name == "CONV_2D" and not rest and not spare and all(it.shape == weights.shape[:1] for it in bias))
 
     def share(constant: Tensor, own: slice) -> Tensor:
         return scaled_along(form.constant(constant, [filters, *constant.shape[1:]], lambda it: it[own]), 0, own)
@@ -163,6 +163,7 @@ def _image_by_image(form: Form) -> Tensor:
 def _multiplier_as_gather(form: Form) -> Tensor:
     source, *rest = form.inputs
     channels, results = source.shape[3], form.output.shape[3]
+    require(results <= MOST_VALUES)
     indices = form.integers([n * channels // results for n in range(results)])
     repeated = form.add("GATHER", [source, indices], form.like(source, [*form.sizes(source)[:3], results]), axis=3)
     return form.again([repeated, *rest], depth_multiplier=1)
@@ -180,7 +181,7 @@ def _own_activation(form: Form) -> Tensor:
 
 def _own_bias(form: Form) -> Tensor:
     source, weights, bias = form.inputs
-    require(form.output.type == "float32")
+    require(form.output.type == "float32" and bias.elements <= MOST_VALUES)
     zeros = numbers(form, [0] * bias.elements, form.output, [bias.elements])
     product = form.again([source, weights, zeros], fused_activation_function=0)
     bias = form.reshape(bias, [*[1] * (len(product.shape) - 1), bias.elements])

@@ -7,6 +7,7 @@ from struct import pack, unpack
 
 from tflite_gate.core.records import Record
 from tflite_gate.model.constants import is_read_alike
+from tflite_gate.rewrite.forms import MOST_VALUES
 from tflite_gate.rewrite.passes import NO_KERNEL, Pass
 from tflite_gate.rewrite.runnable import has_kernel
 from tflite_gate.targets.kernels.node import integers
@@ -77,7 +78,7 @@ def _resizes_exactly(size: int, factor: int) -> bool:
     if size * factor * factor >= _FIXED_POINT:
         return False
     scale = _float32(1 / factor)
-    return all(int(_float32(n * factor * scale)) == n for n in range(size))
+    return size <= MOST_VALUES and all(int(_float32(n * factor * scale)) == n for n in range(size))
 
 
 def _float32(value: float) -> float:
