@@ -23,7 +23,17 @@ if TYPE_CHECKING:
     Bytes = bytes | bytearray | memoryview
     Arrays = ArrayLike | Mapping[str, ArrayLike]
 
-__all__ = ["Finding", "GateError", "ModelReport", "Report", "__version__", "check", "simulate", "try_on_device"]
+__all__ = [
+    "Finding",
+    "GateError",
+    "ModelReport",
+    "Report",
+    "__version__",
+    "as_text",
+    "check",
+    "simulate",
+    "try_on_device",
+]
 
 
 def check(
@@ -31,18 +41,19 @@ def check(
     *,
     name: Path | None = None,
     targets: str | Iterable[str] = (),
+    settings: Mapping[str, object] | None = None,
     config: Path | None = None,
     strict: bool = False,
 ) -> Report:
     """Run the static tier, as `tflite-gate check` does.
 
     With no paths it takes the config's models. A model's bytes get the settings and the golden of the file at `name`.
-    Raises GateError on a bad config or argument.
+    `settings` replace keys of the config. Raises GateError on a bad config or argument.
     """
     from tflite_gate import arguments
     from tflite_gate.project.job import Options
 
-    return arguments.check(arguments.model_request(paths, name, config, Options(strict)), targets)
+    return arguments.check(arguments.model_request(paths, name, config, Options(strict)), targets, settings)
 
 
 def simulate(
@@ -56,6 +67,7 @@ def simulate(
     metrics: str | Iterable[str] | Mapping[str, Mapping[str, object]] | None = None,
     reference: Path | Bytes | None = None,
     layers: bool = False,
+    settings: Mapping[str, object] | None = None,
     config: Path | None = None,
     strict: bool = False,
     jobs: int | None = None,
@@ -64,7 +76,7 @@ def simulate(
 
     With no paths it takes the config's models, `jobs` of them at a time, or as many as there are cores. A model's
     bytes get the settings and the golden of the file at `name`. With no name, a limit in `metrics` must judge them.
-    Raises GateError on a bad config or argument.
+    `settings` replace keys of the config. Raises GateError on a bad config or argument.
     """
     from tflite_gate import arguments
     from tflite_gate.project.job import Options
@@ -79,6 +91,7 @@ def simulate(
         metrics=metrics,
         reference=reference,
         layers=layers,
+        settings=settings,
     )
 
 
@@ -109,3 +122,10 @@ def try_on_device(
     overrides = {"inputs": strings(inputs), "artifacts": artifacts and os.path.abspath(artifacts)}
     options = Options(strict, strings(devices), chosen, perfetto, profile=profile)
     return gate.run(Request(strings(paths), optional_path(config), overrides, options, base=base or None), gate.DEVICE)
+
+
+def as_text(report: Report) -> str:
+    """Return what the command line prints for the report."""
+    from tflite_gate.reports.text import render
+
+    return render(report, colour=False)

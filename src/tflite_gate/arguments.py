@@ -30,9 +30,9 @@ def model_request(model: Any, name: Any, config: Any, options: Options) -> Reque
     return Request(strings(model), optional_path(config), {}, options)
 
 
-def check(request: Request, targets: Any) -> Report:
+def check(request: Request, targets: Any, settings: Any) -> Report:
     plan = gate.Plan((checks.STATIC.replace(run=unnamed.check),), ()) if _is_unnamed(request) else gate.CHECK
-    return gate.run(request.replace(overrides={"targets": strings(targets)}), plan)
+    return gate.run(request.replace(overrides={"targets": strings(targets)}, settings=_settings(settings)), plan)
 
 
 def simulate(
@@ -46,6 +46,7 @@ def simulate(
     metrics: Any = None,
     reference: Any = None,
     layers: bool = False,
+    settings: Any = None,
 ) -> Report:
     need_numpy("running a model")
     from pathlib import Path
@@ -61,11 +62,11 @@ def simulate(
             "kernels": kernels and one_of("kernels", kernels, KERNELS),
             "inputs": input_sources(inputs, Path(folder, "inputs")),
             **dataset_keys(dataset, Path(folder, "dataset")),
-            "metrics": metrics and _metrics(metrics),
+            "metrics": metrics and _settings({"metrics": metrics}, "metrics")["metrics"],
             "reference": _reference(reference, Path(folder, "reference.tflite")),
             "layers": layers,
         }
-        report = gate.run(request.replace(overrides=overrides), plan)
+        report = gate.run(request.replace(overrides=overrides, settings=_settings(settings)), plan)
     for model in report.models:
         model.error = model.error and model.error.replace(display_path(folder) + "/", "")
     return report
@@ -105,16 +106,17 @@ def _reference(given: Any, path: Path) -> str | None:
     return str(path)
 
 
-def _metrics(given: Any) -> object:
-    """Reads the value as the config's `metrics` is read."""
+def _settings(given: Any, argument: str = "settings") -> dict[str, Any]:
+    """Reads the keys as a config in the working directory would have its `defaults` read."""
+    if not given:
+        return {}
     import json
 
     from tflite_gate.project.loader import parse_project
 
     try:
-        text = json.dumps({"defaults": {"metrics": given}})
+        text = json.dumps({"defaults": given}, default=os.fspath, ensure_ascii=False)
     except TypeError as error:
-        raise GateError(
-            f"`metrics` takes what the config's key does, and a function as 'module:name': {error}"
-        ) from None
-    return parse_project(text.encode(), "metrics", "`metrics`", checks.all_rules).settings("metrics").metrics
+        raise GateError(f"`{argument}` takes what the config does, and a function as 'module:name': {error}") from None
+    read = parse_project(text.encode(), argument, f"`{argument}`", checks.all_rules).settings(argument)
+    return {key: getattr(read, key) for key in given}

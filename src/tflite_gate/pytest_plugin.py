@@ -26,9 +26,8 @@ def tflite_golden(request: pytest.FixtureRequest) -> Callable[..., Report]:
     unnamed_calls = 0
 
     def hold(model: Any, *, name: Any = None, config: Any = None, strict: bool = False, **given: Any) -> Report:
-        from tflite_gate import arguments, checks, gate
+        from tflite_gate import arguments, as_text, checks, gate
         from tflite_gate.project.job import Options
-        from tflite_gate.reports.text import render
 
         __tracebackhide__ = True
         nonlocal unnamed_calls
@@ -42,7 +41,7 @@ def tflite_golden(request: pytest.FixtureRequest) -> Callable[..., Report]:
         step = checks.HOST_GOLDENS if request.config.getoption(_RECORD) else checks.SIMULATION
         report = arguments.simulate(asked, gate.Plan((step,), ()), **given)
         if report.status != "pass" or not report.models:
-            pytest.fail(render(report, colour=False), pytrace=False)
+            pytest.fail(as_text(report), pytrace=False)
         return report
 
     return hold

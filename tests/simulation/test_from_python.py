@@ -54,6 +54,29 @@ def test_a_dataset_of_arrays_judges_bytes(project, dataset):
     assert rules(tflite_gate.simulate(BIASED, dataset=dataset(), reference=GOOD)) == {"accuracy-drop"}
 
 
+def test_settings_replace_keys_of_the_config(project, configure):
+    configure("defaults: {arena: 1MiB, random_cases: 4}")
+    small = tflite_gate.check(dense("int8").build(), settings={"targets": "tflm", "arena": "100"})
+    assert "error arena-budget" in tflite_gate.as_text(small)
+    Path("float.tflite").write_bytes(GOOD)
+    runs = [
+        tflite_gate.simulate(BIASED, dataset=(X, Y), settings={"reference": Path("float.tflite"), **more})
+        for more in ({}, {"random_cases": 0})
+    ]
+    assert rules(runs[0]) == {"accuracy-drop"}
+    assert runs[0].models[0].runs[0].cases > runs[1].models[0].runs[0].cases
+    with pytest.raises(tflite_gate.GateError, match=r"`settings`.*'sequences'"):
+        tflite_gate.check(GOOD, settings={"sequence": "file"})
+
+
+def test_a_recording_in_memory_has_one_label(project):
+    dataset = [(X[n == Y], n) for n in range(3)]
+    settings = {"sequences": "file", "sequence_output": "mean"}
+    report = tflite_gate.simulate(GOOD, dataset=dataset, metrics=PERFECT, settings=settings)
+    assert (report.status, report.models[0].accuracy[0].samples) == ("pass", 3)
+    assert "but has one label" in tflite_gate.simulate(GOOD, dataset=dataset).models[0].error
+
+
 def test_bytes_that_nothing_judges_do_not_pass(project):
     assert rules(tflite_gate.simulate(GOOD, inputs=X)) == {"golden-missing"}
 

@@ -95,7 +95,8 @@ class Request(Record):
 
     A path is a model, a folder of models, or a config, which stands for its models. If `are_changes`, the paths are
     the files of a commit, and only the models that they affect count. `overrides` replace the config's settings, and
-    empty ones are left to it. `workers` is how many models may run at once; the default is the cores.
+    empty ones are left to it. `settings` come between the two, and count even if empty. `workers` is how many models
+    may run at once; the default is the cores.
 
     `content` is a model's bytes. They stand in for the file at the one path, or with no path have the defaults of the
     config. `folder` is where the search for that config starts.
@@ -114,9 +115,10 @@ class Request(Record):
     workers: int | None = None
     content: bytes | None = None
     folder: str = os.curdir
+    settings: dict[str, Any] = {}
 
     def given_overrides(self) -> dict[str, Any]:
-        return {key: value for key, value in self.overrides.items() if value}
+        return self.settings | {key: value for key, value in self.overrides.items() if value}
 
 
 class Selection(Record):
@@ -161,7 +163,7 @@ class Selector:
         self._overrides = request.given_overrides()
         for key in self._overrides.keys() & {"inputs", "dataset"}:
             self._overrides[key] = tuple(map(self._locate, self._overrides[key]))
-        if reference := self._overrides.get("reference"):
+        if reference := request.overrides.get("reference"):
             self._overrides["reference"] = FileOrRevision.of(self._locate(reference), reference)
 
     def _locate(self, source: str) -> str:

@@ -86,7 +86,7 @@ def block_samples(blocks: Sequence[Block], reading: Reading, labels: Block | Non
         raise Misfit(f"its inputs hold {some(counts)} samples")
     outer, meaning = cuts[0][0], reading.settings.input_values
     recipe = recipe_of(values=meaning)
-    for number, label in zip(range(counts[0]), _labels(labels, outer), strict=False):
+    for number, label in zip(range(counts[0]), _labels(labels, outer, reading.settings), strict=False):
         stored = [block.take(prod(shape)).reshape(shape) for block, (_, shape) in zip(blocks, cuts, strict=True)]
         inputs = [real_values(array, port, meaning) for array, port in zip(stored, reading.ports, strict=True)]
         pin = pin_of(*(array.tobytes() for array in stored), recipe=recipe)
@@ -100,15 +100,18 @@ def label_of(values: Array, origin: str) -> Label:
     return Label(origin, values=values)
 
 
-def _labels(labels: Block | None, outer: Shape) -> Iterator[Label | None]:
+def _labels(labels: Block | None, outer: Shape, settings: Settings) -> Iterator[Label | None]:
     """Yields a label for each sample. The block holds one for each sample, or one for each sequence."""
     if labels is None:
         yield from repeat(None, prod(outer))
         return
+    if settings.sequences and prod(labels.shape) == 1 and len(outer) == 1:
+        outer = (1, *outer)  # all the steps are one sequence
     padded = labels.shape if labels.shape[:1] == outer[:1] else (1, *labels.shape)
     depth = next((depth for depth in (len(outer), 1) if padded[:depth] == outer[:depth]), None)
     if depth is None:
-        raise Misfit(f"it holds {outer[0]:,} samples, but its labels are {format_shape(labels.shape)}")
+        found = f"its labels are {format_shape(labels.shape)}" if labels.shape else "has one label"
+        raise Misfit(f"it holds {outer[0]:,} samples, but {found}")
     for number in range(prod(outer[:depth])):
         values = labels.take(prod(padded[depth:])).reshape(padded[depth:])
         yield from repeat(label_of(values, f"label {number}"), prod(outer[depth:]))
