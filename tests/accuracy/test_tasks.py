@@ -1,5 +1,6 @@
 """Recall by class, functions of a whole dataset or sequence, and wake words."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import soundfile
 from support.builder import ModelBuilder
 from support.needs import need_module
 from support.outcomes import error_of
+from support.repository import commit_all, git
 from tflite_gate.goldens.store import load_golden
 
 
@@ -86,6 +88,30 @@ def test_the_window_and_the_cooldown_decide_what_is_heard(score, window, cooldow
 def test_a_wake_word_that_cannot_be_scored_says_why(score, keys, words):
     save_steps(hello_a=[1], other_a=[0])
     assert words in error_of(score(f"dataset: data, {keys}"))
+
+
+@pytest.mark.parametrize(("step", "most", "is_noted"), [(1, 1, True), (3600, 1, False), (1, 0, False)])
+def test_a_rate_of_false_accepts_needs_enough_sound(score, step, most, is_noted):
+    save_steps(positive_a=[1], negative_a=[0, 0, 0])
+    outcome = score(f"dataset: data, sequences: file, metrics: {{false-accepts: {{step: {step}, max: {most}}}}}")
+    assert ("too-little-sound" in [it["rule"] for it in outcome.model["findings"]]) == is_noted
+
+
+def test_each_wake_metric_counts_its_own_recordings_as_broken(score, cli):
+    save_steps(positive_a=[1], negative_a=[-1], negative_b=[-1])
+    score("dataset: data, sequences: file, metrics: {false-rejects: {}, false-accepts: {step: 1, max_drop: 1}}")
+    git("init", "--initial-branch", "main")
+    commit_all()
+    model = ModelBuilder()
+    model.main.operator("RELU", [model.main.input([1, 1])], [model.main.output([1, 1])])
+    model.save(Path("m.tflite"))
+    out = cli("simulate", "--base", "main").out
+    assert re.findall(r"(false-\w+) .* (\d) +(\d) +(?:no worse|unsure)", out) == [
+        ("false-rejects", "0", "0"),
+        ("false-accepts", "0", "2"),
+    ]
+    assert "fixed: 2 samples: negative/a.npy, negative/b.npy" in out
+    assert "too few to rule out a rise of" in out
 
 
 def test_snr_mixes_in_the_user_s_recordings(score):

@@ -220,7 +220,8 @@ class Confusion(Record):
 class MetricReport(Record):
     """One metric, on clean inputs or at `snr_db`. `reference` is the reference model's value.
 
-    `class_metric` says what the values of `classes` are, such as recall.
+    `class_metric` says what the values of `classes` are, such as recall. `samples` are those that count towards the
+    value, and `seconds` is how long they last, if the value is a rate an hour.
     """
 
     metric: str
@@ -234,6 +235,7 @@ class MetricReport(Record):
     class_metric: str | None = None
     classes: list[ClassScore] = []
     confusion: list[Confusion] = []
+    seconds: float | None = None
 
     def format(self, value: float | None) -> str:
         return _format_value(value, self.is_share)

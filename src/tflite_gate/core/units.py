@@ -103,3 +103,9 @@ def trimmed(text: str) -> str:
 
 def aligned(size: int, alignment: int) -> int:
     return size + -size % alignment
+
+
+def format_length(seconds: float) -> str:
+    """Words how long a recording lasts."""
+    unit, size = ("h", 3600) if seconds >= 3600 else ("min", 60) if seconds >= 60 else ("s", 1)
+    return f"{round(seconds / size, 1):,g} {unit}"

@@ -10,6 +10,7 @@ from tflite_gate.core.measurements import AccuracyChange, MetricChange, SampleAn
 from tflite_gate.core.records import Record
 from tflite_gate.core.report import ModelReport
 from tflite_gate.core.units import count, some
+from tflite_gate.project.settings.metrics import WAKE_METRICS
 from tflite_gate.reports.terminal import table
 
 _MOST_NAMED = 3
@@ -111,11 +112,14 @@ def describe_facts(change: AccuracyChange, has_names: bool) -> Iterator[tuple[st
         yield "changed", f"{change.changed_answers:,} of {count(change.samples, 'answer')}"
     deciding_first = sorted(change.metrics, key=lambda metric: metric.verdict != change.verdict)
     clean = [metric for metric in change.metrics if metric.snr_db is None]
-    if counted := next((metric for metric in clean if metric.broke is not None), None):
-        for heading, number, names in (("broke", counted.broke, change.broke), ("fixed", counted.fixed, change.fixed)):
-            such_as = ", such as " if (number or 0) > min(len(names), _MOST_NAMED) else ": "
+    counted = [metric for metric in clean if metric.broke is not None]
+    # A wake word's two metrics share out the samples. Any other has them all.
+    if parts := [metric for metric in counted if metric.metric in WAKE_METRICS] or counted[:1]:
+        for heading, names in (("broke", change.broke), ("fixed", change.fixed)):
+            number = max(sum(getattr(metric, heading) for metric in parts), len(names))
+            such_as = ", such as " if number > min(len(names), _MOST_NAMED) else ": "
             examples = such_as + ", ".join(names[:_MOST_NAMED]) if has_names and names else ""
-            yield heading, count(number or 0, "sample") + examples
+            yield heading, count(number, "sample") + examples
     for metric in deciding_first:
         if lost := metric.worst_class:
             noise = at_noise(metric.snr_db)

@@ -18,7 +18,7 @@ from tflite_gate.core.measurements import (
 )
 from tflite_gate.core.records import Record
 from tflite_gate.core.report import ModelReport, Report
-from tflite_gate.core.units import count, format_size, milliseconds
+from tflite_gate.core.units import count, format_length, format_size, milliseconds
 from tflite_gate.reports.classes import describe_classes
 from tflite_gate.reports.comparison import format_change, gravest
 from tflite_gate.reports.devices import instruction_changes
@@ -62,6 +62,10 @@ def metric_cells(metric: MetricReport) -> list[str]:
     noise = at_noise(metric.snr_db)
     name = "top-1 agreement with the reference" if metric.metric == "agreement" else metric.metric
     notes = [] if metric.correct is None else [f"{metric.correct:,} of {metric.samples:,}"]
+    if metric.seconds is not None:
+        notes.append(f"an hour, in {format_length(metric.seconds)} of sound")
+    elif metric.metric == "false-rejects":
+        notes.append(f"of {count(metric.samples, 'clip')}")
     if metric.reference is not None:
         notes.append(f"reference {metric.format(metric.reference)}")
     return [name + noise, metric.format(metric.value), ", ".join(notes)]

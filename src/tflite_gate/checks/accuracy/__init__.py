@@ -20,6 +20,14 @@ ACCURACY_DROP = Rule(
     precision. A drop under noise alone suggests calibration data that was too clean.""",
     "simulation",
 )
+TOO_LITTLE_SOUND = Rule(
+    "too-little-sound",
+    "note",
+    "The recordings are too short to show the rate of false accepts",
+    """`false-accepts` is within its `max`, but a model that is over it could pass by luck. Even with no detection, it
+    takes three hours of sound to show under one an hour with 95% confidence.""",
+    "simulation",
+)
 REFERENCE_REFUSED = Rule(
     "reference-refused",
     "warning",

@@ -216,7 +216,7 @@ def _metric_change(name: str, old: _Pass, new: _Pass, level: float | None) -> Me
     was, successes = before.successes(), now.successes()
     counted = (was, successes) if was is not None and successes is not None and len(was) == len(successes) else None
     if counted or None not in (*old.rights[name], *new.rights[name]):
-        was, successes = counted or (np.array(old.rights[name]), np.array(new.rights[name]))
+        was, successes = counted or (np.array(it.rights[name])[now.counted()] for it in (old, new))
         change.broke, change.fixed = int((was & ~successes).sum()), int((~was & successes).sum())
 
     def drop_between(old_value: float | None, new_value: float | None) -> float | None:
@@ -255,13 +255,11 @@ def _findings(change: AccuracyChange) -> Iterator[Result]:
             "Look at them in the HTML report, or give the model a `dataset` with labels.",
         )
     for metric in change.metrics:
+        loss = "a rise" if metric.is_better_lower else "a drop"
         if metric.verdict == "worse":
             fix = "Look at the samples that broke in the HTML report. Improve the model, or raise `max_drop`."
-            yield ACCURACY_WORSE.finding(
-                _describe(metric, change.base, "a drop of more than" if metric.max_drop is not None else "which fails"),
-                fix,
-                details=plain(metric),
-            )
+            relation = "which fails" if metric.max_drop is None else f"{loss} of more than"
+            yield ACCURACY_WORSE.finding(_describe(metric, change.base, relation), fix, details=plain(metric))
         elif metric.verdict == "unsure" and metric.max_drop is None:
             fix = f"Give {metric.metric} a `max_drop`; it has no default in its own units."
             yield ACCURACY_UNSURE.finding(_describe(metric, change.base, "which is worse"), fix, details=plain(metric))
@@ -270,7 +268,7 @@ def _findings(change: AccuracyChange) -> Iterator[Result]:
                 f"about {metric.samples_needed:,} samples would" if metric.samples_needed else "no dataset is likely to"
             )
             yield ACCURACY_UNSURE.finding(
-                f"{_describe(metric, change.base, 'too few to rule out a drop of')}; {needed} settle it",
+                f"{_describe(metric, change.base, f'too few to rule out {loss} of')}; {needed} settle it",
                 "Add samples to the `dataset`, or raise `max_drop`.",
                 details=plain(metric),
             )

@@ -52,5 +52,4 @@ class DropMeter:
                 for scorer in scorers:
                     scorer.add(answer)
             for scorer in scorers:
-                metric = MetricReport(scorer.task.name, scorer.task.output_name, samples, scorer.value(), snr_db=level)
-                yield metric.replace(correct=scorer.correct, is_share=scorer.is_share), scorer
+                yield scorer.report(samples, level), scorer

@@ -78,6 +78,15 @@ class Scorer(ABC):
         total, weight = (sum(np.array(it)[chosen].tolist()) for it in (self._totals, self._weights))
         return total / weight if weight and isfinite(total) else None
 
+    def counted(self) -> Array | slice:
+        """Chooses the samples that the metric is about."""
+        return slice(None)
+
+    def report(self, samples: int, snr_db: float | None) -> MetricReport:
+        """Returns the metric after that many samples, with no reference."""
+        metric = MetricReport(self.task.name, self.task.output_name, samples, self.value(), snr_db=snr_db)
+        return metric.replace(correct=self.correct, is_share=self.is_share)
+
     def successes(self) -> Array | None:
         """Returns whether each sample that counts was a success, if the metric is the share of such samples."""
         totals, weights = np.array(self._totals), np.array(self._weights)

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from tflite_gate.checks.accuracy import TOO_LITTLE_SOUND
 from tflite_gate.checks.accuracy.answers import Answer
 from tflite_gate.checks.accuracy.classes import Classifier
 from tflite_gate.checks.accuracy.scorer import Scorer, Task, label_of
 from tflite_gate.core.errors import GateError
-from tflite_gate.core.measurements import Prediction
-from tflite_gate.core.units import count, some
+from tflite_gate.core.findings import Result
+from tflite_gate.core.measurements import MetricReport, Prediction
+from tflite_gate.core.units import count, format_length, some
 from tflite_gate.data.arrays import Array
 from tflite_gate.data.case import Label
 
@@ -30,6 +34,12 @@ class _WakeScorer(Scorer):
         if step.size > 1:
             word = Label(f"{task.name}'s `word`", task.options.word or "positive")
             self._column = Classifier(task, step).right_classes(word)[0]
+
+    def counted(self) -> Array:
+        return np.array(self._weights) > 0
+
+    def report(self, samples: int, snr_db: float | None) -> MetricReport:
+        return super().report(int(self.counted().sum()), snr_db)
 
     def _scores(self, answer: Answer) -> Array:
         steps = self.task.numbers(answer)
@@ -91,6 +101,23 @@ class FalseAccepts(_WakeScorer):
     def value(self, among: Array | None = None) -> float | None:
         self._require(False)
         return super().value(among)
+
+    def report(self, samples: int, snr_db: float | None) -> MetricReport:
+        return super().report(samples, snr_db).replace(seconds=self._all_seconds())
+
+    def findings(self, metric: MetricReport) -> Iterator[Result]:
+        """With no detection, it takes three times the limit's interval to show the rate with 95% confidence."""
+        most, seconds = self.task.options.max, self._all_seconds()
+        if not most or metric.snr_db is not None or metric.value is None or metric.value > most:
+            return
+        if seconds < (needed := 3 * _AN_HOUR / most):
+            yield TOO_LITTLE_SOUND.finding(
+                f"{format_length(seconds)} of sound cannot show that false-accepts is under {most:g} an hour",
+                f"Give the `dataset` at least {format_length(needed)} of speech, music and noise without the word.",
+            )
+
+    def _all_seconds(self) -> float:
+        return sum(self._weights) * _AN_HOUR
 
     def _seconds(self, answer: Answer) -> float:
         if step := self.task.options.step:
