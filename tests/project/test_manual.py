@@ -3,14 +3,19 @@
 import re
 import shlex
 import shutil
+import subprocess
+import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import soundfile
 import yaml
 from PIL import Image
 
 import tflite_gate
+from support.builder import ModelBuilder, options
 from support.micro import EmulatedBoard
 from support.native import runtime_library
 from support.needs import REPOSITORY, corpus_rows, need_module
@@ -106,6 +111,57 @@ def test_getting_started_on_android(serial, follow, project):
     for n, digit in enumerate(np.load(EXAMPLES / "samples/digits.npy")[:4]):
         Image.fromarray(np.uint8(digit.reshape(8, 8) * 255)).resize((64, 48)).save(f"photos/{n}.jpg")
     assert "(4 real)" in follow("docs/start-android.md", serial)
+
+
+def whistle_detector(bias):
+    """Hears the word where the upper half of the front end's channels is louder than the lower."""
+    model = ModelBuilder()
+    graph = model.main
+    features = graph.input([1, 3, 40], "int8", scale=0.1, zero_point=-128)
+    weights = graph.tensor([1, 120], "int8", data=np.tile(np.repeat([-127, 127], 20), 3), scale=0.001)
+    offset, logit = graph.tensor([1], "int32", data=bias * 10_000, scale=1e-4), graph.tensor([1, 1], "int8", scale=0.1)
+    graph.operator("FULLY_CONNECTED", [features, weights, offset], [logit], options("FullyConnected"))
+    graph.operator("LOGISTIC", [logit], [graph.output([1, 1], "int8", scale=1 / 256, zero_point=-128)])
+    return model
+
+
+def test_getting_started_in_a_training_script(project, configure, cli, monkeypatch):
+    need_module("tflite_micro")
+    need_module("pymicro_features")
+    page, path = "docs/start-training.md", Path("models/wake.tflite")
+    (_, script), (_, test) = blocks(page, "py")
+    exec(script, {"converter": SimpleNamespace(convert=whistle_detector(-3).build)})
+    with pytest.raises(AssertionError, match="not-a-model"):
+        exec(script, {"converter": SimpleNamespace(convert=bytes)})
+
+    time = np.arange(12_000) / 16_000
+    for kind, hertz in ("positive", 4000), ("negative", 400):
+        sweep = 0.3 * np.sin(2 * np.pi * hertz * time * (1 + time / 4)) * (time > 0.3)
+        for file in Path(f"recordings/{kind}/a.wav"), Path(f"samples/{kind}.wav"):
+            file.parent.mkdir(parents=True, exist_ok=True)
+            soundfile.write(file, sweep, 16_000)
+    whistle_detector(-3).save(path)
+    configure(blocks(page, "yaml")[0][1])
+    Path("test_wake.py").write_text(test)
+
+    def run(line):
+        program, *words = shlex.split(line, comments=True)
+        if program != "pytest":
+            outcome = cli(*words)
+            return outcome.code, outcome.out
+        done = subprocess.run([sys.executable, "-m", program, *words], capture_output=True, text=True)
+        return done.returncode, done.stdout
+
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    monkeypatch.setenv("PYTEST_PLUGINS", "tflite_gate.pytest_plugin")
+    first, again = (text.splitlines() for _, text in blocks(page, "sh"))
+    git("init", "--initial-branch", "main")
+    assert [run(line)[0] for line in first] == [0, 0]
+    commit_all()
+    whistle_detector(-50).save(path)
+    codes, (_, verdict, _) = zip(*map(run, again), strict=True)
+    assert (codes, "false-rejects rose from 0.00% to 100.00%" in verdict) == ((0, 1, 0), True)
+    assert list(project.glob(".github/workflows/*.yml"))
 
 
 def test_reviewing_a_change(cli):
