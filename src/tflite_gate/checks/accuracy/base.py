@@ -241,10 +241,11 @@ def _metric_change(name: str, old: _Pass, new: _Pass, level: float | None) -> Me
 
 
 def _worst_class(before: Scorer, now: Scorer) -> ClassChange | None:
-    """Of classes that lost as much, the one with the most samples says the most."""
+    """Weighs each loss by the class's samples, since one sample can take a rare class from all to nothing."""
     old = {it.name: it.value for it in before.classes()}
     pairs = [ClassChange(it.name, it.samples, old.get(it.name) or 0, it.value or 0) for it in now.classes()]
-    return max((it for it in pairs if it.new < it.old), key=lambda it: (it.old - it.new, it.samples), default=None)
+    losers = (it for it in pairs if it.new < it.old)
+    return max(losers, key=lambda it: ((it.old - it.new) * it.samples, it.samples), default=None)
 
 
 def _findings(change: AccuracyChange) -> Iterator[Result]:
