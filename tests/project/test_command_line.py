@@ -4,8 +4,10 @@ import json
 from argparse import ArgumentParser
 from collections import defaultdict
 from importlib import import_module
+from pathlib import Path
 
 from support.builder import dense
+from support.repository import commit_all, git
 from tflite_gate.cli.parser import COMMANDS
 
 
@@ -39,3 +41,15 @@ def test_score_takes_a_target(cli, tmp_path):
     outcome = cli("score", dense().save(tmp_path / "net.tflite"), "--target", "gd32f407", "--format", "json")
 
     assert [target["name"] for target in json.loads(outcome.out)["models"][0]["targets"]] == ["gd32f407"]
+
+
+def test_a_base_that_is_a_whole_hash_is_shortened_for_readers(cli):
+    git("init")
+    dense().save(Path("net.tflite"))
+    commit_all()
+    dense(seed=1).save(Path("net.tflite"))
+    commit = Path(".git", Path(".git/HEAD").read_text().split()[1]).read_text().strip()
+
+    text = cli("check", "--base", commit, "--format", "markdown").out
+
+    assert (commit[:10] in text, commit in text) == (True, False)

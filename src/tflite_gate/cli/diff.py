@@ -1,11 +1,12 @@
 import os
 from argparse import ArgumentParser, Namespace
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from tflite_gate import gate
-from tflite_gate.checks import all_rules
+from tflite_gate.checks import Survey, all_rules
 from tflite_gate.cli.options import add_common_options, add_target_option, request_from
 from tflite_gate.core.errors import GateError
+from tflite_gate.core.findings import Finding
 from tflite_gate.core.report import Report
 from tflite_gate.project.projects import Projects
 from tflite_gate.project.selection import MODELS_LEFT_OUT
@@ -41,15 +42,18 @@ def _diff(arguments: Namespace) -> Report:
     old, new = map(parse_version, [*arguments.sides, os.curdir][:2])
     if len(arguments.sides) == 1 and not old.commit:
         raise GateError(f"name what to compare {old.label} with: another model, or a revision before it")
-    report = gate.judge(select_versions(request_from(arguments), all_rules, old, new), gate.DIFF)
+    plan = gate.DIFF.replace(surveys=(Survey(lambda _, report: _note_no_difference(report, old)),))
+    report = gate.judge(select_versions(request_from(arguments), all_rules, old, new), plan)
     if (old.path or new.path) and (
         not report.models or all(it.change and it.change.state == "added" for it in report.models)
     ):
         raise GateError(f"{old.label} and {new.label} hold no model in common; several arrays pair up by name")
-    if not (report.models or report.relaxations or report.findings):
-        message = f"no model differs from {old.label}"
-        report.findings.append(MODELS_LEFT_OUT.finding(message, "To see a model's figures anyway, name it."))
     return report
+
+
+def _note_no_difference(report: Report, old: Version) -> Iterator[Finding]:
+    if not (report.models or report.relaxations or report.findings):
+        yield MODELS_LEFT_OUT.finding(f"no model differs from {old.label}", "To see a model's figures anyway, name it.")
 
 
 def _for_git(words: Sequence[str], arguments: Namespace) -> list[str]:

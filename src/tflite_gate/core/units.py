@@ -85,6 +85,11 @@ def format_shape(shape: Iterable[int]) -> str:
     return f"[{', '.join(map(str, shape))}]"
 
 
+def format_revision(revision: str) -> str:
+    """Shortens a commit's whole hash, which is how a pipeline names the base."""
+    return revision[:10] if len(revision) in (40, 64) and not revision.strip("0123456789abcdef") else revision
+
+
 def count(number: int, noun: str) -> str:
     """Formats a number with its noun, as in `1 case` and `2 cases`."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -7,6 +7,7 @@ from functools import cached_property
 
 from tflite_gate.core.errors import GateError
 from tflite_gate.core.paths import display_path
+from tflite_gate.core.units import format_revision
 from tflite_gate.model.files import StoredModel, is_c_source, stored_models
 from tflite_gate.project import dvc
 from tflite_gate.project.commit import Commit
@@ -95,7 +96,10 @@ class Base:
             return models_at(self.commit, self.former_path(path))
 
         return OldVersion(
-            self.revision, read, self.commit, lambda: self.project_of(job).settings(self.former_path(path))
+            format_revision(self.revision),
+            read,
+            self.commit,
+            lambda: self.project_of(job).settings(self.former_path(path)),
         )
 
     @cached_property

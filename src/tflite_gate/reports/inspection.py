@@ -24,9 +24,6 @@ def describe_inspection(it: Inspection) -> Iterator[str]:
     for noun, names in (("metadata", it.metadata), ("appended files", it.attachments)):
         if names:
             yield printable(f"{noun}: {', '.join(names)}")
-    for entry in it.entries:
-        yield ""
-        yield from _entry(entry)
     yield ""
     _, arena = memory_terms(it.memory)
     heading = ["#", "operator", "v", "type", "input", "output", "MACs", "weights", f"{arena} in use", ""]
@@ -35,6 +32,9 @@ def describe_inspection(it: Inspection) -> Iterator[str]:
         if operator.attributes:
             values = ", ".join(f"{name}={_value(value)}" for name, value in operator.attributes.items())
             yield printable(f"options of {_number(operator)} ({operator.op}): {values}")
+    for entry in it.entries:  # last, so that a long table does not push them off the screen
+        yield ""
+        yield from _entry(entry)
 
 
 def _entry(entry: Entry) -> Iterator[str]:

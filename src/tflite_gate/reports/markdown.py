@@ -10,7 +10,7 @@ from itertools import pairwise
 from tflite_gate.core.findings import Finding
 from tflite_gate.core.measurements import AccuracyChange, RunReport
 from tflite_gate.core.report import ModelReport, Report
-from tflite_gate.core.units import count
+from tflite_gate.core.units import count, format_revision
 from tflite_gate.reports.comparison import (
     comparisons,
     describe_facts,
@@ -116,7 +116,7 @@ def _head(report: Report, models: list[ModelReport], most: int) -> Iterator[str]
 def _context(report: Report) -> str:
     facts = [
         tally(report) if report.models else NO_MODELS.capitalize(),
-        f"against {code(report.base)}" if report.base else "",
+        f"against {code(format_revision(report.base))}" if report.base else "",
         *describe_context(report),
     ]
     return " · ".join(filter(None, facts))

@@ -18,7 +18,7 @@ from tflite_gate.core.measurements import (
 )
 from tflite_gate.core.records import Record
 from tflite_gate.core.report import ModelReport, Report
-from tflite_gate.core.units import count, format_length, format_size, milliseconds
+from tflite_gate.core.units import count, format_length, format_revision, format_size, milliseconds
 from tflite_gate.reports.classes import describe_classes
 from tflite_gate.reports.comparison import format_change, gravest
 from tflite_gate.reports.devices import instruction_changes
@@ -122,7 +122,7 @@ def describe_change(model: ModelReport) -> Iterator[str]:
 
 def describe_relaxations(report: Report) -> Iterator[str]:
     if report.relaxations:
-        yield f"Against {report.base}, this change makes the gate easier to pass:"
+        yield f"Against {format_revision(report.base or '')}, this change makes the gate easier to pass:"
     for relaxation in report.relaxations:
         yield f"  {relaxation.model or 'all models'}: {relaxation.message}"
 

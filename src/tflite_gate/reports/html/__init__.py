@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from importlib.resources import files
 
 from tflite_gate.core.report import ModelReport, Report
-from tflite_gate.core.units import some
+from tflite_gate.core.units import format_revision, some
 from tflite_gate.core.version import __version__
 from tflite_gate.reports.comparison import warning_about
 from tflite_gate.reports.html.card import error_notice, finding_list, model_card
@@ -42,7 +42,7 @@ def render(report: Report, colour: bool) -> str:
         tag("title", verdict),
         tag("style", Markup(files(__name__).joinpath("page.css").read_text(encoding="utf-8"))),
     )
-    against = f"against {report.base}" if report.base else None
+    against = f"against {format_revision(report.base)}" if report.base else None
     counts = tally(report) if report.models else NO_MODELS.capitalize()
     facts = filter(None, (counts, against, _blockers(report), *describe_context(report)))
     header = tag("header", tag("h1", verdict), tag("p", " · ".join(facts)), class_=_tone(report, report.models))

@@ -94,7 +94,6 @@ def _check_tools(project: Project, models: Sequence[Settings], needs: _Needs) ->
     if not needs.only_microcontrollers:
         yield check_extra("device", needs.native_runner)
     yield check_extra("ci", is_needed=False)
-    yield check_extra("quantize", is_needed=False)
     yield from check_runtimes(project, models)
     if must_link or not needs.only_microcontrollers:
         yield check_zig(must_link or (needs.native_runner and not all(it.runner for it in needs.settings)))

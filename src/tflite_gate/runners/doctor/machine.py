@@ -42,7 +42,6 @@ EXTRAS = {
     ),
     "device": ("adbutils", "perfetto", "pip", "protobuf", "pyserial", "requests", "ziglang"),
     "ci": ("requests",),
-    "quantize": ("litert-quantizer",),
 }
 
 _INSTALL_LFS = "install git-lfs, and run `git lfs install` and `git lfs pull`"
