@@ -34,7 +34,7 @@ inputs:
     description: An image to pull; by default one is built from the package, and cached
     default: ""
   package:
-    description: A folder, a wheel or a git+https URL, or `installed` for the one on the PATH; by default this action's source
+    description: A folder, a wheel or a git+https URL, or `installed` for the one on the PATH, which needs the [ci] extra to comment; by default this action's source
     default: ""
   python-version:
     description: The Python to set up; leave it empty for the runner's python3

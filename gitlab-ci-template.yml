@@ -3,7 +3,7 @@
 spec:
   inputs:
     package:
-      description: A git+https URL, a folder or a wheel; or `installed`, if the job's image has tflite-gate
+      description: A git+https URL, a folder or a wheel; or `installed`, if the job's image has tflite-gate[ci]
       default: git+$CI_SERVER_URL/$CI_PROJECT_ROOT_NAMESPACE/tflite-gate.git
     config:
       description: The config, if it is not .tflite-gate.yaml at the top of the repository

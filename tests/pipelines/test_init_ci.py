@@ -113,6 +113,11 @@ def test_an_enterprise_server_gets_artifact_steps_of_its_own(host, is_server, in
     assert moves == (["tflite-gate-parts"] * 4 + ["tflite-gate-report"]) * is_server
 
 
+def test_a_project_that_is_set_up_is_told_only_of_the_pipeline(init):
+    first, again = init("gitlab"), init("github")
+    assert ("Next:" in first, "Next:" in again, "make `verdict` a required" in again) == (True, False, True)
+
+
 def test_a_config_below_the_top_is_named(init):
     init("github", GITHUB, "--config", "ml/.tflite-gate.yaml")
     configs = {step["with"].get("config") for step in gate_steps() if step["with"]["job"] != "report"}

@@ -1,6 +1,7 @@
 """`tflite-gate ci`, in shallow clones of a private repository. end_to_end/ runs it through the YAML files."""
 
 import json
+import sys
 from itertools import count
 from pathlib import Path
 
@@ -80,6 +81,15 @@ def test_a_job_trusts_its_own_workspace_and_nothing_else(retrained, enter, ci, c
     assert (accepted.code, "models/b.tflite" in accepted.out, "models/a.tflite" in accepted.out) == (0, True, False)
     by_hand = cli("check", "--base=HEAD")
     assert (by_hand.code, "dubious ownership" in by_hand.err, config.read_text()) == (2, True, own)
+
+
+def test_the_summary_says_why_there_is_no_comment(host, project, enter, ci, tmp_path, monkeypatch):
+    sample_models(project)
+    host.publish(project, "main")
+    enter("main", host.github_event("main"))
+    monkeypatch.setitem(sys.modules, "requests", None)
+    assert ci("check", "report", TFLITE_GATE_TOKEN=JOB_TOKEN).code == 0
+    assert "needs the [ci] extra" in (tmp_path / "summary.md").read_text()
 
 
 def test_code_quality_shows_only_real_fixes(host, project, configure, enter, ci):

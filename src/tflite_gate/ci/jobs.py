@@ -217,6 +217,8 @@ class Pipeline:
                 comment(read_report(str(report)), name, {**os.environ, COMMENT_TOKEN: token})
             except Exception as error:
                 explain_failure(error)
+                if isinstance(error, GateError):
+                    _add_to_summary(f"**No comment was posted:** {printable(str(error))}")
 
 
 def _names_microcontroller(request: Request) -> bool:
