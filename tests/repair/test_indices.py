@@ -1,3 +1,5 @@
+import pytest
+
 from support.builder import ModelBuilder, options
 from support.repairs import Repaired
 
@@ -56,3 +58,32 @@ def test_a_branch_and_its_caller_keep_one_type():
 
 def test_a_constant_that_needs_64_bits_stops_the_pass():
     assert Repaired(lookup(offset=2**40), unsafe=True).steps == []
+
+
+def product(factor, source):
+    model = ModelBuilder()
+    graph = model.main
+    x, result = graph.input([2], source), graph.tensor([2], "int64")
+    if source != "int64":
+        graph.operator("CAST", [x], [x := graph.tensor([2], "int64")])
+    graph.operator("MUL", [x, graph.tensor([1], "int64", data=factor)], [result], options("Mul"))
+    return model, graph, result
+
+
+@pytest.mark.parametrize(
+    ("source", "factor", "fits"), [("int8", 100, True), ("int8", 10**8, False), ("int64", 2, False)]
+)
+def test_arithmetic_is_narrowed_only_where_it_cannot_overflow(source, factor, fits):
+    model, graph, result = product(factor, source)
+    graph.operator("CAST", [result], [graph.output([2])])
+
+    assert ("int32-indices" in Repaired(model, unsafe=True).steps) == fits
+
+
+def test_an_input_from_which_an_index_is_worked_out_is_narrowed():
+    model, graph, result = product(2, "int64")
+    graph.operator("GATHER", [graph.tensor([6], data=range(6)), result], [graph.output([2])], options("Gather"))
+
+    repaired = Repaired(model, unsafe=True)
+
+    assert (repaired.steps, repaired.left, repaired.error()) == (["int32-indices"], [], 0)

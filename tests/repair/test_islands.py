@@ -38,13 +38,24 @@ def test_integer_division_is_cast_and_its_constant_stored_as_float():
 def test_indices_stay_integers():
     model = ModelBuilder()
     graph = model.main
-    operands = [graph.input([4, 3], "int32"), graph.tensor([2], "int32", data=[3, 0])]
+    graph.operator("CAST", [graph.input([4, 3], "int8")], [table := graph.tensor([4, 3], "int32")])
+    operands = [table, graph.tensor([2], "int32", data=[3, 0])]
     graph.operator("GATHER", operands, [graph.output([2, 3], "int32")], options("Gather"))
 
     repaired = Repaired(model, unsafe=True)
 
-    assert (repaired.operators, repaired.left) == (["CAST", "GATHER", "CAST"], [])
+    assert (repaired.operators, repaired.left) == (["CAST", "CAST", "GATHER", "CAST"], [])
     assert repaired.error() == 0
+
+
+@pytest.mark.parametrize(("largest", "steps"), [(2**24, ["float-island"]), (2**24 + 1, []), (None, [])])
+def test_whole_numbers_go_through_float_only_where_they_surely_fit(largest, steps):
+    model = ModelBuilder()
+    graph = model.main
+    table = graph.tensor([3], "int32", data=[0, 1, largest]) if largest else graph.input([3], "int32")
+    graph.operator("GATHER", [table, graph.input([2], "int32")], [graph.output([2], "int32")], options("Gather"))
+
+    assert Repaired(model, unsafe=True).steps == steps
 
 
 def test_no_island_is_made_where_the_target_lacks_a_conversion():

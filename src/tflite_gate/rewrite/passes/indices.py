@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from tflite_gate.model.constants import is_quantized
+from tflite_gate.rewrite.magnitudes import held_by_int32
 from tflite_gate.rewrite.passes import Pass
 from tflite_gate.rewrite.passes.islands import runs_in_float
 from tflite_gate.rewrite.runnable import retyped, runs, stand_in
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
     # A subgraph's index, and that of a tensor in it.
     _Place = tuple[int, int]
 
-_LIMIT = 2**31
 # These work on the width of their operands, or have a kernel for int64 alone.
 _NEED_INT64 = ("BITCAST", "WHERE", "HASHTABLE", "RANDOM_", "STABLEHLO_RNG")
 _VARIABLES = ("ASSIGN_VARIABLE", "READ_VARIABLE")
@@ -58,14 +58,20 @@ def _narrowable(site: Site) -> set[_Place]:
             return set()
         bonds = [bond for bond in bonds if found.isdisjoint(bond[0])]
         found = found.union(*(places for places, _ in touching))
-    return found if all(_fits(site.model.subgraphs[g].tensors[index]) for g, index in found) else set()
+    held = {g: held_by_int32(site.model, site.model.subgraphs[g]) for g in {g for g, _ in found}}
+    return (
+        found
+        if all(index in held[g] and _fits(site.model.subgraphs[g].tensors[index]) for g, index in found)
+        else set()
+    )
 
 
 def _fits(tensor: Tensor) -> bool:
+    """A constant may be too large even as an index, as the end of a slice often is."""
     if not tensor.is_constant:
         return True
     is_whole = 0 < tensor.nbytes <= len(tensor.data)
-    return is_whole and all(-_LIMIT <= value < _LIMIT for value in tensor.data[: tensor.nbytes].cast("q"))
+    return is_whole and all(-(2**31) <= value < 2**31 for value in tensor.data[: tensor.nbytes].cast("q"))
 
 
 def _runs_with_int32(site: Site) -> bool:

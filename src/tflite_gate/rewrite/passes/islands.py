@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from tflite_gate.model.constants import is_quantized
 from tflite_gate.model.graph import DETECTION
+from tflite_gate.rewrite.magnitudes import Magnitudes
 from tflite_gate.rewrite.passes import NUMBERS, Pass
 from tflite_gate.rewrite.passes.weights import has_shuffled_weights, is_readable
 from tflite_gate.rewrite.runnable import has_kernel, retyped, runs, stand_in
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 _CONVERSIONS = ("QUANTIZE", "DEQUANTIZE", "CAST", "BITCAST")
 _PLAIN_TYPES = ("bool", "int8", "int16", "int32")
+_LARGEST_EXACT = 2**24  # beyond this, float32 skips whole numbers
 
 
 def has_conversion(site: Site, tensor: Tensor) -> bool:
@@ -39,9 +41,14 @@ def runs_in_float(site: Site) -> bool:
     if (site.operator.code.is_custom and site.operator.name != DETECTION) or has_shuffled_weights(site):
         return False
     integers = _integer_operands(site)
-    if not (integers and all(has_conversion(site, it) for it in integers)):
+    if not (integers and all(has_conversion(site, it) for it in integers) and _are_exact_in_float(site, integers)):
         return False
     return runs(retyped(site, lambda it: stand_in(it, "float32") if it in integers else it))
+
+
+def _are_exact_in_float(site: Site, integers: list[Tensor]) -> bool:
+    wide = [it.index for it in integers if it.type == "int32" and not is_quantized(it)]
+    return not wide or max(map(Magnitudes(site.model, site.graph).of, wide)) <= _LARGEST_EXACT
 
 
 def _integer_operands(site: Site) -> list[Tensor]:

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from tflite_gate.rewrite.passes import Site
 
 HYBRIDS = (*LAYERS, *RECURRENT, "BATCH_MATMUL", "EMBEDDING_LOOKUP")
+# Under one scale, a channel this much smaller than the largest keeps 4 of its 8 bits. Float weights keep them all.
+_WIDEST_SPREAD = 16
 
 
 def is_readable(tensor: Tensor) -> bool:
@@ -64,7 +66,11 @@ def _runs_per_tensor(site: Site) -> bool:
     if not (site.is_at("FULLY_CONNECTED") and (operands := layer_operands(site))):
         return False
     quantization = operands[1].quantization
-    return bool(quantization and len(quantization.scales) > 1) and runs(with_one_scale(site, *operands))
+    if not (quantization and len(quantization.scales) > 1):
+        return False
+    if max(quantization.scales) > _WIDEST_SPREAD * min(quantization.scales) and _runs_with_float_weights(site):
+        return False
+    return runs(with_one_scale(site, *operands))
 
 
 def _to_per_tensor(site: Site, cursor: Cursor) -> None:
