@@ -1,7 +1,9 @@
 import pytest
 
 from support.builder import ModelBuilder, options
+from support.jobs import job_holding
 from support.repairs import Repaired
+from tflite_gate.checks.repair.mending import static_findings
 
 
 def batched(make, *sizes, **fields):
@@ -100,3 +102,18 @@ def test_a_tile_by_the_batch_size_is_folded():
     repaired = Repaired(model)
 
     assert (repaired.steps, repaired.left, repaired.error()) == (["fixed-shapes", "tile"], [], 0)
+
+
+def test_an_open_image_gets_no_size_but_the_configs():
+    model = ModelBuilder()
+    graph = model.main
+    x, parts = graph.input([1, 1, 1, 1], name="x", shapeSignature=[1, -1, -1, 1]), batched(graph.tensor, 1, 1, 1)
+    size, margins = integers(graph, 2, 2), graph.tensor([2, 2], "int32", data=[[0, 1], [0, 1]])
+    graph.operator("SPACE_TO_BATCH_ND", [x, size, margins], [parts])
+    graph.operator("SIGN", [parts], [graph.output([1, 1, 1, 1], shapeSignature=[-1, -1, -1, 1])])
+
+    unsized, sized = Repaired(model), Repaired(model, input_shapes={"x": (1, 1, 1, 1)})
+
+    assert (unsized.steps, sized.steps[0], sized.left) == ([], "fixed-shapes", [])
+    advice = {it.rule: it.fix for it in static_findings(job_holding(model.build(), targets=("tflm",)))}
+    assert "`input_shapes`" in advice["dynamic-shape"]

@@ -49,7 +49,7 @@ def check(subject: Subject) -> Iterator[Finding]:
                 yield DYNAMIC_SHAPE.finding(
                     f"input {describe(graph, tensor)} has the open shape {format_shape(tensor.shape_signature)}; "
                     f"memory is planned for {format_shape(tensor.shape)}",
-                    "Convert with a fixed input shape, as in tf.TensorSpec or keras.Input.",
+                    "Convert with a fixed input shape, as in tf.TensorSpec or keras.Input." + _by_repair(subject),
                     Location(graph.index, tensor=tensor.index),
                 )
         if operators := _sized_by_values(model, graph, graph.inputs):
@@ -62,6 +62,13 @@ def check(subject: Subject) -> Iterator[Finding]:
             )
     if not subject.target.runtime.has_dynamic_shapes:
         yield from _check_placeholders(model)
+
+
+def _by_repair(subject: Subject) -> str:
+    target = subject.target
+    if subject.settings.input_shapes or (target.runtime.has_dynamic_shapes and not target.accelerator):
+        return ""
+    return " Or give the shape as `input_shapes` in the config, and `tflite-gate fix` stores it in the model."
 
 
 def _check_placeholders(model: Model) -> Iterator[Finding]:

@@ -12,28 +12,27 @@ from tflite_gate.targets.kernels.inference import SIZE_OPERANDS
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from tflite_gate.model.graph import Tensor
+    from tflite_gate.project.job import Job
     from tflite_gate.rewrite.edit import Cursor
     from tflite_gate.rewrite.passes import Site
     from tflite_gate.targets.kernels.node import ShapedGraph
 
 
-def _sized_inputs(site: Site) -> set[Tensor]:
+def _sized_inputs(job: Job) -> set[Tensor]:
     """Returns the inputs that the config gives a shape."""
     return {
-        site.model.subgraphs[entry.subgraph].tensors[port.tensor]
-        for entry in entries(site.model)
+        job.model.subgraphs[entry.subgraph].tensors[port.tensor]
+        for entry in entries(job.model)
         for port in entry.inputs
-        if (shape := setting_for(port, site.job.settings.input_shapes)) and fits(shape, port.shape_signature)
+        if (shape := setting_for(port, job.settings.input_shapes)) and fits(shape, port.shape_signature)
     }
 
 
-def _may_fix(site: Site) -> bool:
-    """An application that can resize an image or a sequence surely does, so only the config can say to what."""
-    if not site.target.runtime.has_dynamic_shapes:
-        return True
-    graphs = (site.model.subgraphs[index] for index in site.model.entry_graphs())
+def lacks_input_shapes(job: Job) -> bool:
+    """A batch may be 1, but only the config can say how large an open image or sequence is."""
+    graphs = (job.model.subgraphs[index] for index in job.model.entry_graphs())
     inputs = (graph.tensors[index] for graph in graphs for index in graph.inputs)
-    return _sized_inputs(site).issuperset(it for it in inputs if -1 in it.shape_signature[1:])
+    return not _sized_inputs(job).issuperset(it for it in inputs if -1 in it.shape_signature[1:])
 
 
 def _has_known_sizes(site: Site, arithmetic: set[int]) -> bool:
@@ -45,11 +44,11 @@ def _has_known_sizes(site: Site, arithmetic: set[int]) -> bool:
 def _is_open_shape_at_fault(site: Site) -> bool:
     assert site.finding
     rule, known, target = site.finding.rule, known_in(site.job), site.target
-    if not (shaped := known.fixed_graphs.get(site.graph.index)) or not _may_fix(site):
+    if not (shaped := known.fixed_graphs.get(site.graph.index)) or lacks_input_shapes(site.job):
         return False
     if rule == "dynamic-shape":
         is_obstacle = not target.runtime.has_dynamic_shapes or target.accelerator is not None
-        return is_obstacle and site.tensor in _sized_inputs(site)
+        return is_obstacle and site.tensor in _sized_inputs(site.job)
     if rule == "placeholder-shape":
         return site.tensor is not None and site.tensor.index not in shaped.unknown
     arithmetic = known.from_shapes(shaped)
@@ -92,7 +91,7 @@ PASSES = (
     Pass(
         "fixed-shapes",
         "safe",
-        "fix open dimensions at `input_shapes`, or else at 1, and fold the arithmetic on shapes",
+        "fix open dimensions at `input_shapes`, or a batch at 1, and fold the arithmetic on shapes",
         (*REFUSALS, "placeholder-shape", "dynamic-shape", "gpu-fallback", "gpu-refusal"),
         _is_open_shape_at_fault,
         _fix_shapes,
