@@ -120,11 +120,11 @@ def test_one_dead_channel_among_many_is_another_function():
     def masked(last):
         model = ModelBuilder()
         graph = model.main
-        mask = graph.tensor([512], data=[1] * 511 + [last])
-        graph.operator("MUL", [graph.input([1, 4, 512]), mask], [graph.output([1, 4, 512])])
+        mask = graph.tensor([2048], data=[1] * 2047 + [last])
+        graph.operator("MUL", [graph.input([1, 4, 2048]), mask], [graph.output([1, 4, 2048])])
         return model
 
-    assert "channel 511 of output" in Proof(masked(1), masked(0), "approximate").message
+    assert "channel 2047 of output" in Proof(masked(1), masked(0), "approximate").message
 
 
 def test_a_choice_is_compared_even_where_the_logits_agree():
@@ -229,11 +229,11 @@ def test_a_dataset_gives_the_accuracy_verdict(tmp_path):
         graph.operator("ADD", [graph.input([1, 2]), graph.tensor([2], data=[0, bias])], [graph.output([1, 2])])
         return model
 
-    for label, lead in (("0", 0.01), ("1", -0.01)):
+    for label, lead in (("0", 0.001), ("1", -0.001)):
         (tmp_path / label).mkdir()
-        np.save(tmp_path / label / "samples.npy", np.float32([[it + lead, it] for it in range(10)]))
+        np.save(tmp_path / label / "samples.npy", np.float32([[it + lead, it] for it in range(1, 11)]))
 
-    proof = Proof(leaning(0), leaning(0.02), "approximate", dataset=(str(tmp_path),))
+    proof = Proof(leaning(0), leaning(0.002), "approximate", dataset=(str(tmp_path),))
 
     assert proof.rules == ["accuracy-drop"]
     metric = proof.of(AccuracyReport)[0].metrics[0]

@@ -33,5 +33,6 @@ def _error(agreement: Agreement) -> str:
             f"largest error {agreement.largest_error:.3g} in {agreement.output}" + (measures and f" ({measures})")
         )
     if agreement.changed_choices:
-        parts.append(f"{agreement.changed_choices:.2%} of the choices changed")
+        share = f"{agreement.changed_choices:.2%}"
+        parts.append(f"{share} of the entries in lists and arg-maxes changed (a near tie may turn or reorder them)")
     return ", ".join(parts) or "no finite error"

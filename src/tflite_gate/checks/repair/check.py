@@ -57,7 +57,7 @@ def fix(job: Job) -> Iterator[Result]:
         yield Skipped(PROOF, "the repaired model does not pass `check`")
         return
     is_approximate = calibrated is not job or any(it.repair.kind == "unsafe" for it in repairs)
-    yield from prove(job, new, "approximate" if is_approximate else "rounding" if repairs else "identical")
+    yield from prove(job, new, "approximate" if is_approximate else "rounding" if repairs else "identical", repairs)
     if savings and mended is not job and not _has_failed(job):
         # That proof allowed for the repairs' errors, and shrinking may add none.
         yield from (it for it in prove(mended, new, "identical") if isinstance(it, Finding))

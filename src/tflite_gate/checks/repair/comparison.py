@@ -6,13 +6,14 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice, pairwise, tee
+from math import inf
 
 import numpy as np
 
 from tflite_gate.checks.gpu.views import View, views
 from tflite_gate.checks.outputs.margin import Difference, Margin, Series, root_mean_square, where_defined, with_noise_of
 from tflite_gate.checks.outputs.probes import Probe
-from tflite_gate.checks.repair.origin import first_wrong_layer
+from tflite_gate.checks.repair.layers import Layers
 from tflite_gate.checks.repair.rules import REPAIR_DIFFERS, REPAIR_UNPROVED
 from tflite_gate.checks.repair.sides import Side
 from tflite_gate.core.findings import Finding, Location, Result, Skipped
@@ -30,6 +31,7 @@ from tflite_gate.runners.runner import CaseResult, RuntimeFailure
 Groups = Sequence[list[Case]]
 
 _FLOAT_ATOL = 1e-6
+_FEWEST_FOR_DEAD = 8
 
 
 @dataclass(frozen=True)
@@ -174,11 +176,16 @@ class Comparison:
                 elif not (standard or is_identical(ours, theirs)):
                     yield case.name, f"{output.label} is not the same bit for bit in case '{case.name}'"
         if standard and standard.is_strict and (moved := self._moved_cases()):
-            yield from first_wrong_layer(self._theirs, self._ours, self._key, moved)
+            layers = Layers(self._theirs, self._ours, self._key)
+            yield from layers.beyond_rounding(moved)
+            self.skips += layers.skips
         for output in (*self.logits, *self.outputs):
             for group in self._groups:
                 if found := self._difference(output.among(group), standard or _EXACT):
-                    yield found.case, str(found)
+                    yield found.case, _in_words(found)
+        for output in (*self.logits, *self.outputs):
+            if (channel := _dead_channel(output)) is not None:
+                yield output.cases[0].name, f"channel {channel} of {output.label} responded, and now never changes"
 
     def _moved_cases(self) -> list[Case]:
         pairs = (pair for output in (*self.logits, *self.outputs) for pair in output.pairs())
@@ -211,6 +218,26 @@ class Comparison:
 
 
 _EXACT = Standard(noise=0, least=0, is_strict=True)
+
+
+def _in_words(found: Difference) -> str:
+    """A margin here is a tolerance, of which rounding may be the least part."""
+    allowed = f", where {100 * found.margin:.3g}% is allowed" if found.margin and found.distance < inf else ""
+    return f"{replace(found, margin=None)}{allowed}"
+
+
+def _dead_channel(output: Output) -> int | None:
+    """Finds one that is too small to count against the whole. It must have varied in most places, not in a few."""
+    pairs = [(a, b) for _, a, b in output.pairs() if a.size == b.size > 0 and b.ndim and b.dtype.kind == "f"]
+    widths = {theirs.shape[-1] for _, theirs in pairs}
+    if output.is_choice or len(widths) != 1 or len(pairs) < _FEWEST_FOR_DEAD:
+        return None
+    ours, theirs = (np.concatenate([it.reshape(-1, *widths) for it in side]) for side in zip(*pairs, strict=True))
+    for channel in np.flatnonzero((ours == ours[0]).all(axis=0) & np.isfinite(theirs).all(axis=0)):
+        low, high = np.percentile(theirs[:, channel], (25, 75))
+        if high - low > max(2 * ONE_STEP * (output.step or 0), _FLOAT_ATOL):
+            return int(channel)
+    return None
 
 
 def _worst_channel(margin: Margin, output: Output) -> Iterator[tuple[Margin, View]]:

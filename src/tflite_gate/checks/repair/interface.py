@@ -39,7 +39,7 @@ def _entry_changes(old: Entry, new: Entry, settings: Settings, may_retype: bool)
             label = f"{noun} '{port.name}'{where}"
             if not _keeps_shape(was, port, settings):
                 yield f"{label} was {format_shape(was.shape_signature)} and is {format_shape(port.shape_signature)}"
-            if not may_retype and _storage(was) != _storage(port):
+            if _storage(was) != _storage(port) and not (may_retype and _is_retyped(was, port)):
                 yield f"{label} was {_storage(was)} and is {_storage(port)}"
             if not may_retype and was.tensor_name != port.tensor_name:
                 yield f"the tensor of {label} was named '{was.tensor_name}' and is named '{port.tensor_name}'"
@@ -49,6 +49,11 @@ def _keeps_shape(was: Port, port: Port, settings: Settings) -> bool:
     """An empty shape may be a scalar's or a missing one. The run shows which, since it compares the real shapes."""
     is_configured = port.shape == setting_for(was, settings.input_shapes)
     return not was.shape or is_configured or fits(port.shape_signature, was.shape_signature)
+
+
+def _is_retyped(was: Port, port: Port) -> bool:
+    """Where the type stays, the app's bytes must keep their meaning, as plain ones do under a scale of 1."""
+    return was.type != port.type or (not was.scale and (port.scale, port.zero_point) == (1, 0))
 
 
 def _storage(port: Port) -> str:

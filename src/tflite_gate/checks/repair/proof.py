@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
-from typing import Literal
 
 from tflite_gate.checks.accuracy.check import check_accuracy
 from tflite_gate.checks.device.cores import fault_of_the_stand_in, loses_state
@@ -17,14 +16,17 @@ from tflite_gate.checks.outputs.margin import is_float, rounding_noise, with_noi
 from tflite_gate.checks.repair.agreement import agreement
 from tflite_gate.checks.repair.comparison import Comparison, Groups, Standard
 from tflite_gate.checks.repair.interface import interface_changes
+from tflite_gate.checks.repair.layers import Layers
 from tflite_gate.checks.repair.meaning import as_meant
-from tflite_gate.checks.repair.rules import REPAIR_INTERFACE, REPAIR_UNPROVED
+from tflite_gate.checks.repair.mending import Step
+from tflite_gate.checks.repair.rules import REPAIR_DIFFERS, REPAIR_INTERFACE, REPAIR_UNPROVED
 from tflite_gate.checks.repair.sides import NoRuntime, Runtimes, Side
+from tflite_gate.checks.repair.stages import Promise, Stage, changed_branches, stages_of
 from tflite_gate.checks.repair.stimuli import by_kind, other_ranges
 from tflite_gate.checks.simulation import on_each_host
 from tflite_gate.checks.trial import Trial, check_port_names
 from tflite_gate.core.errors import GateError
-from tflite_gate.core.findings import Finding, Result, Skipped
+from tflite_gate.core.findings import Finding, Location, Result, Skipped
 from tflite_gate.core.measurements import RunReport
 from tflite_gate.model.arithmetic import quantization_mode
 from tflite_gate.model.ports import entries
@@ -33,8 +35,6 @@ from tflite_gate.project.settings.device import CORTEX_M55
 from tflite_gate.runners.cache import is_cached
 from tflite_gate.runners.host import Host, choose_hosts
 from tflite_gate.runners.runner import RuntimeFailure
-
-Promise = Literal["identical", "rounding", "approximate"]
 
 PROOF = "proof"
 
@@ -47,20 +47,24 @@ _APPROXIMATE = Standard(noise=0.01, least=0.1)
 _CALIBRATED = Standard(noise=0.01, least=0.9)
 
 _OUR_FAULT = "This is a fault of tflite-gate: please report it with the model. Until then, convert the model again."
-_TOO_COARSE = "This model does not bear the repair. Convert it again for the target, or calibrate on more samples."
+_TOO_COARSE = "The unsafe repairs move this model's outputs too far. Convert it again for the target."
+_ILL_CALIBRATED = "This model does not bear int8. Calibrate on more samples, or on ones that are more like its inputs."
 _UNJUDGED = "Give the model a `dataset` with labels, which shows what that costs in accuracy."
 _OTHER_KERNELS = "Find the operator with `tflite-gate locate`, and convert the model again without it."
 
 
-def prove(old: Job, new: Job, promise: Promise) -> Iterator[Result]:
-    """Yields an error unless the new model keeps the promise. Raises GateError for bad settings or samples."""
+def prove(old: Job, new: Job, promise: Promise, steps: Sequence[Step] = ()) -> Iterator[Result]:
+    """Yields an error unless the new model keeps the promise, and each of the steps that made it keeps its own.
+
+    Raises GateError for bad settings or samples.
+    """
     check_port_names(old.settings, entries(old.model))
     if changes := list(interface_changes(old.model, new.model, old.settings, may_retype=promise == "approximate")):
         yield from (REPAIR_INTERFACE.finding(f"after the repair, {it}", _OUR_FAULT) for it in changes)
         return
     with Runtimes(old) as runtimes:
         try:
-            yield from _Proof(old, new, promise, runtimes).results()
+            yield from _Proof(old, new, promise, runtimes).results(steps)
         except NoRuntime as reason:
             fix = "If it has a custom operator, name its library in `operator_libraries:`. Else convert it again."
             yield REPAIR_UNPROVED.finding(str(reason), fix)
@@ -71,14 +75,22 @@ def prove(old: Job, new: Job, promise: Promise) -> Iterator[Result]:
 class _Proof:
     def __init__(self, old: Job, new: Job, promise: Promise, runtimes: Runtimes) -> None:
         self._old_job, self._new_job, self._promise = old, new, promise
-        self._old_host, self._old = runtimes.side("original", as_meant(old, new), runtimes.hosts)
+        meant = as_meant(old, new)
+        self._is_reinterpreted = meant is not old
+        self._old_host, self._old = runtimes.side("original", meant, runtimes.hosts)
         self._new_host, self._new = runtimes.side("repaired", new, [self._old_host, *runtimes.hosts])
         self._is_calibrated = _computes_in_float(old) and not _computes_in_float(new)
+        for side in (self._old, self._new):
+            if len(side.entries) < len(entries(side.model)):
+                raise NoRuntime(f"only {side.runner} runs the {side.name} model, and it runs the main graph alone")
 
-    def results(self) -> Iterator[Result]:
-        found = list(self._against_original())
-        yield from found
-        if any(isinstance(it, Finding) and it.severity == "error" for it in found):
+    def results(self, steps: Sequence[Step]) -> Iterator[Result]:
+        whole = list(self._against_original())
+        # A wrong layer comes first, since it is the cause of wrong outputs, and shows that the fault is ours.
+        found = [*self._by_stage(steps), *whole]
+        yield from (it for it in found if not _is_error(it))
+        if error := next(filter(_is_error, found), None):
+            yield error
             return
         job = self._new_job
         if self._promise == "approximate" and job.settings.dataset:
@@ -93,27 +105,59 @@ class _Proof:
             yield from check_gpu(job)
 
     def _against_original(self) -> Iterator[Result]:
-        for side in (self._old, self._new):
-            if len(side.entries) < len(entries(side.model)):
-                raise NoRuntime(f"only {side.runner} runs the {side.name} model, and it runs the main graph alone")
-        if self._old.trial.job is not self._old_job:
+        if self._is_reinterpreted:
             why = "LiteRT ignores or refuses some of its scales, so the operators that have them ran in float32"
             yield Skipped(f"{PROOF} against the original as it is", why)
-        comparisons = [
-            Comparison(self._old, self._new, key, self._groups(key, _ON_LITERT, is_thorough=True))
-            for key in self._old.entries
-        ]
+        comparisons = self._comparisons()
         yield agreement(self._old, self._new, comparisons)
         for comparison in comparisons:
             yield from self._verdict(comparison)
             yield from comparison.evidence()
+
+    def _comparisons(self) -> list[Comparison]:
+        return [
+            Comparison(self._old, self._new, key, self._groups(key, _ON_LITERT, is_thorough=True))
+            for key in self._old.entries
+        ]
+
+    def _by_stage(self, steps: Sequence[Step]) -> Iterator[Result]:
+        """The margin of the whole is that of its loosest part, and too wide to show a fault of one layer."""
+        whole = Stage(self._old_job, self._new_job, self._promise)
+        for stage in stages_of(steps) if steps or self._is_calibrated else [whole]:
+            if (stage.old.model.data, stage.new.model.data) != (whole.old.model.data, whole.new.model.data):
+                yield from _prove_stage(stage)
+            elif stage.promise == "approximate":
+                yield from self._wrong_layers()
+            for branch in changed_branches(stage):
+                yield from _prove_stage(branch)
+
+    def faults(self) -> Iterator[Result]:
+        """Yields what is wrong with a stage. Raises NoRuntime if no fault could have shown."""
+        if self._promise == "approximate":
+            yield from self._wrong_layers()
+            return
+        for comparison in self._comparisons():
+            yield from self._verdict(comparison)
+            if any(map(_is_error, comparison.evidence())):
+                raise NoRuntime("its outputs are the same in every case")
+
+    def _wrong_layers(self) -> Iterator[Result]:
+        for key in self._old.entries:
+            groups = self._groups(key, _ON_LITERT, is_thorough=True)
+            # Only the first few run, so each group has its turn.
+            cases = [case for turn in zip_longest(*groups) for case in turn if case]
+            layers = Layers(self._old, self._new, key)
+            for case, words in islice(layers.beyond_requantizing(cases), 1):
+                message = f"{self._new} differs from {self._old}: {words}"
+                yield REPAIR_DIFFERS.finding(message, _OUR_FAULT, Location(case=case))
+            yield from layers.skips
 
     def _verdict(self, comparison: Comparison) -> Iterator[Finding]:
         if self._promise != "approximate":
             yield from comparison.findings(self._rounding() if self._promise == "rounding" else None, _OUR_FAULT)
         elif not self._is_calibrated:
             yield from comparison.findings(_APPROXIMATE, _TOO_COARSE)
-        elif gross := comparison.findings(_CALIBRATED, _TOO_COARSE):
+        elif gross := comparison.findings(_CALIBRATED, _ILL_CALIBRATED):
             yield from gross
         elif not self._new_job.settings.dataset:
             yield from (it.replace(severity="warning") for it in comparison.findings(_APPROXIMATE, _UNJUDGED))
@@ -205,6 +249,23 @@ class _Proof:
             yield from trial.reported
         except GateError as reason:
             yield Skipped(check, str(reason))
+
+
+def _prove_stage(stage: Stage) -> Iterator[Result]:
+    """It has runtimes of its own, since a half-mended model or a branch on made-up inputs may end their process."""
+    kind = "unsafe repairs" if stage.promise == "approximate" else "safe repairs"
+    part = f"the {kind} alone" if stage.branch is None else f"subgraph {stage.branch} on its own inputs"
+    try:
+        with Runtimes(stage.old) as runtimes:
+            for it in _Proof(stage.old, stage.new, stage.promise, runtimes).faults():
+                yield it.replace(message=f"for {part}, {it.message}") if isinstance(it, Finding) else it
+    except (GateError, NoRuntime, RuntimeFailure) as reason:
+        rest = "the margin of the whole holds" if stage.branch is None else "it was rewritten, and not shown to run"
+        yield Skipped(f"{PROOF} of {part}", f"{reason}; so {rest}")
+
+
+def _is_error(result: Result) -> bool:
+    return isinstance(result, Finding) and result.severity == "error"
 
 
 def _computes_in_float(job: Job) -> bool:
