@@ -134,3 +134,19 @@ def test_of_several_splits_the_photos_own_is_read(score):
     assert score(yolo("yolov8"), files, "labels: all")["map"]["value"] == pytest.approx(1)
     Path("all/images").rename("all/val")
     assert "several samples or labels are called 'a'" in score(yolo("yolov8"), {}, "labels: all")
+
+
+def test_every_class_that_the_model_lacks_is_named_before_it_runs(score, gate):
+    files = {
+        "data/labels/a.txt": "0 .5 .5 1 1\n1 .5 .5 1 1\n2 .5 .5 1 1",
+        "data/data.yaml": "names: [cat, dogs, owl, ox]",
+    }
+    error = score(yolo("yolov8"), files)
+    assert "data/data.yaml: there is no class 'dogs' (is it 'dog'?), 'owl' in `class_names`." in error
+    outcome = gate("simulate")
+    assert (outcome.code, outcome.findings("golden-missing")) == (2, [])  # which a run of the cases would report
+
+
+def test_labels_without_names_are_mentioned_once(score, gate):
+    score(yolo("yolov8"), {"data/labels/a.txt": "0 0.25 0.5 0.5 1"})
+    assert gate("simulate").out.count("their numbers are taken for the model's") == 1

@@ -45,11 +45,18 @@ def test_the_commented_settings_are_valid_and_said_once(project, cli):
     cli("init", "src/model.cc", "models", "--target", "tflm")
     config = project / ".tflite-gate.yaml"
     text = config.read_text()
-    for key in ("tolerance", "rules", "inputs", "arena", "resolver", "source"):
+    for key in ("tolerance", "rules", "inputs", "dataset", "arena", "resolver", "source"):
         assert text.count(f"# {key}:") == 1
         text = text.replace(f"# {key}:", f"{key}:")
     config.write_text(text)
     assert cli("check").code == 0
+
+
+def test_a_list_of_labels_beside_the_model_is_offered(project, cli):
+    for name in ("LICENSE.txt", "coco_label.txt"):
+        (project / "models" / name).write_text("cat\ndog\n")
+    cli("init")
+    assert "# class_names: models/coco_label.txt " in (project / ".tflite-gate.yaml").read_text()
 
 
 def test_an_app_is_not_told_of_arenas(project, cli):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from tflite_gate.checks.accuracy.check import check_accuracy
+from tflite_gate.checks.accuracy.check import check_accuracy, check_dataset
 from tflite_gate.checks.layers import FLOAT16_OVERFLOW
 from tflite_gate.checks.layers.analysis import analyse_layers
 from tflite_gate.checks.layers.float16 import check_float16
@@ -103,6 +103,7 @@ def _simulate_with_gpu(job: Job) -> Iterator[Result]:
 
 
 def _verify(trial: Trial, host: Host) -> Iterator[Result]:
+    check_dataset(trial)
     golden = yield from hold_to_golden(trial, Repeats(), InputFit(trial.entries))
     yield from cross_check(trial, host)
     trial.load()

@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from importlib.util import find_spec
+from itertools import islice
 from pathlib import Path
 
 import yaml
@@ -84,6 +85,7 @@ runtime: [{runtimes}]
 # runtime_python: .venv-tflite/bin/python
 """
 _INPUTS = "inputs: samples/          # 50 to 100 real samples; their outputs become the golden"
+_DATASET = "dataset: validation/      # labelled samples, which show whether a change is for the worse"
 _IMAGE = "image: {resize: crop, range: [0, 1]}    # how the app prepares a photo"
 _ARENA = "arena: 80KiB              # the tensor arena that the firmware gives it"
 _RESOLVER = "resolver: src/main.cc     # the file with the resolver's Add calls"
@@ -271,7 +273,10 @@ def _summary(model: Model) -> str:
 
 
 def _hints(job: Job) -> Iterator[str]:
-    yield _INPUTS
+    yield from (_INPUTS, _DATASET)
+    beside = (it for it in sorted(Path(job.path).parent.glob("*.txt")) if re.search("label|class", it.stem.lower()))
+    for labels in islice(beside, 1):
+        yield f"class_names: {_quoted(job.project.relative(str(labels)))}    # the names that the app shows"
     if any(len(port.shape) == 4 and port.shape[-1] == 3 for port in entries(job.model)[0].inputs):
         yield _IMAGE
     if any(target.runtime is MICRO for target in job.targets):

@@ -56,7 +56,7 @@ def _usual_place(files: Sequence[File], source: str) -> str | None:
 
 class CocoLabels:
     def __init__(self, path: str, files: Sequence[File], settings: Settings) -> None:
-        self._name, self._boxes = display_path(path), defaultdict[Any, list[LabelledBox]](list)
+        self.origin, self._boxes = display_path(path), defaultdict[Any, list[LabelledBox]](list)
         with reading_labels(path):
             document: Any = load_json(path, settings.encoding)
             try:
@@ -86,16 +86,19 @@ class CocoLabels:
             is_crowd = bool(float(annotation.get("iscrowd") or 0))
             self._boxes[image["id"]].append(LabelledBox(names[annotation["category_id"]], *sides, is_crowd))
 
+    def boxes(self) -> Iterator[LabelledBox]:
+        return (box for image, _ in self._images.values() for box in self._boxes[image])
+
     def attach(self, answers: Iterator[Answer]) -> Iterator[Answer]:
         owners: dict[Any, str] = {}
         for answer in answers:
             found = next((self._images[key] for key in keys_of(answer) if key in self._images), None)
             if found is None:
-                raise GateError(f"{self._name} does not list the image '{answer.name}'")
+                raise GateError(f"{self.origin} does not list the image '{answer.name}'")
             if (owner := owners.setdefault(found[0], answer.file)) != answer.file:
-                raise GateError(f"'{owner}' and '{answer.file}' both fit one image of {self._name}")
+                raise GateError(f"'{owner}' and '{answer.file}' both fit one image of {self.origin}")
             self._check_proportions(answer, found[1])
-            yield replace(answer, label=Label(f"{self._name}, '{answer.name}'", boxes=self._boxes[found[0]]))
+            yield replace(answer, label=Label(f"{self.origin}, '{answer.name}'", boxes=self._boxes[found[0]]))
 
     def _check_proportions(self, answer: Answer, listed: float) -> None:
         """A photo may have been scaled since it was labelled, but not turned or cropped."""
@@ -106,7 +109,7 @@ class CocoLabels:
         (width, height), orientation = size_and_orientation(answer.path)
         if not isclose(width / height, listed, rel_tol=0.05):
             why = "its EXIF orientation turns it" if orientation > 4 else "was it cropped or turned?"
-            raise GateError(f"'{answer.name}' is {width}x{height}, but {self._name} gives it other proportions: {why}")
+            raise GateError(f"'{answer.name}' is {width}x{height}, but {self.origin} gives it other proportions: {why}")
 
 
 class YoloLabels:
@@ -120,6 +123,10 @@ class YoloLabels:
         names = settings.labels.names or _find_names(Path(folder))
         self._names = read_names(names, settings.encoding) if names else None
         self._offset = settings.labels.offset
+        self.origin = self._names.origin if self._names else display_path(folder)
+
+    def boxes(self) -> Iterator[LabelledBox]:
+        return (box for path in self._paths.values() for box in self._read(path))
 
     def attach(self, answers: Iterator[Answer]) -> Iterator[Answer]:
         for answer in answers:

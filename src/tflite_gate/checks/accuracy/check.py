@@ -37,6 +37,12 @@ if TYPE_CHECKING:
 _AGAINST_REFERENCE = "accuracy against the reference"
 
 
+def check_dataset(trial: Trial) -> None:
+    """Finds the mistakes that show without running the model, so that nobody waits for the other checks first."""
+    if trial.settings.dataset:
+        Scoring(trial, trial.job.model, trial.settings).choice.check_box_classes()
+
+
 def check_accuracy(trial: Trial) -> None:
     settings = trial.settings
     if not settings.dataset:

@@ -8,7 +8,7 @@ from functools import cache, cached_property, partial
 from tflite_gate.checks.accuracy.answers import Answer
 from tflite_gate.checks.accuracy.classes import Classifier, TopK, is_one_hot, is_one_vector
 from tflite_gate.checks.accuracy.dataset import Dataset
-from tflite_gate.checks.accuracy.detection import AveragePrecision, BoxReader
+from tflite_gate.checks.accuracy.detection import AveragePrecision, BoxReader, require_classes
 from tflite_gate.checks.accuracy.overlap import BoxIou, MaskIou
 from tflite_gate.checks.accuracy.scorer import (
     MeanError,
@@ -63,6 +63,13 @@ class MetricChoice:
         unmet = [name for name, options in self._metrics.items() if not options.function]
         if unmet and not dataset.has_labels:
             raise GateError(f"{some(unmet)} needs a `dataset` with labels: say where they are in `labels`")
+
+    def check_box_classes(self) -> None:
+        """Refuses labels that name classes which the detector lacks, unless `only` leaves those out."""
+        chosen = [options for name, options in self._metrics.items() if name in BOX_METRICS]
+        scores_all = not self._metrics or any(not options.only for options in chosen)
+        if scores_all and (labelled := self._dataset.box_classes()).names and self.box_reader:
+            require_classes(labelled.names, labelled.origin, self.box_reader.names)
 
     def scorers(self, first: Answer) -> list[Scorer]:
         metrics = self._metrics or {name: MetricSettings() for name in self._default_metrics(first)}

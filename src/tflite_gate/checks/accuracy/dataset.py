@@ -13,6 +13,7 @@ from tflite_gate.core.errors import GateError
 from tflite_gate.core.paths import display_path
 from tflite_gate.core.units import some
 from tflite_gate.data.case import Case, Label, Reading
+from tflite_gate.data.class_names import ClassNames
 from tflite_gate.data.detections import find_detector
 from tflite_gate.data.files import group_files, sample_files
 from tflite_gate.data.formats import is_photo
@@ -65,6 +66,14 @@ class Dataset:
                 has = "no" if self.has_labels else "a"
                 raise GateError(f"'{answer.name}' has {has} label, unlike the dataset's first sample")
             yield answer
+
+    def box_classes(self) -> ClassNames:
+        """Returns the names that the labelled boxes have, which takes no run of the model."""
+        labels = self._label_files
+        if not isinstance(labels, CocoLabels | YoloLabels):
+            return ClassNames([], "the labels")
+        names = {box.category for box in labels.boxes() if isinstance(box.category, str)}
+        return ClassNames(sorted(names), labels.origin)
 
     def _wants_boxes(self) -> bool:
         if metrics := self._settings.metrics:

@@ -11,7 +11,7 @@ import numpy as np
 
 from tflite_gate.checks.accuracy.answers import Answer
 from tflite_gate.checks.accuracy.scorer import Scorer, Task, label_of
-from tflite_gate.core.errors import GateError, needs_extra, suggestion
+from tflite_gate.core.errors import GateError, near_name, needs_extra
 from tflite_gate.core.findings import Result, Skipped
 from tflite_gate.core.measurements import ClassScore, MetricReport, Prediction
 from tflite_gate.core.units import some
@@ -80,6 +80,18 @@ def describe_objects(names: Sequence[str]) -> str:
     return some((f"{n} {name}" for name, n in Counter(names).most_common()), 4) or "nothing"
 
 
+def require_classes(wanted: Sequence[str], origin: str, names: ClassNames) -> None:
+    if not (lacking := [name for name in wanted if not names.indices(name)]):
+        return
+    if not names.names:
+        raise GateError(f"{origin}: classes are matched by name, but the model has none: set `class_names`")
+    guesses = (f"'{it}' (is it '{near}'?)" if (near := near_name(it, names.names)) else f"'{it}'" for it in lacking)
+    raise GateError(
+        f"{origin}: there is no class {some(guesses, 10)} in {names.origin}. Spell each name alike in both, "
+        "or list the classes to score in the metric's `only`"
+    )
+
+
 class AveragePrecision(Scorer):
     """A sample's own score is the F1 of its boxes that reach the threshold."""
 
@@ -116,7 +128,7 @@ class AveragePrecision(Scorer):
     def findings(self, metric: MetricReport) -> Iterator[Result]:
         if self._has_numbers and metric.snr_db is None:
             reason = "the labels' classes have none, so their numbers are taken for the model's; set `labels.names`"
-            yield Skipped(f"{metric.metric} class names", reason)
+            yield Skipped("class names", reason)
 
     @cached_property
     def _precisions(self) -> dict[int, float]:
@@ -170,14 +182,8 @@ class AveragePrecision(Scorer):
 
     def _named(self, name: str, origin: str) -> int:
         names = self._reader.names
-        if indices := names.indices(name):
-            return indices[0]
-        if not names.names:
-            raise GateError(f"{origin}: classes are matched by name, but the model has none: set `class_names`")
-        hint = suggestion(name, names.names)[:200]
-        raise GateError(
-            f"{origin}: there is no class '{name}' in {names.origin}; {hint}. `only` scores some classes alone"
-        )
+        require_classes([name], origin, names)
+        return names.indices(name)[0]
 
     def _first_of_its_name(self, number: int) -> int:
         names = self._reader.names
