@@ -8,6 +8,7 @@ from markdown_it import MarkdownIt
 from support.builder import dense
 from support.reports import filled, finding, model, report
 from support.repository import commit_all, git
+from tflite_gate.core.findings import Skipped
 from tflite_gate.core.measurements import Relaxation
 from tflite_gate.reports import render
 from tflite_gate.reports.markdown import code, prose, table, text, within
@@ -91,3 +92,9 @@ def test_what_does_not_fit_is_counted(limit):
     shown = markdown.count("</details>")
     assert shown == 30 or f"{30 - shown} more models do not fit" in markdown
     assert f"and {400 - markdown.count('ignores')} more" in markdown
+
+
+@pytest.mark.parametrize("format", ["markdown", "html"])
+def test_a_gpu_that_was_not_simulated_is_said_above_the_fold(format):
+    models = (model(f"{check}.tflite", skipped=[Skipped(check, "why")]) for check in ("gpu", "gpu cases"))
+    assert "GPU not simulated for 1 model " in render(report(*models), format).partition("<details")[0]

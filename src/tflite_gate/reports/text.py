@@ -209,7 +209,16 @@ def tally_findings(findings: Iterable[Finding]) -> str:
 
 def describe_context(report: Report) -> list[str]:
     shard = f"shard {report.shard.index} of {report.shard.count}" if report.shard else ""
-    return list(filter(None, (shard, "warnings fail" if report.strict else "", tier_times(report))))
+    strict = "warnings fail" if report.strict else ""
+    return list(filter(None, (_without_gpu(report), shard, strict, tier_times(report))))
+
+
+def _without_gpu(report: Report) -> str:
+    """The skip itself is folded away, and a reviewer would take a pass to cover the GPU that the app uses."""
+    from tflite_gate.checks.gpu import CHECK
+
+    number = sum(any(it.check == CHECK for it in model.skipped) for model in report.models)
+    return f"GPU not simulated for {count(number, 'model')}" if number else ""
 
 
 def tier_times(report: Report) -> str:
