@@ -11,6 +11,7 @@ import pytest
 from support.forks import ForkServer
 from support.needs import REPOSITORY, need_corpus
 from tflite_gate.cli import main
+from tflite_gate.core.parallel import cores
 from tflite_gate.runners import process
 
 
@@ -20,6 +21,12 @@ def pytest_configure(config):
         compileall.compile_dir(REPOSITORY / "src", quiet=2)
     if sys.platform == "linux":
         process._launch = ForkServer(process._LAUNCHER, process._launch).launch
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """The extra one uses the time in which another waits for a deadline, a download or the disk."""
+    return cores() + 1
 
 
 @pytest.hookimpl(wrapper=True)

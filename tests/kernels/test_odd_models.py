@@ -6,6 +6,7 @@ import random
 import pytest
 
 from probe_kernels.recipes import RECIPES
+from support.sweeps import exhaustive
 from tflite_gate.model.graph import TYPE_BITS, Quantization
 from tflite_gate.model.reader import parse
 from tflite_gate.targets.kernels.judge import find_faults
@@ -21,7 +22,6 @@ COLUMNS = {
 }
 SCALES = (0.0, -1.0, 1e-40, 0.25, 1.0, 3e38, float("inf"), float("nan"))
 NUMBERS = (0, 1, -1, 2, 5, -7, 2**31 - 1)
-ROUNDS = 20
 
 
 def damage(model, chance):
@@ -58,7 +58,8 @@ def fresh_copy(model):
 
 
 @pytest.mark.parametrize("runtime", ["tflm", "litert"])
-def test_damaged_operators_are_judged(runtime):
+@pytest.mark.parametrize("rounds", [3, *exhaustive(20)])
+def test_damaged_operators_are_judged(runtime, rounds):
     chance, topics = random.Random(0), set()
     columns = [[kernel_table(*it.split()) for it in column] for column in COLUMNS[runtime]]
     for name, recipe in RECIPES.items():
@@ -66,7 +67,7 @@ def test_damaged_operators_are_judged(runtime):
         kinds = [kind for kind in recipe.all_kinds() if kernel and matches(kernel.kinds, kind)]
         for wanted in ("int8", "int16", "float32") if kinds else ():
             sound = parse(recipe.typed(max(kinds, key=lambda kind: kind.count(wanted))).build()[0])
-            for _ in range(ROUNDS):
+            for _ in range(rounds):
                 model = fresh_copy(sound)
                 for _ in range(chance.randint(1, 3)):
                     damage(model, chance)

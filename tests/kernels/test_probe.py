@@ -11,6 +11,7 @@ from probe_kernels.measure import Measurement
 from probe_kernels.recipes import RECIPES
 from probe_kernels.runtimes import Bench, Runtime
 from support import needs
+from support.sweeps import exhaustive
 from tflite_gate.targets import find_target
 from tflite_gate.targets.kernels.choice import tables_for
 from tflite_gate.targets.kernels.table import kernel_table, matches, releases
@@ -18,7 +19,7 @@ from tflite_gate.targets.operators import builtins_of, customs_of
 
 TARGETS = ("tflm", "litert", "litert@2.14")
 # Measured in full, beside a seeded share of the rest. `python -m probe_kernels compare` measures all.
-ALWAYS = ("ADD", "CONCATENATION", "SOFTMAX")
+ALWAYS = ("CONCATENATION", "SOFTMAX")
 SHARE = 6
 
 
@@ -66,12 +67,11 @@ def test_every_operator_runs_in_a_kind_that_the_table_lists(bench, runtime):
     assert [case.name for case, (verdict, _) in zip(cases, results, strict=True) if verdict != "runs"] == []
 
 
-def test_check_agrees_with_the_runtime(bench, runtime):
+@pytest.mark.parametrize("is_wide", [False, *exhaustive(True)])
+def test_check_agrees_with_the_runtime(bench, runtime, is_wide):
     available = operators_of(runtime.target)
-    names = {
-        *ALWAYS,
-        *random.Random(0).sample([it for it in operators_of("tflm") if it in operators_of("litert")], SHARE),
-    }
+    common = [it for it in operators_of("tflm") if it in operators_of("litert")]
+    names = {*ALWAYS, "ADD", *random.Random(0).sample(common, SHARE)} if is_wide else set(ALWAYS)
     measured = Measurement(bench, runtime, sorted(names.intersection(available)))
     assert {"runs", "refuses", "aborts", "miscomputes"} == {trial.verdict for trial in measured.trials}
     trials = [trial for trial in measured.trials if trial.is_conclusive]

@@ -7,10 +7,8 @@ from support.native import mul_delegate, runtime_library
 
 
 @pytest.fixture(autouse=True)
-def _own_locks_and_history(tmp_path, monkeypatch):
+def _has_the_library():
     runtime_library()
-    monkeypatch.setenv("TFLITE_GATE_LOCKS", str(tmp_path / "locks"))
-    monkeypatch.setenv("TFLITE_GATE_HISTORY", str(tmp_path / "history.sqlite"))
 
 
 @pytest.fixture

@@ -7,12 +7,6 @@ import pytest
 from support.data import echo
 
 
-@pytest.fixture(autouse=True)
-def _own_locks_and_history(tmp_path, monkeypatch):
-    monkeypatch.setenv("TFLITE_GATE_LOCKS", str(tmp_path / "locks"))
-    monkeypatch.setenv("TFLITE_GATE_HISTORY", str(tmp_path / "history.sqlite"))
-
-
 @pytest.fixture
 def set_up(configure):
     return lambda **defaults: configure(json.dumps({"defaults": defaults, "models": ["m.tflite"]}))

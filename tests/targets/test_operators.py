@@ -200,7 +200,7 @@ def test_the_micro_lists_are_what_the_wheel_registers(tmp_path):
 
 
 @pytest.mark.parametrize("target", ["tflm", "litert", "litert@2.14", "litert@2.7"])
-def test_the_corpus_is_refused_for_its_operators_exactly_where_the_runtimes_do(gate, corpus, target):
+def test_the_corpus_is_refused_for_its_operators_exactly_where_the_runtimes_do(gate, corpus, target, stride):
     rules = {"op-unsupported", "op-version", "op-flex", "op-custom", "accelerator-missing"}
     signs = (
         "Didn't find op",
@@ -209,7 +209,7 @@ def test_the_corpus_is_refused_for_its_operators_exactly_where_the_runtimes_do(g
         "Select TensorFlow",
         "op code CUSTOM",
     )
-    rows = [row for row in needs.corpus_rows() if target in row]
+    rows = [row for row in needs.corpus_rows() if target in row][::stride]
     reports = gate("check", *(corpus / row["file"] for row in rows), "--target", target).json["models"]
     failed = {it["path"] for it in reports if rules & {finding["rule"] for finding in it["findings"]}}
     for row in rows:
