@@ -140,18 +140,11 @@ class AccuracyCheck:
         if level is None:
             listing.fill(accuracy, scorers)
         for scorer in scorers:
-            metric = MetricReport(
-                scorer.task.name,
-                scorer.task.output_name,
-                listing.samples,
-                scorer.value(),
-                reference.values.get(scorer.task.name) if reference else None,
-                level,
-                scorer.correct,
-                scorer.is_share,
-                scorer.class_metric,
-                scorer.classes(),
-                scorer.confusion(),
+            metric = scorer.report(listing.samples, level).replace(
+                reference=reference.values.get(scorer.task.name) if reference else None,
+                class_metric=scorer.class_metric,
+                classes=scorer.classes(),
+                confusion=scorer.confusion(),
             )
             accuracy.metrics.append(metric)
             trial.report(judge(metric, scorer, has_base=self._base is not None))
