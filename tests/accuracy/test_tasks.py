@@ -112,6 +112,7 @@ def test_each_wake_metric_counts_its_own_recordings_as_broken(score, cli):
     ]
     assert "fixed: 2 samples: negative/a.npy, negative/b.npy" in out
     assert "too few to rule out a rise of" in out
+    assert ("of 1 clip\n" in out, "an hour, in 2 s of sound" in out) == (True, True)
 
 
 def test_snr_mixes_in_the_user_s_recordings(score):
