@@ -73,6 +73,8 @@ def _merge(reports: list[Report], strict: bool) -> Report:
         is_stricter = report.strict and not merged.strict
         merged.findings = _joined(merged.findings, _ranked(report.findings, is_stricter))
         merged.pruned = _joined(merged.pruned, report.pruned)
+        if report.written is not None:
+            merged.written = _joined(merged.written or [], report.written)
         merged.relaxations = _joined(merged.relaxations, report.relaxations)
         merged.base = merged.base or report.base
         for model in report.models:
