@@ -142,3 +142,9 @@ def test_a_fault_that_all_kernels_share_is_not_recorded_either(gate, corpus):
     shutil.copy(corpus / "public/litert/static_w8_a16_quantized_k_einsum.tflite", "m.tflite")
     assert gate("golden", "update").finding("kernel-wrong-values")["severity"] == "error"
     assert not Path("tflite-goldens").exists()
+
+
+@pytest.mark.parametrize(("distance", "shown", "margin"), [(0.0532, "5.32%", "5.00%"), (0.2, "20%", "5%")])
+def test_a_difference_does_not_read_as_equal_to_its_margin(distance, shown, margin):
+    words = f"y is off by {shown} of its size in case 'a', and rounding explains at most {margin}"
+    assert str(Difference("y", "a", distance, 0.05)) == words

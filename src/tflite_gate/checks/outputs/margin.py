@@ -50,8 +50,10 @@ class Difference:
     def __str__(self) -> str:
         if self.distance == inf:
             return f"{self.output} has another size, or NaN or infinity on one side only, in case '{self.case}'"
-        size = f"{_percent(self.distance)} of" if self.distance < 10 else f"{self.distance:.2g} times"
-        explained = f", and rounding explains at most {_percent(self.margin)}" if self.margin else ""
+        # A narrow miss needs decimals, or it reads as "off by 5%, and rounding explains 5%".
+        decimals = 2 if self.margin and _percent(self.distance) == _percent(self.margin) else 0
+        size = f"{_percent(self.distance, decimals)} of" if self.distance < 10 else f"{self.distance:.2g} times"
+        explained = f", and rounding explains at most {_percent(self.margin, decimals)}" if self.margin else ""
         return f"{self.output} is off by {size} its size in case '{self.case}'{explained}"
 
 
@@ -167,5 +169,5 @@ def root_mean_square(values: Array) -> float:
         return float(np.sqrt(np.square(values).mean())) if values.size else 0.0
 
 
-def _percent(share: float) -> str:
-    return f"{share:.0%}" if share >= 0.01 else f"{100 * share:.2g}%"
+def _percent(share: float, decimals: int = 0) -> str:
+    return f"{share:.{decimals}%}" if share >= 0.01 else f"{100 * share:.{2 + decimals}g}%"
