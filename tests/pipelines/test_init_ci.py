@@ -99,7 +99,13 @@ def test_an_action_on_another_host_needs_a_mirror(init):
 
 @pytest.mark.parametrize(
     ("host", "is_server"),
-    [("git.example.invalid", True), ("github.com", False), ("acme.ghe.com", False), ("work", False)],
+    [
+        ("git.example.invalid", True),
+        ("github.com", False),
+        ("acme.ghe.com", False),
+        ("work", False),
+        ("gitlab.com", False),
+    ],
 )
 def test_an_enterprise_server_gets_artifact_steps_of_its_own(host, is_server, init):
     git("remote", "add", "origin", f"git@{host}:team/app.git")
@@ -163,6 +169,23 @@ def test_no_pipeline_is_overwritten_and_what_is_left_to_fill_in_is_named(init):
     out = init("gitlab", "file:///a/wheel.whl")
     assert [it in out for it in ("replace YOUR_ORG/tflite-gate", "commit of zeros", "- component: ")] == [True] * 3
     assert Path(".gitlab-ci.yml").read_text() == "build: {script: make}\n"
+
+
+def test_a_mention_in_a_comment_is_no_gate_and_the_stage_is_one_that_the_pipeline_has(init):
+    Path(".gitlab-ci.yml").write_text("# TODO: add tflite-gate\nstages: [.pre, build]\njob: {script: !reference [a]}\n")
+    addition = init("gitlab").partition("add this\n")[2].partition("\nNext")[0]
+    assert '      stage: "build"\n' in addition
+
+
+def test_placeholders_that_an_earlier_run_left_are_named_again(init):
+    init("github", "file:///a/wheel.whl")
+    assert "to do: it still has YOUR_ORG/tflite-gate and 000" in init("github")
+
+
+def test_a_local_hook_of_the_first_release_is_named(init):
+    hook = "repos:\n- repo: local\n  hooks:\n  - id: tflite-gate\n    entry: tflite-gate check\n"
+    Path(".pre-commit-config.yaml").write_text(hook)
+    assert "its local entry misses changes to build files" in init("github")
 
 
 @pytest.mark.parametrize("has_lfs", [True, False])

@@ -159,6 +159,12 @@ def test_artifacts(coordinates, expected):
     assert shipped(gradle, linking(*coordinates)) == [expected]
 
 
+@pytest.mark.parametrize("pattern", [r"/\/*$/", "/a/*2", r"/\//"])
+def test_a_slashy_string_opens_no_comment(pattern):
+    line = f"def name = path.replaceAll({pattern}, '')"
+    assert shipped(gradle, app(f"implementation '{TFLITE}:2.14.0'", line)) == ["android TFLite 2.14"]
+
+
 def test_a_module_with_no_runtime_is_no_product():
     assert shipped(gradle, linking("com.google.mlkit:barcode-scanning:17.0.0", f"{TFLITE}-metadata:0.4.4")) == []
 

@@ -90,7 +90,7 @@ def test_getting_started_on_a_microcontroller(follow, cli):
     place("digits_int8.tflite", "models/kws.tflite")
     shutil.copytree(EXAMPLES / "samples", "samples")
     cli("export", "c-array", "models/kws.tflite", "-o", "firmware/kws.cc")
-    Path("platformio.ini").write_text("[env:a]\nboard = nucleo_f446re\n")
+    Path("platformio.ini").write_text("[env:a]\nboard = genericGD32F407VG\n")
     Path("firmware/main.cc").write_text("""#include "kws_ops.h"
         KwsOpResolver ops;
         void setup() { RegisterKwsOps(ops); tflite::MicroInterpreter net(GetModel(kws_tflite), ops, arena, 40000); }""")

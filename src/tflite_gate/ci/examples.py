@@ -12,6 +12,8 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import yaml
+
 from tflite_gate import gate
 from tflite_gate.ci.jobs import TIERS
 from tflite_gate.core.errors import GateError
@@ -36,6 +38,8 @@ PLATFORMS = {
     "gitlab": {"gitlab.yml": ".gitlab-ci.yml"},
 }
 _REPOSITORY, _COMMIT = "YOUR_ORG/tflite-gate", "0" * 40
+_HAS_GATE = "already has the gate"
+_OTHER_FORGES = ("gitlab.com", "bitbucket.org", "codeberg.org", "dev.azure.com", "ssh.dev.azure.com")
 
 # The extra of DVC that reaches a remote, by the scheme of its URL.
 _DVC_EXTRAS = {it: it for it in ("s3", "gs", "azure", "gdrive", "ssh", "oss", "hdfs", "webhdfs", "webdav")}
@@ -80,12 +84,12 @@ def write_pipelines(platform: str, config: str | None) -> list[Step]:
     project, origin = Project(find_root(os.curdir)), package_origin()
     repository = _read_repository(project, config)
     fill = _for_github if platform == "github" else _for_gitlab
-    steps, text = [], ""
+    steps = []
     for example, name in PLATFORMS[platform].items():
         text = fill(Path(__file__).with_name(example).read_text(encoding="utf-8"), repository, origin)
         text = _with_config(text, repository.config).replace(_COMMIT, origin.revision or _COMMIT)
         steps.append(_write(Path(project.root, name), text))
-    if new := [step for step in steps if step.outcome != "already has the gate"]:
+    if new := [step for step in steps if step.outcome != _HAS_GATE]:
         new[-1].details += [f"to do: {it}" for it in _left_to_do(platform, text, repository, origin)]
     return steps
 
@@ -96,11 +100,26 @@ def _write(path: Path, text: str) -> Step:
         if not path.exists():
             write_output(str(path), text.encode())
             return Step(name, "written")
-        if b"tflite-gate" in path.read_bytes():
-            return Step(name, "already has the gate")
+        content = path.read_bytes()
     except OSError as error:
         raise GateError(f"cannot write {name}: {error.strerror}") from None
-    return Step(name, "was left as it is; add this", text)
+    if not re.search(rb"(?m)^[^#\n]*tflite-gate", content):
+        return Step(name, "was left as it is; add this", text + _gitlab_stage(content))
+    step = Step(name, _HAS_GATE)
+    if left := [it for it in (_REPOSITORY, _COMMIT) if it.encode() in content]:
+        how = "delete the file and run this again, with a gate that is installed from its Git URL"
+        step.details.append(f"to do: it still has {' and '.join(left)}; replace that, or {how}")
+    return step
+
+
+def _gitlab_stage(pipeline: bytes) -> str:
+    """Returns the input that a pipeline needs if it lists its stages, and the component's default is not among them."""
+    with suppress(yaml.YAMLError, AttributeError, LookupError, TypeError):
+        # The base loader takes GitLab's own tags, such as !reference.
+        stages = [it for it in yaml.load(pipeline, yaml.BaseLoader)["stages"] if not it.startswith(".")]
+        if "test" not in stages:
+            return f"      stage: {json.dumps(stages[0], ensure_ascii=False)}\n"
+    return ""
 
 
 def _read_repository(project: Project, config: str | None) -> _Repository:
@@ -181,7 +200,7 @@ def _is_github_com(remote: Remote) -> bool:
 
 def _is_enterprise_server(remote: Remote | None) -> bool:
     """A name with no dot is an alias, and an address is no sign either way. ghe.com is GitHub's own cloud."""
-    if remote is None or _is_github_com(remote) or remote.host.endswith(".ghe.com"):
+    if remote is None or _is_github_com(remote) or remote.host.endswith(".ghe.com") or remote.host in _OTHER_FORGES:
         return False
     return bool(re.search(r"\.[a-z]+(?::\d+)?$", remote.host, re.IGNORECASE))
 

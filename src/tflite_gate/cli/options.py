@@ -21,7 +21,7 @@ from tflite_gate.reports.delivery import deliver
 from tflite_gate.reports.samples import without_samples
 from tflite_gate.targets.runtimes import KERNELS, RUNTIMES
 
-KERNELS_HELP = "the kernels to run on this machine; default: those of the targets"
+KERNELS_HELP = "the kernels to run on this machine, in place of the usual ones"
 
 
 def add_config_option(parser: ArgumentParser) -> None:
@@ -111,7 +111,7 @@ def add_runtime_option(parser: ArgumentParser) -> None:
         action="append",
         default=[],
         choices=RUNTIMES,
-        help="the runtime to run on this machine; default: those of the targets; repeatable",
+        help="the runtime to run on this machine, in place of the usual one; repeatable",
     )
 
 

@@ -130,6 +130,10 @@ class Tensor:
         return (self.elements * TYPE_BITS.get(self.type, 0) + 7) // 8
 
     @property
+    def scale_count(self) -> int:
+        return len(self.quantization.scales) if self.quantization else 0
+
+    @property
     def scale(self) -> float:
         """The per-tensor scale as kernels see it: 0 unless there is exactly one."""
         quantization = self.quantization

@@ -80,7 +80,8 @@ def _keep_changed(selection: Selection, base: Base) -> None:
         message = f"{left_out:,} of {total} left out as unchanged {since}"
         if not selection.jobs:
             message = f"no model has changed {since}, so none was checked"
-        selection.notes.append(MODELS_LEFT_OUT.finding(message, "To check every model, leave out --changed-since."))
+        fix = "To check every model, leave out --changed-since, or set `changed-only: false` in the pipeline."
+        selection.notes.append(MODELS_LEFT_OUT.finding(message, fix))
 
 
 def _keep_shard(selection: Selection, index: int, shards: int) -> None:

@@ -155,7 +155,10 @@ def _add_hooks(path: Path) -> Step:
         return Step(name, "written")
     before = path.read_bytes()
     if re.search(rb"^[^#\n]*id: *['\"]?tflite-gate\b", before, re.MULTILINE):
-        return Step(name, "already has the hook")
+        step = Step(name, "already has the hook")
+        if re.search(rb"^[^#\n]*entry: *tflite-gate check(?! --affected)", before, re.MULTILINE):
+            step.details.append("to do: its local entry misses changes to build files; delete it and run this again")
+        return step
     first_item = re.search(rb"^( *)- +(repo|rev|hooks):", before, re.MULTILINE)
     addition = ("" if before.endswith(b"\n") else "\n") + _indented(entry, first_item[1].decode() if first_item else "")
     appended = addition.replace("\n", "\r\n" if b"\r\n" in before else "\n").encode()

@@ -44,7 +44,9 @@ RECURRENT_STATE_LOST = Rule(
     """With CMSIS-NN, TFLite Micro has started an int8 LSTM from zero in every invocation since February 2024, and a
     16x8 one since April 2024. The reference kernel and LiteRT go on from the last invocation, so a streaming model
     that is right on a computer is wrong on the board. It is an error where `sequences` says that the model streams.
-    Otherwise a layer that takes one step at a time gets a warning, and one that takes a whole sequence a note.""",
+    Otherwise a layer that takes one step at a time gets a warning, and one that takes a whole sequence a note. To keep
+    the state, build the reference `kernels/unidirectional_sequence_lstm.cc` in place of CMSIS-NN's, and list the
+    operator under the target's `extra_operators`.""",
 )
 
 _RECURRENT_LAYERS = frozenset((

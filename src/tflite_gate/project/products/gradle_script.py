@@ -119,7 +119,7 @@ def tokenize(text: str) -> list[str]:
 def _tokens(text: str) -> Iterator[str]:
     position = 0
     upcoming = dict.fromkeys(('"', "'", "//", "/*"), -1)
-    line_end = -1
+    line_end, last_comment_end = -1, text.rfind("*/")
     while position < len(text):
         for mark, at in upcoming.items():
             if at < position:
@@ -127,6 +127,9 @@ def _tokens(text: str) -> Iterator[str]:
         mark = min(upcoming, key=upcoming.__getitem__)
         start = upcoming[mark]
         yield from _code_tokens(text[position:start])
+        if mark[0] == "/" and (text[start - 1 : start] == "\\" or (mark == "/*" and start > last_comment_end)):
+            position = start + 1  # this is inside one of Groovy's /slashy strings/
+            continue
         if mark == "//":
             position = _find(text, "\n", start)
             continue

@@ -115,7 +115,7 @@ class Form:
     def reshape(self, tensor: Tensor, sizes: Sequence[int]) -> Tensor:
         if list(sizes) == self.sizes(tensor):
             return tensor
-        require(abs(merged(sizes)) == tensor.elements and scale_count(tensor) < 2)
+        require(abs(merged(sizes)) == tensor.elements and tensor.scale_count < 2)
         return self.constant(tensor, sizes) if tensor.is_constant else self._reshaped(tensor, sizes)
 
     def slice(self, tensor: Tensor, ranges: dict[int, range]) -> Tensor:
@@ -159,10 +159,6 @@ class Form:
         read, written = (tuple(it.index for it in side) for side in (inputs, outputs))
         self.operators.append(Operator(len(self.operators), code, read, written, (), options, _NO_DATA))
         return outputs[0]
-
-
-def scale_count(tensor: Tensor) -> int:
-    return len(tensor.quantization.scales) if tensor.quantization else 0
 
 
 def with_scales(tensor: Tensor, scales: Sequence[float], zero_points: Sequence[int], axis: int = 0) -> Tensor:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tflite_gate.model.graph import ACTIVATIONS
 from tflite_gate.model.schema import TENSOR_TYPES
-from tflite_gate.rewrite.forms import MOST_VALUES, merged, require, scale_count, scaled_along
+from tflite_gate.rewrite.forms import MOST_VALUES, merged, require, scaled_along
 from tflite_gate.rewrite.forms.detours import detour
 from tflite_gate.rewrite.forms.formulas import numbers
 from tflite_gate.targets.kernels.node import VALID
@@ -57,7 +57,7 @@ def _product_as_dense(form: Form) -> Tensor:
     require(form.name == "BATCH_MATMUL" and not form.options["adj_x"] and merged(weights.shape[:-2]) == 1)
     is_transposed, rank = form.options["adj_y"], len(weights.shape)
     units, depth = weights.shape[-2:] if is_transposed else weights.shape[:-3:-1]
-    if weights.quantization and scale_count(weights) > 1:
+    if weights.quantization and weights.scale_count > 1:
         require(weights.quantization.dimension == rank - (2 if is_transposed else 1))
     matrix = form.constant(weights, [units, depth], None if is_transposed else lambda it: it.swapaxes(-1, -2))
     rows = _rows(form, source, depth)

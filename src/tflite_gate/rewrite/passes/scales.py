@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tflite_gate.model.layers import LAYERS, WEIGHTS
-from tflite_gate.rewrite.forms import MOST_VALUES, require, scale_count, with_scales
+from tflite_gate.rewrite.forms import MOST_VALUES, require, with_scales
 from tflite_gate.rewrite.forms.detours import detour
 from tflite_gate.rewrite.forms.formulas import requantized
 from tflite_gate.targets.kernels.scales import fixed_output
@@ -63,7 +63,7 @@ def _unpacked_weights(form: Form) -> Tensor:
 
 def _scale_for_each_channel(form: Form) -> Tensor:
     weights = form.inputs[WEIGHTS]
-    require(form.name != "BATCH_MATMUL" and scale_count(weights) == 1)
+    require(form.name != "BATCH_MATMUL" and weights.scale_count == 1)
     axis = LAYERS[form.name].channel_axis if form.name in LAYERS else 0
     require((channels := weights.shape[axis]) <= MOST_VALUES)
     repeated = [weights.scale] * channels, [weights.zero_point] * channels

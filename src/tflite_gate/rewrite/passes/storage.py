@@ -5,7 +5,7 @@ from __future__ import annotations
 from tflite_gate.model.graph import DETECTION
 from tflite_gate.model.layers import LAYERS, WEIGHTS
 from tflite_gate.model.ports import detection_shape
-from tflite_gate.rewrite.forms import MOST_VALUES, scale_count
+from tflite_gate.rewrite.forms import MOST_VALUES
 from tflite_gate.rewrite.passes import Pass
 from tflite_gate.targets.versions import version_on
 
@@ -60,7 +60,7 @@ def _needs_bias(site: Site) -> bool:
     axis = layout.channel_axis
     if bias or not (x and x.type in _BIAS_TYPES and weights and len(weights.shape) > axis and weights.shape[axis] > 0):
         return False
-    if weights.shape[axis] > MOST_VALUES or (x.type != "float32" and not scale_count(weights)):
+    if weights.shape[axis] > MOST_VALUES or (x.type != "float32" and not weights.scale_count):
         return False
     if site.finding and site.finding.rule == "op-version":  # a dense layer may do without a bias since version 6
         return len(site.operator.inputs) == 2 and bool(version_on(site.target, site.graph, site.operator, "two_inputs"))

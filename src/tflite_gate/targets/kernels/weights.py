@@ -22,16 +22,12 @@ _FLOAT_LSTM = (
 )
 
 
-def _scales(tensor: Tensor) -> int:
-    return len(tensor.quantization.scales) if tensor.quantization else 0
-
-
 def per_channel(node: Node) -> Breach | None:
     weights = node["weights"]
-    if _scales(weights) < 2:
+    if weights.scale_count < 2:
         return None
     fix = _EIGHT_BITS if weights.type == "int4" else _PER_TENSOR
-    return Breach(f"has {_scales(weights)} scales on its {weights.type} weights, but reads one", fix, weights)
+    return Breach(f"has {weights.scale_count} scales on its {weights.type} weights, but reads one", fix, weights)
 
 
 def small_per_channel(node: Node) -> Breach | None:
@@ -52,14 +48,14 @@ def one_unit(node: Node) -> Breach | None:
     weights = node["weights"]
     if weights.type != "int4" or weights.shape[:1] != (1,) or weights.elements % 2:
         return None
-    if _scales(weights) and (node.input.type == "float32" or not node.get("bias")):  # these run
+    if weights.scale_count and (node.input.type == "float32" or not node.get("bias")):  # these run
         return None
     return Breach("has int4 weights for a single output, but needs two or more", _EIGHT_BITS, weights)
 
 
 def packed_per_tensor(node: Node) -> Breach | None:
     weights = node["weights"]
-    if weights.type != "int4" or _scales(weights) != 1 or not weights.shape or weights.shape[-1] % 2:
+    if weights.type != "int4" or weights.scale_count != 1 or not weights.shape or weights.shape[-1] % 2:
         return None
     fix = _PER_CHANNEL if weights.shape[0] > 1 else _EIGHT_BITS
     return Breach("has one scale on its int4 weights, but needs several", fix, weights)
@@ -68,7 +64,7 @@ def packed_per_tensor(node: Node) -> Breach | None:
 def per_tensor(node: Node) -> Breach | None:
     weights = node["weights"]
     channels = weights.shape[-1 if node.operator.name == "DEPTHWISE_CONV_2D" else 0] if weights.shape else 1
-    if _scales(weights) != 1 or channels == 1:
+    if weights.scale_count != 1 or channels == 1:
         return None
     return Breach(f"has one scale on its weights, but reads one for each of {channels} channels", _PER_CHANNEL, weights)
 
@@ -98,7 +94,7 @@ def odd_rows(node: Node) -> Breach | None:
 
 def grouped_per_tensor(node: Node) -> Breach | None:
     weights = node["weights"]
-    if _scales(weights) != 1 or node.input.shape[-1:] == weights.shape[-1:] or not node.has_known_shapes(node.input):
+    if weights.scale_count != 1 or node.input.shape[-1:] == weights.shape[-1:] or not node.has_known_shapes(node.input):
         return None
     return Breach("has groups and one scale on its weights, but needs one for each channel", _PER_CHANNEL, weights)
 
@@ -144,13 +140,13 @@ def kept_dimensions(node: Node) -> Breach | None:
 def per_channel_dimensions(node: Node) -> Breach | None:
     """Finds the same in the kernel for per-channel weights and an int64 bias, which is the one that 16x8 needs."""
     bias = node.get("bias")
-    return kept_dimensions(node) if _scales(node["weights"]) > 1 and bias and bias.type == "int64" else None
+    return kept_dimensions(node) if node["weights"].scale_count > 1 and bias and bias.type == "int64" else None
 
 
 def shared(node: Node) -> Breach | None:
     """Finds weights with one scale that an earlier operator of the same name reads too."""
     operator, weights = node.operator, node["weights"]
-    if _scales(weights) != 1 or not weights.is_constant:
+    if weights.scale_count != 1 or not weights.is_constant:
         return None
     earlier = node.graph.operators[: operator.index]
     twin = next((it for it in earlier if it.inputs[1:2] == operator.inputs[1:2] and it.name == operator.name), None)
