@@ -223,3 +223,16 @@ def test_a_golden_blocks_only_ports_that_differed_from_it_before_the_repair(cli,
     outcome = cli("fix", "old.tflite", "--target", "tflm", "--unsafe", "-o", "new.tflite")
 
     assert (outcome.code, "io-contract [tflm]: output 'best' has type int32" in outcome.out) == (code, True)
+
+
+def test_input_shapes_are_stored_for_a_microcontroller_without_a_word_against_them(cli, folder):
+    model = ModelBuilder()
+    open_image = {"shape": [1, 1, 2], "shapeSignature": [1, -1, 2]}
+    model.main.operator("NEG", [model.main.input(name="x", **open_image)], [model.main.output(**open_image)])
+    model.save(folder / "open.tflite")
+    (folder / ".tflite-gate.yaml").write_text("models: [{path: open.tflite, input_shapes: {x: [1, 5, 2]}}]")
+
+    checked, fixed = cli("check", "--target", "tflm"), cli("fix", "open.tflite", "--target", "tflm", "-o", "new.tflite")
+
+    assert (fixed.code, "-> [1, 5, 2]" in fixed.out) == (0, True)
+    assert "has no effect" not in checked.out + fixed.out

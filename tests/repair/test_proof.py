@@ -295,3 +295,10 @@ def test_a_random_output_is_left_out():
 
     assert proof.rules == []
     assert "is random, so it was not compared" in proof.of(Skipped)[0].reason
+
+
+def test_only_a_calibrated_model_is_told_to_calibrate():
+    (finding,) = Proof(unary("ABS", "NEG"), unary("ABS", "ABS"), "approximate").of(Finding)
+
+    assert "calibrate" not in finding.fix.lower()
+    assert "is allowed" in finding.message

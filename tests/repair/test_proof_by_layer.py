@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from flatbuffers import flexbuffers
 
 from support.builder import ModelBuilder, options
 from support.jobs import job_holding
@@ -14,7 +15,7 @@ RANDOM = np.random.default_rng(0)
 WEIGHTS, HALVES = RANDOM.integers(-127, 128, (8, 8)), RANDOM.normal(size=(8, 8))
 
 
-def proved(model, planted_in=None, fault=None, target="tflm"):
+def proved(model, planted_in=None, fault=None, target="tflm", **settings):
     """Returns the passes that ran, the error's message and the skips. `fault` gets the site and the cursor."""
 
     def faulty(repair):
@@ -24,7 +25,7 @@ def proved(model, planted_in=None, fault=None, target="tflm"):
 
         return repair.replace(rewrite=rewrite) if repair.name == planted_in else repair
 
-    job = job_holding(model.build(), targets=(target,))
+    job = job_holding(model.build(), targets=(target,), **settings)
     steps = list(mend(job, [faulty(it) for it in all_passes() if it.kind != "shrink"]))
     promise = "approximate" if any(it.repair.kind == "unsafe" for it in steps) else "rounding"
     results = list(prove(job, steps[-1].job, promise, steps))
@@ -74,6 +75,24 @@ def test_an_honest_unsafe_repair_passes_in_each_layer():
 @pytest.mark.parametrize(("fault", "layer"), [(lose_bias, "0 (FULLY_CONNECTED)"), (cool_softmax, "1 (SOFTMAX)")])
 def test_a_small_fault_of_an_unsafe_repair_shows_in_its_layer(fault, layer):
     assert f"operator {layer} of the original is off by" in proved(classifier(), "float-weights", fault)[1]
+
+
+def test_what_follows_the_logits_is_compared_too():
+    model = ModelBuilder()
+    graph = model.main
+    places = np.float32([[n / 8, n / 8, 0.05, 0.05] for n in range(8)])
+    scores = hybrid(graph, graph.input([1, 8, 8]), graph.tensor([1, 8, 8]))
+    graph.raw.operators[0].builtinOptions.keepNumDims = True
+    # No box overlaps another, and there is room for more than there are.
+    settings = {"max_detections": 10, "max_classes_per_detection": 1, "num_classes": 7, "nms_iou_threshold": 0.5}
+    settings |= {"nms_score_threshold": -9.0} | {f"{it}_scale": 10.0 for it in "xyhw"}
+    inputs = [graph.input([1, 8, 4]), scores, anchors := graph.tensor([8, 4], data=places)]
+    outputs = [graph.output(it) for it in ([1, 10, 4], [1, 10], [1, 10], [1])]
+    graph.operator("TFLite_Detection_PostProcess", inputs, outputs, custom_options=flexbuffers.Dumps(settings))
+
+    _, error, _ = proved(model, "float-weights", lambda site, cursor: cursor.store(anchors, places * 0.9))
+
+    assert "operator 1 (TFLite_Detection_PostProcess) of the original is off by" in error
 
 
 def test_a_port_that_keeps_its_type_keeps_its_quantization():
@@ -133,3 +152,14 @@ def test_a_branch_that_cannot_run_alone_is_named():
     _, error, (skip,) = proved(untaken_branch(is_runnable=False))
 
     assert (error, "subgraph 2" in skip, "not shown to run" in skip) == ("", True, True)
+
+
+def test_a_branch_whose_shapes_were_fixed_runs_at_those():
+    model = ModelBuilder()
+    main, branch = model.main, model.graph("branch")
+    open_image = {"shape": [1, 1, 2], "shapeSignature": [1, -1, 2]}
+    branch.operator("NEG", [branch.input(**open_image)], [branch.output(**open_image)])
+    inputs = [main.input([1], "bool"), main.input(name="x", **open_image)]
+    main.operator("IF", inputs, [main.output(**open_image)], options("If", thenSubgraphIndex=1, elseSubgraphIndex=1))
+
+    assert proved(model, input_shapes={"x": (1, 5, 2)}) == (["fixed-shapes"], "", [])

@@ -13,17 +13,16 @@ import numpy as np
 
 from tflite_gate.checks.layers.probe import is_real
 from tflite_gate.checks.outputs.margin import is_float, root_mean_square
-from tflite_gate.checks.outputs.probes import Probe
 from tflite_gate.checks.repair.sides import Side
 from tflite_gate.checks.repair.twins import Twin, find_twins
 from tflite_gate.core.findings import Skipped
-from tflite_gate.data.arrays import Array
+from tflite_gate.data.arrays import Array, to_raw, to_real
 from tflite_gate.data.case import Case
 from tflite_gate.goldens.tolerance import MAX_ERROR_SHARE, ONE_STEP, element_errors
 from tflite_gate.model.arithmetic import macs
 from tflite_gate.model.constants import is_quantized
 from tflite_gate.model.flow import Flow
-from tflite_gate.model.graph import DETECTION, describe
+from tflite_gate.model.graph import DETECTION, Model, describe
 from tflite_gate.model.layers import LAYERS, WEIGHTS
 from tflite_gate.model.ports import entries
 from tflite_gate.model.weights import read_weights
@@ -31,7 +30,7 @@ from tflite_gate.project.settings import ATOL
 from tflite_gate.rewrite.cuts import cut_at
 from tflite_gate.rewrite.file_map import with_only_outputs
 from tflite_gate.runners.failures import RUNTIME_REFUSED
-from tflite_gate.runners.runner import CaseResult, RuntimeFailure
+from tflite_gate.runners.runner import Call, CaseResult, RuntimeFailure
 
 # The original's tensors in one case, by index.
 _Values = Mapping[int, Array]
@@ -89,15 +88,13 @@ class Layers:
         cuts = [it for it in self._twins if is_real(it.old) and is_real(it.new) and it.old.shape]
         shown = with_only_outputs(self._old.model, names, old.subgraph)
         cut = cut_at(self._new.model, new.subgraph, [it.new.index for it in cuts], [it.new.index for it in self._twins])
-        theirs = Probe(shown, entries(shown)[0].replace(inputs=old.inputs), [], {})
-        ours = Probe(cut, entries(cut)[0], [], {})
         rejections = []
         for case in fresh:
-            expected = actual = _result(self._old, theirs, case)
+            expected = actual = _result(self._old, shown, case._replace(entry=old))
             values = dict(zip(names, expected.outputs, strict=False))
             if values:
                 operands = [*case.inputs, *(values[it.old.index] for it in cuts)]
-                actual = _result(self._new, ours, case._replace(inputs=operands))
+                actual = _result(self._new, cut, case._replace(entry=entries(cut)[0], inputs=operands))
             if actual.rejection:
                 rejections.append(actual.rejection)
             else:
@@ -158,13 +155,17 @@ def _free_error(twin: Twin) -> float:
     return max(steps * ONE_STEP * twin.step, _GELU_ERROR if is_gelu else ATOL)
 
 
-def _result(side: Side, probe: Probe, case: Case) -> CaseResult:
+def _result(side: Side, model: Model, case: Case) -> CaseResult:
+    """The case's inputs are in the model's order. Pairing thousands of ports, as `Side.run` would, takes minutes."""
+    entry = entries(model)[0].replace(inputs=case.entry.inputs)
     try:
-        return side.run(probe, [case])[0]
+        side.runner.load(model)
     except RuntimeFailure as failure:
         if failure.finding.rule != RUNTIME_REFUSED.id:
             raise
         return CaseResult(case, [], str(failure))
+    (reply,) = side.runner.run([Call(case.name, entry, [*map(to_raw, case.inputs, entry.inputs)])])
+    return CaseResult(case, [*map(to_real, reply.outputs, entry.outputs)], reply.rejection)
 
 
 def _rounding_error(rounded: Array, factor: Array) -> float:

@@ -30,11 +30,11 @@ def find_twins(old: Model, new: Model, entry: Entry) -> list[Twin]:
     alignment = next(it for it in align(old, new) if it.left.graph.index == entry.subgraph)
     flow, pairs = alignment.left, _pairs(alignment)
     tensors, same = flow.graph.tensors, _reproducible(flow, pairs)
-    twins = []
+    producers, twins = flow.graph.producers(), []
     for index in (index for operator in flow.steps for index in operator.outputs if index in pairs):
         # A conversion answers for the layer before it, if the new version has nothing in between.
         source = flow.source(index) if flow.source(index) not in pairs else index
-        operator = flow.producers.get(source) or flow.graph.producers()[index]
+        operator = flow.producers.get(source) or producers[index]
         is_comparable = _is_plain(operator) and same.issuperset(flow.operands(operator))
         step = max(tensors[index].scale, tensors[source].scale, pairs[index].scale)
         twins.append(Twin(tensors[index], pairs[index], operator if is_comparable else None, step))
