@@ -110,7 +110,10 @@ def test_an_open_image_gets_no_size_but_the_configs():
     x, parts = graph.input([1, 1, 1, 1], name="x", shapeSignature=[1, -1, -1, 1]), batched(graph.tensor, 1, 1, 1)
     size, margins = integers(graph, 2, 2), graph.tensor([2, 2], "int32", data=[[0, 1], [0, 1]])
     graph.operator("SPACE_TO_BATCH_ND", [x, size, margins], [parts])
-    graph.operator("SIGN", [parts], [graph.output([1, 1, 1, 1], shapeSignature=[-1, -1, -1, 1])])
+    graph.operator("NEG", [parts], [graph.output([1, 1, 1, 1], shapeSignature=[-1, -1, -1, 1])])
+    graph.operator("SHAPE", [x], [shape := graph.tensor([4], "int32")], options("Shape", outType=2))
+    graph.operator("FLOOR_MOD", [shape, integers(graph, 2)], [rest := graph.tensor([4], "int32")])
+    graph.operator("CAST", [rest], [graph.output([4])])
 
     unsized, sized = Repaired(model), Repaired(model, input_shapes={"x": (1, 1, 1, 1)})
 

@@ -6,12 +6,10 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from tflite_gate.checks import STATIC
-from tflite_gate.checks.static.shapes import PLACEHOLDER_SHAPE
 from tflite_gate.core.findings import Finding
 from tflite_gate.core.report import rerank
 from tflite_gate.project.job import Job
 from tflite_gate.rewrite.passes import Pass, Site, sites_of
-from tflite_gate.rewrite.passes.shapes import lacks_input_shapes
 
 # No model of ours takes a tenth of these. The limit ends two passes that undo each other.
 _MOST_STEPS = 200
@@ -42,10 +40,7 @@ def mend(job: Job, passes: Sequence[Pass]) -> Iterator[Step]:
 
 def _next_step(job: Job, passes: Sequence[Pass]) -> Step | None:
     targets = {target.name: target for target in job.targets}
-    findings = static_findings(job)
-    if any(it.rule == PLACEHOLDER_SHAPE.id and it.severity == "error" for it in findings) and lacks_input_shapes(job):
-        return None  # no pass can mend that, and one that rewrites the arithmetic on shapes would hide it
-    sites = [site for it in findings if it.target for site in sites_of(it, job, targets[it.target])]
+    sites = [site for it in static_findings(job) if it.target for site in sites_of(it, job, targets[it.target])]
     for repair in passes:
         own = {(it.graph.index, it.operator or it.tensor): it for it in reversed(sites) if repair.mends(it)}
         if own:

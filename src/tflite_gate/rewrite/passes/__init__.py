@@ -111,7 +111,13 @@ class Pass(Record):
     is_global: bool = False
 
     def mends(self, site: Site) -> bool:
-        return site.finding is not None and site.finding.rule in self.answers and bool(self.applies(site))
+        if not (site.finding and site.finding.rule in self.answers and self.applies(site)):
+            return False
+        if site.target.runtime.has_dynamic_shapes:
+            return True
+        from tflite_gate.rewrite.passes.shapes import awaits_input_shapes
+
+        return not awaits_input_shapes(site)
 
     def apply(self, sites: Sequence[Site]) -> Model:
         """Returns the sites' model, with each of them rewritten."""

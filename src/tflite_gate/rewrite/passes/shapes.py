@@ -28,11 +28,20 @@ def _sized_inputs(job: Job) -> set[Tensor]:
     }
 
 
-def lacks_input_shapes(job: Job) -> bool:
+def _lacks_input_shapes(job: Job) -> bool:
     """A batch may be 1, but only the config can say how large an open image or sequence is."""
     graphs = (job.model.subgraphs[index] for index in job.model.entry_graphs())
     inputs = (graph.tensors[index] for graph in graphs for index in graph.inputs)
     return not _sized_inputs(job).issuperset(it for it in inputs if -1 in it.shape_signature[1:])
+
+
+def awaits_input_shapes(site: Site) -> bool:
+    """Tells whether the site computes with a size that nobody has given. Rewriting it would hide wrong placeholders."""
+    if not _lacks_input_shapes(site.job):
+        return False
+    known = known_in(site.job)
+    shaped = known.fixed_graphs.get(site.graph.index)
+    return shaped is not None and any(it.index in known.from_shapes(shaped) for it in site.outputs)
 
 
 def _has_known_sizes(site: Site, arithmetic: set[int]) -> bool:
@@ -44,7 +53,7 @@ def _has_known_sizes(site: Site, arithmetic: set[int]) -> bool:
 def _is_open_shape_at_fault(site: Site) -> bool:
     assert site.finding
     rule, known, target = site.finding.rule, known_in(site.job), site.target
-    if not (shaped := known.fixed_graphs.get(site.graph.index)) or lacks_input_shapes(site.job):
+    if not (shaped := known.fixed_graphs.get(site.graph.index)) or _lacks_input_shapes(site.job):
         return False
     if rule == "dynamic-shape":
         is_obstacle = not target.runtime.has_dynamic_shapes or target.accelerator is not None
