@@ -97,21 +97,44 @@ def test_a_rate_of_false_accepts_needs_enough_sound(score, step, most, is_noted)
     assert ("too-little-sound" in [it["rule"] for it in outcome.model["findings"]]) == is_noted
 
 
-def test_each_wake_metric_counts_its_own_recordings_as_broken(score, cli):
+@pytest.fixture
+def against_base(score, cli):
+    """The new version no longer hears a negative value."""
+
+    def run(metrics):
+        score(f"dataset: data, sequences: file, metrics: {{{metrics}}}")
+        git("init", "--initial-branch", "main")
+        commit_all()
+        model = ModelBuilder()
+        model.main.operator("RELU", [model.main.input([1, 1])], [model.main.output([1, 1])])
+        model.save(Path("m.tflite"))
+        return cli("simulate", "--base", "main").out
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("keys", "words"),
+    [
+        ("step: 1", "30 s of sound cannot show that it is no worse. About 3 h"),
+        ("step: 1, max_drop: 0.5", "30 s of sound cannot show that it is no worse. About 6 h"),
+        ("step: 720, max_drop: 0.5", "against main: no worse"),
+    ],
+)
+def test_no_more_false_accepts_than_at_the_base_needs_enough_sound(against_base, keys, words):
+    save_steps(positive_a=[1], **{f"negative_{n}": [-0.1] for n in range(30)})
+    assert words in against_base(f"false-accepts: {{{keys}}}")
+
+
+def test_each_wake_metric_counts_its_own_recordings_as_broken(against_base):
     save_steps(positive_a=[1], negative_a=[-1], negative_b=[-1])
-    score("dataset: data, sequences: file, metrics: {false-rejects: {}, false-accepts: {step: 1, max_drop: 1}}")
-    git("init", "--initial-branch", "main")
-    commit_all()
-    model = ModelBuilder()
-    model.main.operator("RELU", [model.main.input([1, 1])], [model.main.output([1, 1])])
-    model.save(Path("m.tflite"))
-    out = cli("simulate", "--base", "main").out
+    out = against_base("false-rejects: {}, false-accepts: {step: 1, max_drop: 1}")
     assert re.findall(r"(false-\w+) .* (\d) +(\d) +(?:no worse|unsure)", out) == [
         ("false-rejects", "0", "0"),
         ("false-accepts", "0", "2"),
     ]
     assert "fixed: 2 samples: negative/a.npy, negative/b.npy" in out
-    assert "too few to rule out a rise of" in out
+    assert "in 2 s of sound, too little to show" in " ".join(out.split())
     assert ("of 1 clip\n" in out, "an hour, in 2 s of sound" in out) == (True, True)
 
 

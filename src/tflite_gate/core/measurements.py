@@ -302,7 +302,7 @@ class MetricChange(Record):
 
     `broke` counts the samples that only the old model got right, and `fixed` those that only the new one did.
     `samples_needed` is the size of a dataset that would settle an unsure verdict. A metric with no `max_drop` is
-    unsure if it got worse at all.
+    unsure if it got worse at all. A rate an hour has the `seconds` of sound, and `seconds_needed` if they are too few.
     """
 
     metric: str
@@ -319,6 +319,8 @@ class MetricChange(Record):
     fixed: int | None = None
     class_metric: str | None = None
     worst_class: ClassChange | None = None
+    seconds: float | None = None
+    seconds_needed: float | None = None
 
     def format(self, value: float | None) -> str:
         return _format_value(value, self.is_share)

@@ -9,7 +9,7 @@ from tflite_gate.core.findings import Finding
 from tflite_gate.core.measurements import AccuracyChange, MetricChange, SampleAnswer, at_noise
 from tflite_gate.core.records import Record
 from tflite_gate.core.report import ModelReport
-from tflite_gate.core.units import count, some
+from tflite_gate.core.units import count, format_length, some
 from tflite_gate.project.settings.metrics import WAKE_METRICS
 from tflite_gate.reports.terminal import table
 
@@ -77,6 +77,12 @@ def describe_verdict(change: AccuracyChange) -> str:
     if change.verdict == "worse" and deciding:
         metric = deciding[0]
         return f"{_movement(metric)}, and the limit is {_amount(metric, metric.max_drop)}."
+    for metric in deciding:
+        if metric.seconds and metric.seconds_needed:
+            return (
+                f"{_movement(metric)}, but {format_length(metric.seconds)} of sound cannot show that it is no worse. "
+                f"About {format_length(metric.seconds_needed)} would settle it."
+            )
     if unlimited := [it for it in deciding if it.verdict == "unsure" and it.max_drop is None]:
         return f"{_movement(unlimited[0])}, which is worse, and it has no limit (max_drop)."
     if change.verdict == "unsure" and deciding:

@@ -54,7 +54,8 @@ ACCURACY_UNSURE = Rule(
     finding says how many samples would settle it, if they behave as these do. A metric that got worse and has no
     `max_drop` is unsure too. A share of right answers gets Tango's test for paired proportions: with no answer changed,
     2 points take 133 samples, unless all outputs are identical. Other metrics get a jackknife, and need at least 30
-    samples.""",
+    samples. `false-accepts` also needs enough sound: at least three hours to rule out a rise of one an hour. With no
+    `max_drop`, the rise to rule out is its `max`, or else one.""",
     "simulation",
 )
 ANSWERS_CHANGED = Rule(

@@ -30,7 +30,7 @@ from tflite_gate.core.measurements import (
     format_drop,
 )
 from tflite_gate.core.records import plain
-from tflite_gate.core.units import count
+from tflite_gate.core.units import count, format_length
 from tflite_gate.data.case import Label, Misfit, Reading
 from tflite_gate.model.faults import ModelError
 from tflite_gate.project.class_lists import listed_classes
@@ -225,8 +225,8 @@ def _metric_change(name: str, old: _Pass, new: _Pass, level: float | None) -> Me
         return (old_value - new_value) * (-1 if now.is_better_lower else 1)
 
     if old.digest.digest() == new.digest.digest() and change.old == change.new:
-        verdict = Verdict("no worse")
-    elif (drop := drop_between(change.old, change.new)) is None:
+        return change.replace(verdict="no worse")
+    if (drop := drop_between(change.old, change.new)) is None:
         verdict = Verdict("worse" if change.old is not None else "no worse")
     elif change.max_drop is None:  # nothing says how much worse is too much
         verdict = Verdict("unsure" if drop > 0 else "no worse")
@@ -237,7 +237,7 @@ def _metric_change(name: str, old: _Pass, new: _Pass, level: float | None) -> Me
         verdict = judge_drop(
             drop, lambda among: drop_between(before.value(among), now.value(among)), samples, change.max_drop
         )
-    return change.replace(verdict=verdict.word, samples_needed=verdict.samples_needed)
+    return now.amend(change.replace(verdict=verdict.word, samples_needed=verdict.samples_needed), before)
 
 
 def _worst_class(before: Scorer, now: Scorer) -> ClassChange | None:
@@ -261,6 +261,13 @@ def _findings(change: AccuracyChange) -> Iterator[Result]:
             fix = "Look at the samples that broke in the HTML report. Improve the model, or raise `max_drop`."
             relation = "which fails" if metric.max_drop is None else f"{loss} of more than"
             yield ACCURACY_WORSE.finding(_describe(metric, change.base, relation), fix, details=plain(metric))
+        elif metric.seconds and metric.seconds_needed:
+            yield ACCURACY_UNSURE.finding(
+                f"{_movement(metric, change.base)} in {format_length(metric.seconds)} of sound, too little to show "
+                f"that it is no worse; about {format_length(metric.seconds_needed)} would settle it",
+                "Add speech, music and noise without the word to the `dataset`, or raise `max_drop`.",
+                details=plain(metric),
+            )
         elif metric.verdict == "unsure" and metric.max_drop is None:
             fix = f"Give {metric.metric} a `max_drop`; it has no default in its own units."
             yield ACCURACY_UNSURE.finding(_describe(metric, change.base, "which is worse"), fix, details=plain(metric))
@@ -275,12 +282,13 @@ def _findings(change: AccuracyChange) -> Iterator[Result]:
             )
 
 
+def _movement(metric: MetricChange, base: str) -> str:
+    old, new = metric.format(metric.old), metric.format(metric.new)
+    return f"{metric.metric}{at_noise(metric.snr_db)} went from {old} at {base} to {new}"
+
+
 def _describe(metric: MetricChange, base: str, relation: str) -> str:
-    noise = at_noise(metric.snr_db)
-    text = (
-        f"{metric.metric}{noise} went from {metric.format(metric.old)} at {base} to {metric.format(metric.new)} "
-        f"on {count(metric.samples, 'sample')}, {relation}"
-    )
+    text = f"{_movement(metric, base)} on {count(metric.samples, 'sample')}, {relation}"
     text += "" if metric.max_drop is None else f" {format_drop(metric.max_drop, metric.is_share)}"
     text += "" if metric.broke is None else f"; {metric.broke:,} broke and {metric.fixed:,} were fixed"
     if worst := metric.worst_class:

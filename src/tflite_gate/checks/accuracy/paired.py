@@ -14,6 +14,8 @@ from tflite_gate.data.arrays import Array
 
 # 0.98 - 0.96 is a little over 0.02 in floating point.
 ROUNDING = 1e-12
+# With 95% confidence, fewer than this many events are to be expected where none was seen.
+UNSEEN_EVENTS = 3
 
 _Z = 1.645  # one-sided, for 95% confidence
 _BLOCKS, _T = 20, 1.729  # Student's t for the same confidence, from that many blocks
@@ -64,3 +66,12 @@ def judge_drop(drop: float, drop_among: Callable[[Array], float | None], samples
         return Verdict("no worse")
     needed = ceil(samples * (reach / room) ** 2) if room > ROUNDING else _MOST_SAMPLES if reach else 0
     return Verdict("unsure", max(needed, _LEAST_SAMPLES) if needed < _MOST_SAMPLES else None)
+
+
+def hours_to_settle(moved_an_hour: float, room: float) -> float:
+    """Returns the hours of sound that show a rate of events to have risen by less than `room` more than it seems to.
+
+    The events that only one version has vary as a Poisson count does, and three more can hide where none is seen.
+    """
+    spread = _Z * sqrt(moved_an_hour)
+    return ((spread + sqrt(spread**2 + 4 * UNSEEN_EVENTS * room)) / (2 * room)) ** 2

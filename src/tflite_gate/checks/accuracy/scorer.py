@@ -18,7 +18,7 @@ import numpy as np
 from tflite_gate.checks.accuracy.answers import Answer
 from tflite_gate.core.errors import GateError
 from tflite_gate.core.findings import Result
-from tflite_gate.core.measurements import ClassScore, Confusion, MetricReport, Prediction
+from tflite_gate.core.measurements import ClassScore, Confusion, MetricChange, MetricReport, Prediction
 from tflite_gate.core.units import format_shape
 from tflite_gate.data.arrays import Array, to_real
 from tflite_gate.data.case import Label
@@ -115,6 +115,10 @@ class Scorer(ABC):
     def findings(self, metric: MetricReport) -> Iterable[Result]:
         """Judges the limits that only this metric has."""
         return ()
+
+    def amend(self, change: MetricChange, before: Scorer) -> MetricChange:
+        """Adds what only this metric knows of how it differs from `before`, the old version's."""
+        return change
 
     def tally(self, total: float, weight: float = 1) -> float | None:
         """Adds one sample's share, and gives its own value."""

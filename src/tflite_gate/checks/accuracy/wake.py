@@ -10,16 +10,18 @@ from numpy.lib.stride_tricks import sliding_window_view
 from tflite_gate.checks.accuracy import TOO_LITTLE_SOUND
 from tflite_gate.checks.accuracy.answers import Answer
 from tflite_gate.checks.accuracy.classes import Classifier
+from tflite_gate.checks.accuracy.paired import UNSEEN_EVENTS, hours_to_settle
 from tflite_gate.checks.accuracy.scorer import Scorer, Task, label_of
 from tflite_gate.core.errors import GateError
 from tflite_gate.core.findings import Result
-from tflite_gate.core.measurements import MetricReport, Prediction
+from tflite_gate.core.measurements import MetricChange, MetricReport, Prediction
 from tflite_gate.core.units import count, format_length, some
 from tflite_gate.data.arrays import Array
 from tflite_gate.data.case import Label
 
 _USUAL_LABELS = {"positive": True, "1": True, "true": True, "negative": False, "0": False, "false": False}
 _AN_HOUR = 3600
+_USUAL_RATE = 1
 
 
 class _WakeScorer(Scorer):
@@ -110,11 +112,23 @@ class FalseAccepts(_WakeScorer):
         most, seconds = self.task.options.max, self._all_seconds()
         if not most or metric.snr_db is not None or metric.value is None or metric.value > most:
             return
-        if seconds < (needed := 3 * _AN_HOUR / most):
+        if seconds < (needed := UNSEEN_EVENTS * _AN_HOUR / most):
             yield TOO_LITTLE_SOUND.finding(
                 f"{format_length(seconds)} of sound cannot show that false-accepts is under {most:g} an hour",
                 f"Give the `dataset` at least {format_length(needed)} of speech, music and noise without the word.",
             )
+
+    def amend(self, change: MetricChange, before: Scorer) -> MetricChange:
+        """Many recordings settle nothing if they are short. With no `max_drop`, the rise to rule out is `max`."""
+        change = change.replace(seconds=(seconds := self._all_seconds()))
+        is_worse = change.verdict == "worse" or (change.verdict == "unsure" and change.max_drop is None)
+        if change.old is None or change.new is None or is_worse:
+            return change
+        margin = change.max_drop or self.limits(change.snr_db).max or _USUAL_RATE
+        moved = float(np.abs(np.subtract(self._totals, before._totals)).sum())
+        room = max(margin - (change.new - change.old), margin / 100)
+        needed = hours_to_settle(moved * _AN_HOUR / seconds, room) * _AN_HOUR
+        return change.replace(verdict="unsure", seconds_needed=needed) if round(needed) > round(seconds) else change
 
     def _all_seconds(self) -> float:
         return sum(self._weights) * _AN_HOUR
