@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 
 from support.heads import constant, ssd
+from support.repository import commit_all, git
 
 NAMES = "class_names: [cat, dog]"
 
@@ -150,3 +151,22 @@ def test_every_class_that_the_model_lacks_is_named_before_it_runs(score, gate):
 def test_labels_without_names_are_mentioned_once(score, gate):
     score(yolo("yolov8"), {"data/labels/a.txt": "0 0.25 0.5 0.5 1"})
     assert gate("simulate").out.count("their numbers are taken for the model's") == 1
+
+
+def test_a_photo_that_was_never_wholly_right_can_lose_a_box(score, cli):
+    def finding(*boxes):
+        return constant(np.array([[*boxes, *[[0] * 6] * (10 - len(boxes))]], float))
+
+    cat, stray = [0, 0.25, 0.5, 0.75, 0.9, 0], [0.5, 0.5, 0.7, 0.7, 0.9, 0]
+    labels = coco(CAT, ("dog", [150, 0, 50, 50]))
+    score(finding(cat), {"c.json": labels}, "labels: c.json", "yolo-nms")
+    git("init", "--initial-branch", "main")
+    commit_all()
+    finding(stray).save(Path("m.tflite"))
+    out = cli("simulate", "--base", "main", "--report", "json=r.json").out
+    assert "labelled boxes found: 0 of 2 (was 1)\n    boxes that match no label: 1 (was 0)" in out
+    assert "lost a labelled box: 1 photo: a.png\n    gained a labelled box: 0 photos" in out
+    assert "to 0.0% on 1 labelled box\n" in out
+    (sample,) = json.loads(Path("r.json").read_text())["models"][0]["accuracy_changes"][0]["most_changed"]
+    assert [(it["name"], it["left"]) for it in sample["labelled_boxes"]] == [("cat", 0), ("dog", 0.75)]
+    assert (sample["old"]["found"], sample["new"]["found"]) == (1, 0)

@@ -2,6 +2,7 @@ import json
 import os
 from base64 import b64encode
 from io import BytesIO
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
@@ -187,6 +188,18 @@ def test_the_page_leads_with_old_against_new_and_clips_nothing(show, width):
     assert page.locator("img").evaluate_all("all => all.map(it => it.naturalWidth)") == [64] * 24
     edges = page.locator("main *").evaluate_all("all => all.map(it => it.getBoundingClientRect().right)")
     assert max(edges) <= width
+
+
+def test_labelled_boxes_are_drawn_and_no_caption_covers_another(show):
+    detector = retrained("m.tflite")
+    (change,) = detector.accuracy_changes
+    crowd = [Box("person", None, n / 50, n / 50, 0.6, 0.9) for n in range(8)]
+    change.most_changed = [change.most_changed[0].replace(labelled_boxes=crowd)]
+    labelled = show(report(detector)).locator(".frame").nth(2)
+    captions = labelled.locator("b").evaluate_all("all => all.map(it => it.getBoundingClientRect().toJSON())")
+    assert (labelled.locator("i").count(), len(captions) > 2) == (8, True)
+    for a, b in combinations(captions, 2):
+        assert max(a["left"] - b["right"], b["left"] - a["right"], a["top"] - b["bottom"], b["top"] - a["bottom"]) > -1
 
 
 def test_the_page_of_many_models_is_bounded():

@@ -297,10 +297,21 @@ class ClassChange(Record):
     new: float
 
 
+class BoxChange(Record):
+    """How many of the `labelled` boxes each version finds, and how many of its boxes match no label."""
+
+    labelled: int
+    old_found: int
+    new_found: int
+    old_false: int
+    new_false: int
+
+
 class MetricChange(Record):
     """One metric of the old and the new model on the same samples, clean or at `snr_db`.
 
     `broke` counts the samples that only the old model got right, and `fixed` those that only the new one did.
+    A detector has `boxes`, and the two count the photos that lost a labelled box and those that gained one.
     `samples_needed` is the size of a dataset that would settle an unsure verdict. A metric with no `max_drop` is
     unsure if it got worse at all. A rate an hour has the `seconds` of sound, and `seconds_needed` if they are too few.
     """
@@ -321,6 +332,7 @@ class MetricChange(Record):
     worst_class: ClassChange | None = None
     seconds: float | None = None
     seconds_needed: float | None = None
+    boxes: BoxChange | None = None
 
     def format(self, value: float | None) -> str:
         return _format_value(value, self.is_share)
@@ -338,13 +350,17 @@ class Box(Record):
 
 
 class SampleAnswer(Record):
-    """What one version made of a sample. `mask_png` is a Base64 picture with transparency, to lay over the sample's."""
+    """What one version made of a sample. `mask_png` is a Base64 picture with transparency, to lay over the sample's.
+
+    `found` counts the labelled boxes that a detector finds.
+    """
 
     text: str
     score: float | None = None
     is_right: bool | None = None
     boxes: list[Box] = []
     mask_png: str | None = None
+    found: int | None = None
 
 
 class ChangedSample(Record):
@@ -356,6 +372,7 @@ class ChangedSample(Record):
     expected: str | None = None
     picture: Literal["photo", "spectrogram"] | None = None
     picture_jpeg: str | None = None
+    labelled_boxes: list[Box] = []
 
 
 class AccuracyChange(Result):

@@ -92,7 +92,7 @@ def format_revision(revision: str) -> str:
 
 def count(number: int, noun: str) -> str:
     """Formats a number with its noun, as in `1 case` and `2 cases`."""
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+    return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('box') else 's'}"
 
 
 def some(names: Iterable[object], most: int = 5) -> str:

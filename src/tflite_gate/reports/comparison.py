@@ -121,16 +121,22 @@ def describe_facts(change: AccuracyChange, has_names: bool) -> Iterator[tuple[st
     counted = [metric for metric in clean if metric.broke is not None]
     # A wake word's two metrics share out the samples. Any other has them all.
     if parts := [metric for metric in counted if metric.metric in WAKE_METRICS] or counted[:1]:
-        for heading, names in (("broke", change.broke), ("fixed", change.fixed)):
-            number = max(sum(getattr(metric, heading) for metric in parts), len(names))
+        boxes = parts[0].boxes
+        if boxes:
+            yield "labelled boxes found", f"{boxes.new_found:,} of {boxes.labelled:,} (was {boxes.old_found:,})"
+            yield "boxes that match no label", f"{boxes.new_false:,} (was {boxes.old_false:,})"
+        for field, of_boxes in (("broke", "lost a labelled box"), ("fixed", "gained a labelled box")):
+            names = getattr(change, field)
+            number = max(sum(getattr(metric, field) for metric in parts), len(names))
             such_as = ", such as " if number > min(len(names), _MOST_NAMED) else ": "
             examples = such_as + ", ".join(names[:_MOST_NAMED]) if has_names and names else ""
-            yield heading, count(number, "sample") + examples
+            yield of_boxes if boxes else field, count(number, "photo" if boxes else "sample") + examples
     for metric in deciding_first:
         if lost := metric.worst_class:
             noise = at_noise(metric.snr_db)
             fall = f"{metric.class_metric or metric.metric}{noise} fell from {lost.old:.1%} to {lost.new:.1%}"
-            yield "class that lost most", f"{lost.name}, whose {fall} on {count(lost.samples, 'sample')}"
+            extent = count(lost.samples, "labelled box" if metric.boxes else "sample")
+            yield "class that lost most", f"{lost.name}, whose {fall} on {extent}"
             break
 
 
@@ -151,7 +157,7 @@ def _metric_cells(metric: MetricChange) -> list[str]:
         metric.format(metric.old),
         metric.format(metric.new),
         format_change(metric),
-        *("" if number is None else f"{number:,}" for number in (metric.broke, metric.fixed)),
+        *("" if number is None or metric.boxes else f"{number:,}" for number in (metric.broke, metric.fixed)),
         metric.verdict or "no limit",
     ]
 

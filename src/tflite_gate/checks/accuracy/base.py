@@ -12,6 +12,7 @@ import numpy as np
 
 from tflite_gate.checks.accuracy import ACCURACY_UNSURE, ACCURACY_WORSE, ANSWERS_CHANGED, BASE_NOT_SCORED
 from tflite_gate.checks.accuracy.answers import Answer
+from tflite_gate.checks.accuracy.detection import AveragePrecision, Hits
 from tflite_gate.checks.accuracy.paired import Verdict, judge_drop, judge_successes
 from tflite_gate.checks.accuracy.pictures import sample_picture
 from tflite_gate.checks.accuracy.scorer import Scorer
@@ -26,6 +27,7 @@ from tflite_gate.core.measurements import (
     ClassChange,
     MetricChange,
     Prediction,
+    SampleAnswer,
     at_noise,
     format_drop,
 )
@@ -59,6 +61,24 @@ class _Pass:
             self.digest.update(output.tobytes())
 
 
+class _Seen(NamedTuple):
+    """What one version made of a clean sample. Only a detector with labels has `hits`."""
+
+    view: View
+    prediction: Prediction
+    hits: Hits | None
+
+    def beats(self, other: _Seen) -> bool:
+        """Whether it gets something right that the other gets wrong."""
+        if self.hits and other.hits:
+            return self.hits.has_more_than(other.hits)
+        return (self.prediction.is_right, other.prediction.is_right) == (True, False)
+
+    def shown(self) -> SampleAnswer:
+        found = len(self.hits.found) if self.hits else None
+        return self.view.shown().replace(is_right=self.prediction.is_right, found=found)
+
+
 class _Version:
     """One version's passes over the dataset."""
 
@@ -69,7 +89,7 @@ class _Version:
 
     def add(
         self, level: float | None, answer: Answer, scorers: list[Scorer], predictions: Sequence[Prediction]
-    ) -> tuple[View, Prediction] | None:
+    ) -> _Seen | None:
         """Returns what the version made of a clean sample."""
         if level not in self.passes:
             self.passes[level] = _Pass(scorers)
@@ -78,7 +98,8 @@ class _Version:
             return None
         self._viewer = self._viewer or choose_viewer(self._scoring, answer, scorers, self._reading)
         prediction = predictions[0] if scorers else Prediction(answer.name)
-        return self._viewer(answer, prediction), prediction
+        hits = scorers[0].hits[-1] if scorers and isinstance(scorers[0], AveragePrecision) else None
+        return _Seen(self._viewer(answer, prediction), prediction, hits)
 
 
 class _Moved(NamedTuple):
@@ -86,8 +107,8 @@ class _Moved(NamedTuple):
 
     rank: tuple[bool, float, int]
     answer: Answer
-    old: tuple[View, Prediction]
-    new: tuple[View, Prediction]
+    old: _Seen
+    new: _Seen
 
 
 class BaseComparison:
@@ -98,7 +119,7 @@ class BaseComparison:
         self._old, self._new = _Version(old), _Version(new)
         self._signature = new.entry.key if len(trial.entries) > 1 else None
         has_moved_classes = _has_moved_classes(old, new)
-        self._old_views: list[tuple[View, Prediction]] = []
+        self._old_views: list[_Seen] = []
         self._moved: list[_Moved] = []
         self._broke: list[str] = []
         self._fixed: list[str] = []
@@ -138,14 +159,14 @@ class BaseComparison:
         if new is None or (number := len(self._new.passes[None].names) - 1) >= len(self._old_views):
             return
         old = self._old_views[number]
-        distance, rights = new[0].distance(old[0]), (old[1].is_right, new[1].is_right)
+        distance, has_broken = new.view.distance(old.view), old.beats(new)
         self._changed += distance >= 1
-        if rights in ((True, False), (False, True)):
-            (self._broke if rights[0] else self._fixed).append(answer.name)
-        if distance > _LEAST_SHOWN_MOVE or rights[0] != rights[1]:
-            moved = _Moved(
-                (rights != (True, False), -distance, number), replace(answer, outputs=[], label=None), old, new
-            )
+        if has_broken:
+            self._broke.append(answer.name)
+        if is_fixed := new.beats(old):
+            self._fixed.append(answer.name)
+        if distance > _LEAST_SHOWN_MOVE or has_broken or is_fixed or old.prediction.is_right != new.prediction.is_right:
+            moved = _Moved((not has_broken, -distance, number), replace(answer, outputs=[], label=None), old, new)
             insort(self._moved, moved, key=lambda it: it.rank)
             del self._moved[_MOST_SHOWN:]
 
@@ -178,12 +199,13 @@ class BaseComparison:
         yield from _findings(change)
 
     def _shown(self, moved: _Moved) -> ChangedSample:
-        old, new = (view.shown().replace(is_right=prediction.is_right) for view, prediction in (moved.old, moved.new))
         try:
             picture = sample_picture(moved.answer)
         except (Misfit, OSError):  # a file that only the user's `preprocess` can read
             picture = None
-        return ChangedSample(moved.answer.name, old, new, moved.new[1].expected, *(picture or (None, None)))
+        old, new = moved.old, moved.new
+        sample = ChangedSample(moved.answer.name, old.shown(), new.shown(), new.prediction.expected, *(picture or ()))
+        return sample.replace(labelled_boxes=new.hits.labelled) if new.hits else sample
 
 
 def _has_moved_classes(old: Scoring, new: Scoring) -> bool:
@@ -215,7 +237,9 @@ def _metric_change(name: str, old: _Pass, new: _Pass, level: float | None) -> Me
     change.class_metric, change.worst_class = now.class_metric, _worst_class(before, now)
     was, successes = before.successes(), now.successes()
     counted = (was, successes) if was is not None and successes is not None and len(was) == len(successes) else None
-    if counted or None not in (*old.rights[name], *new.rights[name]):
+    if isinstance(now, AveragePrecision) and isinstance(before, AveragePrecision):
+        change = now.with_boxes(change, before)
+    elif counted or None not in (*old.rights[name], *new.rights[name]):
         was, successes = counted or (np.array(it.rights[name])[now.counted()] for it in (old, new))
         change.broke, change.fixed = int((was & ~successes).sum()), int((~was & successes).sum())
 
@@ -290,7 +314,10 @@ def _movement(metric: MetricChange, base: str) -> str:
 def _describe(metric: MetricChange, base: str, relation: str) -> str:
     text = f"{_movement(metric, base)} on {count(metric.samples, 'sample')}, {relation}"
     text += "" if metric.max_drop is None else f" {format_drop(metric.max_drop, metric.is_share)}"
-    text += "" if metric.broke is None else f"; {metric.broke:,} broke and {metric.fixed:,} were fixed"
+    if metric.boxes:
+        text += f"; {count(metric.broke or 0, 'photo')} lost a labelled box and {metric.fixed:,} gained one"
+    elif metric.broke is not None:
+        text += f"; {metric.broke:,} broke and {metric.fixed:,} were fixed"
     if worst := metric.worst_class:
         text += f"; '{worst.name}' lost most, from {metric.format(worst.old)} to {metric.format(worst.new)}"
     return text

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from tflite_gate.checks.accuracy.answers import Answer
 from tflite_gate.checks.accuracy.scorer import Scorer, Task, label_of
 from tflite_gate.core.errors import GateError, near_name, needs_extra
 from tflite_gate.core.findings import Result, Skipped
-from tflite_gate.core.measurements import ClassScore, MetricReport, Prediction
+from tflite_gate.core.measurements import Box, BoxChange, ClassScore, MetricChange, MetricReport, Prediction
 from tflite_gate.core.units import some
 from tflite_gate.data.arrays import Array
 from tflite_gate.data.case import Label, LabelledBox, Reading
@@ -65,15 +65,15 @@ class BoxReader:
         return self._last[1]
 
 
-def count_matches(ours: Detections, theirs: Detections) -> int:
-    """Counts the pairs of boxes that show one object as one class."""
+def matched(ours: Detections, theirs: Detections) -> list[int]:
+    """Returns the places of their boxes that one of ours shows as the same object and class."""
     overlaps = intersection_over_union(ours.boxes, theirs.boxes) * (ours.classes[:, np.newaxis] == theirs.classes)
-    pairs = 0
+    places = []
     for row in overlaps if overlaps.size else ():
         if row.max() >= SAME_OBJECT:
-            overlaps[:, row.argmax()] = 0
-            pairs += 1
-    return pairs
+            places.append(int(row.argmax()))
+            overlaps[:, places[-1]] = 0
+    return places
 
 
 def describe_objects(names: Sequence[str]) -> str:
@@ -92,6 +92,18 @@ def require_classes(wanted: Sequence[str], origin: str, names: ClassNames) -> No
     )
 
 
+class Hits(NamedTuple):
+    """One photo's labelled boxes, those that the model finds at the threshold, and how many others it gives."""
+
+    labelled: list[Box]
+    found: list[Box]
+    false: int
+
+    def has_more_than(self, other: Hits) -> bool:
+        """Whether it finds a box that the other misses."""
+        return any(box in other.labelled and box not in other.found for box in self.found)
+
+
 class AveragePrecision(Scorer):
     """A sample's own score is the F1 of its boxes that reach the threshold."""
 
@@ -101,6 +113,7 @@ class AveragePrecision(Scorer):
         self._reader = reader
         self._only = {self._named(name, f"{task.name}'s `only`") for name in task.options.only}
         self._has_numbers = False
+        self.hits: list[Hits] = []
         self._found: list[Detections] = []
         self._truth: list[tuple[Detections, Array]] = []
 
@@ -112,8 +125,11 @@ class AveragePrecision(Scorer):
         self._truth.append((truth, is_crowd))
 
         sure, objects = found.take(found.scores >= self.task.options.threshold), truth.take(~is_crowd)
-        boxes = len(sure.scores) + len(objects.scores)
-        score = 2 * count_matches(sure, objects) / boxes if boxes else 1.0
+        rows = zip(objects.classes.tolist(), objects.boxes.round(4).tolist(), strict=True)
+        labelled, places = [Box(self._reader.names.name(n), None, *sides) for n, sides in rows], matched(sure, objects)
+        self.hits.append(Hits(labelled, [labelled[n] for n in places], len(sure.scores) - len(places)))
+        boxes = len(sure.scores) + len(labelled)
+        score = 2 * len(places) / boxes if boxes else 1.0
         texts = (describe_objects(list(map(self._reader.names.name, it.classes.tolist()))) for it in (sure, objects))
         return Prediction(answer.name, next(texts), next(texts), score, score == 1)
 
@@ -124,6 +140,17 @@ class AveragePrecision(Scorer):
     def classes(self) -> list[ClassScore]:
         boxes = Counter(number for truth, is_crowd in self._truth for number in truth.classes[~is_crowd].tolist())
         return [ClassScore(self._reader.names.name(n), boxes[n], value) for n, value in self._precisions.items()]
+
+    def with_boxes(self, change: MetricChange, before: AveragePrecision) -> MetricChange:
+        """Few photos are ever wholly right, so what broke is counted in labelled boxes."""
+        versions, pairs = (before.hits, self.hits), list(zip(before.hits, self.hits, strict=True))
+        found = (sum(len(it.found) for it in hits) for hits in versions)
+        false = (sum(it.false for it in hits) for hits in versions)
+        return change.replace(
+            broke=sum(old.has_more_than(new) for old, new in pairs),
+            fixed=sum(new.has_more_than(old) for old, new in pairs),
+            boxes=BoxChange(sum(len(it.labelled) for it in self.hits), *found, *false),
+        )
 
     def findings(self, metric: MetricReport) -> Iterator[Result]:
         if self._has_numbers and metric.snr_db is None:

@@ -12,7 +12,7 @@ import numpy as np
 from tflite_gate.checks.accuracy import pictures
 from tflite_gate.checks.accuracy.answers import Answer
 from tflite_gate.checks.accuracy.classes import Classifier, is_one_vector
-from tflite_gate.checks.accuracy.detection import BoxReader, count_matches, describe_objects, photo_placement
+from tflite_gate.checks.accuracy.detection import BoxReader, describe_objects, matched, photo_placement
 from tflite_gate.checks.accuracy.overlap import MaskIou, Segmenter
 from tflite_gate.checks.accuracy.scorer import Scorer
 from tflite_gate.checks.accuracy.scoring import Scoring
@@ -61,7 +61,7 @@ class _Boxes(NamedTuple):
         if not isinstance(old, _Boxes):
             return 1
         sides = ((self._sure(), old.found), (old._sure(), self.found))
-        unmatched = sum(len(sure.scores) - count_matches(sure, other) for sure, other in sides)
+        unmatched = sum(len(sure.scores) - len(matched(sure, other)) for sure, other in sides)
         return 1 + unmatched / (unmatched + 2) if unmatched else 0
 
     def shown(self) -> SampleAnswer:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from tflite_gate.core.measurements import AccuracyChange, Box, ChangedSample, MetricChange, SampleAnswer
+from tflite_gate.core.measurements import AccuracyChange, ChangedSample, MetricChange, SampleAnswer
 from tflite_gate.core.report import ModelReport
+from tflite_gate.core.units import count
 from tflite_gate.reports.comparison import (
     comparisons,
     describe_answer,
@@ -17,6 +18,7 @@ from tflite_gate.reports.comparison import (
     not_compared,
     verdict_of,
 )
+from tflite_gate.reports.html.boxes import MOST_BOXES, drawn_boxes
 from tflite_gate.reports.html.tags import (
     SECTION_ROOM,
     Content,
@@ -26,7 +28,6 @@ from tflite_gate.reports.html.tags import (
     fitting,
     left_out,
     picture,
-    shortened,
     table,
     tag,
 )
@@ -35,9 +36,6 @@ _PICTURES_ROOM = 2_000_000
 # The gravest models share the room, so that each shows a few samples.
 _MOST_GALLERIES = 6
 _LARGEST_PICTURE = 75_000
-_MOST_BOXES = 10
-_LONGEST_LABEL = 16
-_HUES = (50, 190, 320, 110, 20, 260, 160, 0)
 _TONES = {"worse": "error", "unsure": "warning", "no worse": "pass"}
 
 
@@ -83,7 +81,7 @@ def changed_samples(models: Sequence[ModelReport]) -> Iterator[Content]:
     ]
     for model, change in shown[:_MOST_GALLERIES]:
         samples = fitting(change.most_changed, _sample, _PICTURES_ROOM // min(len(shown), _MOST_GALLERIES))
-        has_overlays = any(map(_has_overlays, change.most_changed))
+        layout = "gallery pairs" if any(map(_has_overlays, change.most_changed)) else "gallery"
         yield tag(
             "div",
             tag(
@@ -92,7 +90,7 @@ def changed_samples(models: Sequence[ModelReport]) -> Iterator[Content]:
                 tag("span", model.name, class_="quiet"),
                 class_="title",
             ),
-            tag("div", samples, class_="gallery pairs" if has_overlays else "gallery"),
+            tag("div", samples, class_="gallery rows" if any(map(_names, change.most_changed)) else layout),
             left_out(len(change.most_changed) - len(samples), "sample"),
             class_="card",
         )
@@ -100,11 +98,16 @@ def changed_samples(models: Sequence[ModelReport]) -> Iterator[Content]:
 
 
 def _has_overlays(sample: ChangedSample) -> bool:
-    return any(answer.boxes or answer.mask_png for answer in (sample.old, sample.new))
+    return bool(_names(sample) or sample.old.mask_png or sample.new.mask_png)
+
+
+def _names(sample: ChangedSample) -> list[str]:
+    """Returns the classes of the boxes. A class has one colour on all pictures, by its place here."""
+    return list(dict.fromkeys(box.name for box in (*sample.labelled_boxes, *sample.old.boxes, *sample.new.boxes)))
 
 
 def _sample(sample: ChangedSample) -> Markup:
-    """Shows one picture above both answers, or where they are boxes or masks, a picture for each."""
+    """Shows one picture above all answers, or where they are boxes or masks, a picture for each."""
     image = picture(
         sample.picture_jpeg,
         "jpeg",
@@ -112,45 +115,32 @@ def _sample(sample: ChangedSample) -> Markup:
         _LARGEST_PICTURE,
         sample.picture,
     )
-    answers = (("Old", sample.old), ("New", sample.new))
-    views: Content
+    answers = {"Old": sample.old, "New": sample.new}
+    if sample.expected is not None:
+        answers["Label"] = SampleAnswer(sample.expected, boxes=sample.labelled_boxes)
+    lines = {side: _answer(side, answer, len(sample.labelled_boxes)) for side, answer in answers.items()}
+    views: Content = image
     if image and _has_overlays(sample):
-        names = list(dict.fromkeys(box.name for _, answer in answers for box in _best_boxes(answer)))
-        sides = (tag("div", _overlaid(image, answer, names), _answer(side, answer)) for side, answer in answers)
+        drawn = [side for side in answers if side != "Label" or sample.labelled_boxes]
+        sides = [tag("div", _overlaid(image, answers[side], _names(sample)), lines.pop(side)) for side in drawn]
         views = tag("div", sides, class_="sides")
-    else:
-        views = image, (_answer(side, answer) for side, answer in answers)
-    expected = (
-        None
-        if sample.expected is None
-        else tag("p", tag("span", "Label"), tag("span", sample.expected), class_="answer")
-    )
-    caption = tag("figcaption", sample.sample)
     lost = left_out(1, "picture") if sample.picture_jpeg and not image else None
-    return tag("figure", views, expected, lost, caption, class_="sample")
+    return tag("figure", views, list(lines.values()), lost, tag("figcaption", sample.sample), class_="sample")
 
 
-def _answer(side: str, answer: SampleAnswer) -> Markup:
+def _answer(side: str, answer: SampleAnswer, labelled: int) -> Markup:
     mark, tone = {True: ("✓ ", "toned pass"), False: ("✗ ", "toned error"), None: ("", None)}[answer.is_right]
-    undrawn = len(answer.boxes) - _MOST_BOXES
-    rest = tag("small", f"The best {_MOST_BOXES} of {len(answer.boxes):,} boxes are drawn.") if undrawn > 0 else None
-    return tag("p", tag("span", side), tag("span", mark + describe_answer(answer), rest, class_=tone), class_="answer")
-
-
-def _best_boxes(answer: SampleAnswer) -> list[Box]:
-    return sorted(answer.boxes, key=lambda box: -(box.score or 0))[:_MOST_BOXES]
+    remarks = []
+    if labelled and answer.found is not None:
+        remarks.append(f"It finds {answer.found:,} of {count(labelled, 'labelled box')}.")
+    if len(answer.boxes) > MOST_BOXES:
+        remarks.append(f"{MOST_BOXES} of {len(answer.boxes):,} boxes are drawn.")
+    words = tag("span", mark + describe_answer(answer), (tag("small", it) for it in remarks), class_=tone)
+    return tag("p", tag("span", side), words, class_="answer")
 
 
 def _overlaid(image: Markup, answer: SampleAnswer, names: list[str]) -> Markup:
-    """A class has one colour on both pictures, by its place among the `names`. The best box is drawn on top."""
     mask = picture(answer.mask_png, "png", "The mask", _LARGEST_PICTURE, "mask")
-    boxes = (_box(box, _HUES[names.index(box.name) % len(_HUES)]) for box in reversed(_best_boxes(answer)))
+    boxes = tag("div", drawn_boxes(answer.boxes, names), class_="boxes") if answer.boxes else None
     frame = tag("div", image, mask, boxes, class_="frame")
     return tag("div", frame, left_out(1, "mask") if answer.mask_png and not mask else None)
-
-
-def _box(box: Box, hue: int) -> Markup:
-    left, top, right, bottom = (min(max(side, 0), 1) for side in (box.left, box.top, box.right, box.bottom))
-    label = shortened(box.name, _LONGEST_LABEL) + ("" if box.score is None else f" {box.score:.2f}")
-    place = f"--left:{left:.1%};--top:{top:.1%};--right:{1 - right:.1%};--bottom:{1 - bottom:.1%};--hue:{hue}"
-    return tag("div", tag("i"), tag("span", tag("b", label)), class_="box", style=place, title=box.name)
