@@ -266,7 +266,9 @@ def test_a_detectors_boxes_do_not_hide_its_scores(on_gpu, scale, is_wrong):
     scores = step(graph, "MUL", [root, graph.tensor(row, data=1 / scale)], row)
     boxes = step(graph, "MUL", [source, graph.tensor(row, data=640)], row)
     graph.operator("CONCATENATION", [boxes, scores], [graph.output([1, 16])], options("Concatenation", axis=1))
-    assert bool(on_gpu(model.save(MODEL)).findings("gpu-precision")) == is_wrong
+    graph.raw.tensors[scores].name = "model/fused/BiasAdd;" * 9
+    messages = [it["message"] for it in on_gpu(model.save(MODEL)).findings("gpu-precision")]
+    assert ["the part 'model/fused/BiasAdd;model/fu..." in it for it in messages] == [True] * is_wrong
 
 
 def test_a_model_that_outlasts_the_timeout_on_a_gpu_target_is_a_warning(gate, monkeypatch):

@@ -145,8 +145,12 @@ class Tensor:
         return quantization.zero_points[0] if quantization and len(quantization.zero_points) == 1 else 0
 
     def __str__(self) -> str:
-        name = self.name if len(self.name) <= 60 else f"{self.name[:28]}...{self.name[-29:]}"
-        return f"tensor {self.index} '{name}'" if name else f"tensor {self.index}"
+        return f"tensor {self.index} '{short_name(self.name)}'" if self.name else f"tensor {self.index}"
+
+
+def short_name(name: str) -> str:
+    """A converter names a fused tensor after all the layers in it."""
+    return name if len(name) <= 60 else f"{name[:28]}...{name[-29:]}"
 
 
 class OperatorCode(Record):

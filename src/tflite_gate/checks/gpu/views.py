@@ -14,6 +14,7 @@ from tflite_gate.checks.outputs.margin import Margin, Series
 from tflite_gate.checks.outputs.probes import Probe
 from tflite_gate.data.arrays import Array
 from tflite_gate.model.flow import Flow
+from tflite_gate.model.graph import short_name
 
 # A part may hold only scores near zero, whose error in float16 is large beside them and matters to no threshold.
 _PART_ATOL = 0.005
@@ -33,9 +34,8 @@ def views(probe: Probe, output: int, is_ranked: bool) -> Iterator[tuple[Margin, 
     if joint and joint.name == "CONCATENATION" and len(joint.inputs) <= _MOST_PARTS:
         axis, parts = joint.options.get("axis", 0), [flow.graph.tensors[index] for index in joint.inputs]
         for part, span in zip(parts, pairwise(accumulate((it.shape[axis] for it in parts), initial=0)), strict=True):
-            own = replace(
-                margin, output=f"the part '{part.name}' of {margin.output}", atol=max(margin.atol, _PART_ATOL)
-            )
+            name = f"the part '{short_name(part.name)}' of {margin.output}"
+            own = replace(margin, output=name, atol=max(margin.atol, _PART_ATOL))
             yield own, partial(_each, port.shape, partial(np.take, indices=range(*span), axis=axis))
 
 

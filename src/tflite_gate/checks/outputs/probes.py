@@ -12,7 +12,7 @@ from tflite_gate.core.errors import GateError
 from tflite_gate.data.case import Case
 from tflite_gate.goldens.tolerance import tolerance_for
 from tflite_gate.model.flow import Flow
-from tflite_gate.model.graph import Model
+from tflite_gate.model.graph import Model, short_name
 from tflite_gate.model.heads import SCORES, is_selection, role_of
 from tflite_gate.model.ports import Entry, entries, label_output
 from tflite_gate.rewrite.file_map import with_only_outputs
@@ -45,7 +45,9 @@ def probes(trial: Trial, cases_for: Callable[[Entry], list[Case]]) -> Iterator[P
         yield Probe(trial.model, entry, cases, output_margins(trial, entry, has_logits=copy is not None))
         if copy:
             logits = trial.runner.entries(copy.model)[0].replace(inputs=entry.inputs)
-            margins = {n: Margin.of(f"tensor '{it.name}'", it, trial.model) for n, it in enumerate(logits.outputs)}
+            margins = {
+                n: Margin.of(f"tensor '{short_name(it.name)}'", it, trial.model) for n, it in enumerate(logits.outputs)
+            }
             yield Probe(copy.model, logits, [case._replace(entry=logits) for case in cases], margins)
 
 
