@@ -93,6 +93,7 @@ def test_says_when_the_wheel_is_not_the_targets_tflite_micro(release, fix, proje
     outcome = gate("golden", "update", "--target", f"tflm@{release}")
     assert environments(outcome)[0].startswith("tflm-")
     assert [fix in it["fix"] for it in outcome.findings("runtime-version")] == ([True] if fix else [])
+    assert all((it["severity"] == "note") == ("ESP32" in release) for it in outcome.findings("runtime-version"))
 
 
 @pytest.mark.parametrize(("runtime", "extra"), [("tflite-runtime", "legacy"), ("tflm", "micro"), ("litert", "sim")])

@@ -64,7 +64,8 @@ RUNTIME_VERSION = Rule(
     "warning",
     "The runtime that ran is not the target's release",
     """Kernels change between releases, so the outputs may not be those of the version that you ship. Install
-    that version in an environment of its own and name its Python in `runtime_python:`.""",
+    that version in an environment of its own and name its Python in `runtime_python:`. For a TFLite Micro that is
+    older than any wheel, this is a note.""",
     "simulation",
 )
 

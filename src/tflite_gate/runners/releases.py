@@ -25,7 +25,12 @@ def version_findings(package: Package, version: str, targets: Sequence[Target]) 
         if release and target.package is package and not _is_release(package, version, release):
             label = f"{release.product} {release.number}" if release.is_stand_in else release.label
             message = f"target {target.name} is {label}, but {package} {version} ran"
-            yield RUNTIME_VERSION.finding(message, _fix(release)).replace(target=target.name)
+            finding = RUNTIME_VERSION.finding(message, _fix(release)).replace(target=target.name)
+            yield finding.replace(severity="note") if _predates_wheels(release) else finding
+
+
+def _predates_wheels(release: Release) -> bool:
+    return isinstance(release, MicroRelease) and release.last < _FIRST_MICRO_WHEEL
 
 
 def _is_release(package: Package, version: str, release: Release) -> bool:
@@ -41,9 +46,9 @@ def _is_release(package: Package, version: str, release: Release) -> bool:
 def _fix(release: Release) -> str:
     if not isinstance(release, MicroRelease):
         return f"Install the release that you ship {_OWN_ENVIRONMENT}"
-    if release.last < _FIRST_MICRO_WHEEL:
+    if _predates_wheels(release):
         return (
             "No wheel is that old, so only `tflite-gate check` judges that release's kernels. Compare the outputs on "
-            f"the board; to accept this, set `rules: {{{RUNTIME_VERSION.id}: note}}`."
+            "the board."
         )
     return f"Install 'tflite-micro<=0.dev{release.last.replace('-', '')}235959' and 'numpy<2' {_OWN_ENVIRONMENT}"
