@@ -59,6 +59,12 @@ def test_a_function_may_see_the_whole_dataset(score):
     assert values(score("dataset: d.npz, metrics: {'own:gap': {over: dataset}}")) == [3]
 
 
+def test_progress_counts_the_steps_of_a_sequence(score, monkeypatch):
+    monkeypatch.setattr("tflite_gate.core.progress.QUIET_SECONDS", 0)
+    save_steps(positive_a=[1, 1], negative_a=[0, 0])
+    assert "m.tflite: 1 step\n" in score("dataset: data, sequences: file, metrics: false-rejects").err
+
+
 def test_a_function_may_see_a_whole_sequence(score):
     save_steps(a=[1, 5, 2], b=[0, 0, 0, 7])
     Path("own.py").write_text("def peak_step(steps, label): return steps.argmax()")

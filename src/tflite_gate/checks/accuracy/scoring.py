@@ -40,5 +40,5 @@ class Scoring:
             return RuntimeFailure(refusal(f"{runner} rejects the sample '{case}'", words, model, settings, case))
 
         results = watch(evaluate(runner, self.dataset.cases(level), runner.entries(model), self._entries))
-        title += at_noise(level)
-        return self.dataset.labelled(pooled(answers(tracked(results, title, "sample"), rejected), settings))
+        results = tracked(results, title + at_noise(level), "step" if settings.sequences else "sample")
+        return self.dataset.labelled(pooled(answers(results, rejected), settings))
