@@ -236,3 +236,10 @@ def test_an_operator_replaced_by_its_equivalent_is_one_change(differences):
         return model
 
     assert differences(flatten("SQUEEZE"), flatten("RESHAPE"))["operators"][2:] == ["operator 0 (RESHAPE): was SQUEEZE"]
+
+
+@pytest.mark.parametrize(("targets", "is_named"), [(["tflm"], False), (["tflm", "litert"], True)])
+def test_the_release_of_tflite_is_named_only_where_a_target_runs_it(cli, gate, targets, is_named):
+    command = ["diff", str(dense().save(A)), str(dense("int8").save(B)), *(f"--target={it}" for it in targets)]
+    assert ("  runtime  " in cli(*command).out, "Needs" in cli(*command, "--format=markdown").out) == (is_named,) * 2
+    assert gate(*command).model["change"]["new"]["minimum_runtime"].startswith("TFLite ")

@@ -445,6 +445,7 @@ class Figures(Record):
     """One version of a model, on its first target. What is unknown is None.
 
     Without `has_fixed_arena`, as on a phone, `flash_bytes` is the file's size and `arena_bytes` the activations'.
+    `is_micro_only` says that all its targets run TFLite Micro, to which `minimum_runtime` does not apply.
     """
 
     mode: str | None = None
@@ -454,6 +455,7 @@ class Figures(Record):
     operators: int | None = None
     minimum_runtime: str | None = None
     has_fixed_arena: bool = True
+    is_micro_only: bool = False
 
 
 class Difference(Record):

@@ -135,7 +135,7 @@ def _figures(old: Figures, new: Figures) -> Iterator[str]:
         arena: _amounts(old.arena_bytes, new.arena_bytes, format_size),
         "MACs": _amounts(old.macs, new.macs, "{:,}".format),
         "operators": _amounts(old.operators, new.operators, "{:,}".format),
-        "runtime": _names(old.minimum_runtime, new.minimum_runtime),
+        "runtime": None if new.is_micro_only else _names(old.minimum_runtime, new.minimum_runtime),
     }
     return (f"{name:<13}{text}" for name, text in rows.items() if text)
 
@@ -292,6 +292,10 @@ def _label_cell(model: ModelReport, field: str) -> Cell:
     return Cell(new or "", f"was {old}" if old and old != new else "")
 
 
+def _needs_cell(model: ModelReport) -> Cell:
+    return Cell() if model.change and model.change.new.is_micro_only else _label_cell(model, "minimum_runtime")
+
+
 def _rounded(number: int) -> str:
     for name, unit in (("G", 10**9), ("M", 10**6), ("k", 10**3)):
         if number >= unit:
@@ -336,7 +340,7 @@ _COLUMNS: dict[str, Callable[[ModelReport], Cell]] = {
     "Activations": lambda model: _size_cell(model, "arena_bytes", has_fixed_arena=False),
     "MACs": lambda model: _amount_cell(model, "macs", _rounded),
     "Operators": lambda model: _amount_cell(model, "operators", "{:,}".format),
-    "Needs": lambda model: _label_cell(model, "minimum_runtime"),
+    "Needs": _needs_cell,
     "Accuracy": _accuracy_cell,
     "Instructions": _instructions_cell,
     "P95": _latency_cell,

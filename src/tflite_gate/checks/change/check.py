@@ -44,7 +44,7 @@ def compare_with_base(job: Job, version: OldVersion, has_budgets: bool) -> Itera
     except CannotCompare as reason:
         yield from _cannot_compare(job, version, reason, has_budgets)
     except (GateError, ModelError) as error:
-        yield ModelChange("changed", None, measure(new, job.targets[0]))
+        yield ModelChange("changed", None, measure(new, *job.targets))
         # A change that mends a broken file must be able to pass.
         if has_budgets and isinstance(error, GateError):
             raise GateError(f"cannot hold the model to its `growth` budgets: at {version.label}, {error}") from None
@@ -75,7 +75,7 @@ def _old_model(job: Job, version: OldVersion) -> Model | None:
 
 
 def _cannot_compare(job: Job, version: OldVersion, reason: CannotCompare, has_budgets: bool) -> Iterator[Result]:
-    yield ModelChange("unknown", None, measure(job.model, job.targets[0]))
+    yield ModelChange("unknown", None, measure(job.model, *job.targets))
     yield CANNOT_COMPARE.finding(
         f"cannot compare the model with {version.label}: {reason}"
         + (", so it was not held to its `growth` budgets" if has_budgets else ""),
@@ -86,13 +86,13 @@ def _cannot_compare(job: Job, version: OldVersion, reason: CannotCompare, has_bu
 
 def compare_models(old: Model | None, job: Job) -> ModelChange:
     """Lists the differences, and measures both versions on the job's first target."""
-    new, target = job.model, job.targets[0]
-    figures = measure(new, target)
+    new = job.model
+    figures = measure(new, *job.targets)
     if old is None:
         return ModelChange("added", None, figures)
     if old.data == new.data:
         return ModelChange("unchanged", figures, figures)
-    return ModelChange("changed", measure(old, target), figures, _differences(old, new))
+    return ModelChange("changed", measure(old, *job.targets), figures, _differences(old, new))
 
 
 def _differences(old: Model, new: Model) -> list[Difference]:
@@ -123,7 +123,7 @@ def _extras(model: Model) -> dict[str, object]:
     }
 
 
-def measure(model: Model, target: Target) -> Figures:
+def measure(model: Model, target: Target, *others: Target) -> Figures:
     release = minimum_release(model)
     return Figures(
         mode=quantization_mode(model),
@@ -133,6 +133,7 @@ def measure(model: Model, target: Target) -> Figures:
         operators=sum(len(graph.operators) for graph in model.subgraphs),
         minimum_runtime=release.label if release else None,
         has_fixed_arena=target.runtime.has_fixed_arena,
+        is_micro_only=all(it.runtime.has_fixed_arena for it in (target, *others)),
     )
 
 
