@@ -51,7 +51,8 @@ class Calibration:
         except RuntimeFailure as failure:
             raise GateError(f"the model must run on LiteRT to be calibrated, but {failure}") from None
         own = {entry.subgraph: entry for entry in entries(copy)}
-        for steps in _sequences(tracked(_samples(self.job), "calibration", "sample")):
+        unit = "step" if self.job.settings.sequences else "sample"
+        for steps in _sequences(tracked(_samples(self.job), "calibration", unit)):
             entry = own[steps[0].entry.subgraph]
             self._quantizer.calibrate([_call(case, entry) for case in steps], self._recipe)
             samples[steps[0].entry.key] += len(steps)

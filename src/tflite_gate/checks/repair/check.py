@@ -139,4 +139,4 @@ def _change(old: Job, new: Job) -> ModelChange:
         *(Difference("contract", it) for it in contract_differences(old.model, new.model)),
         *(Difference("operators", it) for it in operator_differences(old.model, new.model)),
     ]
-    return ModelChange("changed", measure(old.model, old.targets[0]), measure(new.model, old.targets[0]), differences)
+    return ModelChange("changed", measure(old.model, *old.targets), measure(new.model, *old.targets), differences)
