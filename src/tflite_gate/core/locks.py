@@ -24,14 +24,17 @@ class DeviceBusy(GateError):
 
 
 @contextmanager
-def device_lock(key: str, seconds: float | None = None) -> Iterator[None]:
-    """Holds the lock of that name for the block. It also keeps out this process's other threads."""
+def device_lock(key: str, seconds: float | None = None, folder: Path | None = None) -> Iterator[None]:
+    """Holds the lock of that name for the block. It also keeps out this process's other threads.
+
+    Its file is in the machine's folder of locks, unless another `folder` is given.
+    """
     try:
         # FileLock itself refuses a file in /tmp that another user owns, so we open the file and filelock locks it.
         from filelock import lock_descriptor, unlock_descriptor
     except ImportError:
         raise needs_extra("locking a device", "sim") from None
-    path = _folder() / f"tflite-gate-{hashlib.sha256(os.fsencode(key)).hexdigest()[:24]}.lock"
+    path = (folder or _folder()) / f"tflite-gate-{hashlib.sha256(os.fsencode(key)).hexdigest()[:24]}.lock"
     with ExitStack() as held:
         try:
             descriptor = _open_for_everyone(path)

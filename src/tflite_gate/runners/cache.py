@@ -42,7 +42,11 @@ def cached_folder(name: str, make: Callable[[Path], None]) -> Path:
         return folder
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
-        with device_lock(str(folder)), tempfile.TemporaryDirectory(prefix=".partial-", dir=folder.parent) as scratch:
+        with (
+            tempfile.TemporaryDirectory(prefix=".partial-", dir=folder.parent) as scratch,
+            # Containers that share a cache need not share the machine's locks, nor mount it at the same path.
+            device_lock(f"the cache's {name}", folder=folder.parent / ".locks"),
+        ):
             if not _is_whole(folder):
                 if is_damaged := os.path.lexists(folder):
                     say(f"{folder} is damaged, so it is made again")
