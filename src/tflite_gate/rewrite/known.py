@@ -6,6 +6,7 @@ from functools import cached_property
 
 from tflite_gate.model.flow import is_pure
 from tflite_gate.model.graph import OMITTED
+from tflite_gate.model.ports import entries, fits, setting_for
 from tflite_gate.targets.kernels.choice import tables_for
 from tflite_gate.targets.kernels.fixed_shapes import fixed_graphs
 from tflite_gate.targets.kernels.inference import infer_shapes, with_input_shapes
@@ -15,7 +16,7 @@ from tflite_gate.targets.target import LITERT_TARGET
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from tflite_gate.model.graph import Operator, Subgraph
+    from tflite_gate.model.graph import Operator, Subgraph, Tensor
     from tflite_gate.project.job import Job
     from tflite_gate.targets.kernels.node import ShapedGraph
 
@@ -95,3 +96,29 @@ def known_in(job: Job) -> Known:
     known = next((it for it in _latest if it.job is job), None) or Known(job)
     _latest[:] = [known]
     return known
+
+
+def sized_inputs(job: Job) -> set[Tensor]:
+    """Returns the inputs that the config gives a shape."""
+    return {
+        job.model.subgraphs[entry.subgraph].tensors[port.tensor]
+        for entry in entries(job.model)
+        for port in entry.inputs
+        if (shape := setting_for(port, job.settings.input_shapes)) and fits(shape, port.shape_signature)
+    }
+
+
+def lacks_input_shapes(job: Job) -> bool:
+    """A batch may be 1, but only the config can say how large an open image or sequence is."""
+    graphs = (job.model.subgraphs[index] for index in job.model.entry_graphs())
+    inputs = (graph.tensors[index] for graph in graphs for index in graph.inputs)
+    return not sized_inputs(job).issuperset(it for it in inputs if -1 in it.shape_signature[1:])
+
+
+def awaits_input_shapes(job: Job, graph: Subgraph, tensors: list[Tensor]) -> bool:
+    """Tells whether one of the tensors is computed from a size that nobody has given."""
+    if not lacks_input_shapes(job):
+        return False
+    known = known_in(job)
+    shaped = known.fixed_graphs.get(graph.index)
+    return shaped is not None and any(it.index in known.from_shapes(shaped) for it in tensors)

@@ -115,9 +115,10 @@ class Pass(Record):
             return False
         if site.target.runtime.has_dynamic_shapes:
             return True
-        from tflite_gate.rewrite.passes.shapes import awaits_input_shapes
+        from tflite_gate.rewrite.known import awaits_input_shapes
 
-        return not awaits_input_shapes(site)
+        # Rewriting that arithmetic would hide the wrong placeholders that follow it.
+        return not awaits_input_shapes(site.job, site.graph, site.outputs)
 
     def apply(self, sites: Sequence[Site]) -> Model:
         """Returns the sites' model, with each of them rewritten."""

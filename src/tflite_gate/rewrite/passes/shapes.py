@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from tflite_gate.model.ports import entries, fits, setting_for
-from tflite_gate.rewrite.known import SHAPE_READERS, known_in
+from tflite_gate.rewrite.known import SHAPE_READERS, known_in, lacks_input_shapes, sized_inputs
 from tflite_gate.rewrite.passes import REFUSALS, Pass
 from tflite_gate.rewrite.passes.constants import tensors_to_fold
 from tflite_gate.rewrite.passes.tiles import waits_for_shapes
@@ -11,37 +10,9 @@ from tflite_gate.targets.kernels.inference import SIZE_OPERANDS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from tflite_gate.model.graph import Tensor
-    from tflite_gate.project.job import Job
     from tflite_gate.rewrite.edit import Cursor
     from tflite_gate.rewrite.passes import Site
     from tflite_gate.targets.kernels.node import ShapedGraph
-
-
-def _sized_inputs(job: Job) -> set[Tensor]:
-    """Returns the inputs that the config gives a shape."""
-    return {
-        job.model.subgraphs[entry.subgraph].tensors[port.tensor]
-        for entry in entries(job.model)
-        for port in entry.inputs
-        if (shape := setting_for(port, job.settings.input_shapes)) and fits(shape, port.shape_signature)
-    }
-
-
-def _lacks_input_shapes(job: Job) -> bool:
-    """A batch may be 1, but only the config can say how large an open image or sequence is."""
-    graphs = (job.model.subgraphs[index] for index in job.model.entry_graphs())
-    inputs = (graph.tensors[index] for graph in graphs for index in graph.inputs)
-    return not _sized_inputs(job).issuperset(it for it in inputs if -1 in it.shape_signature[1:])
-
-
-def awaits_input_shapes(site: Site) -> bool:
-    """Tells whether the site computes with a size that nobody has given. Rewriting it would hide wrong placeholders."""
-    if not _lacks_input_shapes(site.job):
-        return False
-    known = known_in(site.job)
-    shaped = known.fixed_graphs.get(site.graph.index)
-    return shaped is not None and any(it.index in known.from_shapes(shaped) for it in site.outputs)
 
 
 def _has_known_sizes(site: Site, arithmetic: set[int]) -> bool:
@@ -53,11 +24,11 @@ def _has_known_sizes(site: Site, arithmetic: set[int]) -> bool:
 def _is_open_shape_at_fault(site: Site) -> bool:
     assert site.finding
     rule, known, target = site.finding.rule, known_in(site.job), site.target
-    if not (shaped := known.fixed_graphs.get(site.graph.index)) or _lacks_input_shapes(site.job):
+    if not (shaped := known.fixed_graphs.get(site.graph.index)) or lacks_input_shapes(site.job):
         return False
     if rule == "dynamic-shape":
         is_obstacle = not target.runtime.has_dynamic_shapes or target.accelerator is not None
-        return is_obstacle and site.tensor in _sized_inputs(site.job)
+        return is_obstacle and site.tensor in sized_inputs(site.job)
     if rule == "placeholder-shape":
         return site.tensor is not None and site.tensor.index not in shaped.unknown
     arithmetic = known.from_shapes(shaped)
