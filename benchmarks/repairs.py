@@ -24,7 +24,7 @@ CASES, ARENA, CLOSE = 4, 256 << 20, 0.035
 
 def models(runs_on_micro: bool) -> list[Path]:
     rows = map(json.loads, (CORPUS / "verdicts.jsonl").read_text().splitlines())
-    sound = (row for row in rows if not row["file"].startswith("faulty/"))
+    sound = (row for row in rows if not row["file"].startswith("faulty/") and row["litert"]["verdict"] == "runs")
     return [CORPUS / row["file"] for row in sound if (row["tflm"]["verdict"] == "runs") == runs_on_micro]
 
 

@@ -147,7 +147,7 @@ def test_no_command_shows_the_commands(cli):
 def test_inspect_gives_no_verdict_on_a_sound_model(cli):
     dense().save(Path("a.tflite"))
     outcome = cli("inspect")
-    assert (outcome.code, "FULLY_CONNECTED" in outcome.out.splitlines()[-1]) == (0, True)
+    assert (outcome.code, outcome.out.splitlines()[-1].split()[0]) == (0, "output")
 
 
 def test_what_many_models_share_is_said_once(cli):
