@@ -104,7 +104,9 @@ def test_what_does_not_fit_is_named(project):
 def test_the_plug_in_records_only_when_asked_and_prints_the_findings(project, gate):
     def run_pytest(model, *flags):
         Path("model.bin").write_bytes(model)
-        done = subprocess.run([sys.executable, "-m", "pytest", *flags], capture_output=True, text=True, check=False)
+        # With the usual base, it would spend its time clearing out the folders of earlier test runs.
+        command = [sys.executable, "-m", "pytest", f"--basetemp={project.parent / 'inner'}", *flags]
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
         return done.returncode, done.stdout
 
     Path("test_model.py").write_text(

@@ -133,7 +133,7 @@ def test_a_fork_gets_no_job_on_the_rack(include, pipeline, host, project):
 
 
 def test_with_the_container_off_a_good_change_is_green_and_a_bad_one_red(include, pipeline, host, project, real_engine):
-    include(package="installed", container="false", shards=None)
+    include(package="installed", container="false", shards=None, device=None)
     model = dense("int8", seed=0)
     model.metadata("note", b"the same weights")
     model.save(project / "models/a.tflite")
