@@ -11,7 +11,7 @@ demo: $(VENV)/sim.installed
 test: $(VENV)/dev.installed
 	$(BIN)/python -m pytest -n auto --dist worksteal -m 'not exhaustive'
 
-# The long sweeps, of which `make test` runs a sample.
+# The long sweeps, of which `make test` runs a sample, and the tests that cross-compile or install for long.
 test-exhaustive: $(VENV)/dev.installed
 	$(BIN)/python -m pytest -n auto --dist worksteal -m exhaustive
 

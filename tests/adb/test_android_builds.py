@@ -19,7 +19,7 @@ from tflite_gate.runners.native.binaries import FLAGS, SOURCES, build_runner
 from tflite_gate.runners.process import zig
 from tflite_gate.runners.runner import Call, Schedule, Timed
 
-pytestmark = pytest.mark.parametrize("abi", ABIS)
+pytestmark = [pytest.mark.exhaustive, pytest.mark.parametrize("abi", ABIS)]
 
 
 def test_it_is_what_bionic_loads(abi):

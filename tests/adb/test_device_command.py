@@ -108,6 +108,7 @@ def test_phones_run_at_the_same_time(rack, gate, tmp_path):
     assert set(by_id(record(gate, *pair))) == {stand_in.serial for stand_in in pair}
 
 
+@pytest.mark.exhaustive
 def test_an_arm_phone_under_qemu(rack, gate, set_up, project, tmp_path):
     need_tool("qemu-aarch64")
     set_up(library=[], timeout=300)

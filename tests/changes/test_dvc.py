@@ -93,6 +93,7 @@ def test_the_index_and_a_commit_get_the_version_that_they_record(gate, configure
     assert (outcome.code, "dvc pull" in outcome.model["error"]) == (2, True)
 
 
+@pytest.mark.exhaustive
 def test_the_old_version_comes_from_the_remote(gate, configure):
     configure("models: [{path: 'zoo/**/*lite', growth: {flash: 5%}}]")
     shutil.rmtree(".dvc/cache")

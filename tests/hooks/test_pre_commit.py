@@ -3,10 +3,13 @@
 import subprocess
 import sys
 
+import pytest
+
 from support.builder import dense, with_zero_scale
 from support.repository import commit_all, copy_of_this_package, git
 
 
+@pytest.mark.exhaustive
 def test_blocks_commits_and_pushes(project, tmp_path, configure, monkeypatch, cli, quick_pip):
     monkeypatch.setenv("PRE_COMMIT_HOME", str(tmp_path / "pre-commit"))
     package = copy_of_this_package(tmp_path / "package")

@@ -208,6 +208,7 @@ def test_the_runtime_s_own_words_reach_the_report(cli, gate, library, built):
     assert "Didn't find op for builtin opcode 'SUB'" in outcome.out
 
 
+@pytest.mark.exhaustive
 def test_it_compiles_for_a_cortex_m_with_no_heap(library, built):
     """zig has the C++ headers only for a target with an operating system."""
     need_module("ziglang")
@@ -250,6 +251,7 @@ int main() {
 """
 
 
+@pytest.mark.exhaustive
 def test_the_exported_resolver_runs_a_streaming_model(cli, gate, configure, library, project):
     streaming(last="Nothing").save(Path(MODEL))
     assert cli("export", "c-array", "-o", "array.h").code == cli("export", "resolver", "-o", "ops.h").code == 0

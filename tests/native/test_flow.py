@@ -58,6 +58,7 @@ def test_resnet_leaves_two_operators_on_xnnpack_and_all_on_nnapi(gate, cli, corp
     assert "on the CPU: AVERAGE_POOL_2D, SOFTMAX" in cli("device", MODEL, "--device", "local").out
 
 
+@pytest.mark.exhaustive
 def test_qemu_runs_arm_kernels_beside_the_native_ones_and_gives_no_latency(gate, set_device):
     need_tool("qemu-aarch64")
     set_device(devices=["qemu-arm64", "local"])

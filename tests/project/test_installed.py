@@ -14,7 +14,7 @@ from support.repository import copy_of_this_package, git
 PIP = [sys.executable, "-m", "pip", "--quiet"]
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.exhaustive)])
 def test_works_when_installed(source, project, tmp_path, quick_pip):
     package = copy_of_this_package(tmp_path / "package")
     requirement = f"git+{package.as_uri()}"
