@@ -22,10 +22,11 @@ CORPUS = Path(os.environ.get("TFLITE_GATE_CORPUS", ""))
 CASES, ARENA, CLOSE = 4, 256 << 20, 0.035
 
 
-def models(runs_on_micro: bool) -> list[Path]:
+def run_by(runtime_name: str) -> list[Path]:
+    """Returns the corpus's models that a runtime runs, but none with a planted fault."""
     rows = map(json.loads, (CORPUS / "verdicts.jsonl").read_text().splitlines())
-    sound = (row for row in rows if not row["file"].startswith("faulty/") and row["litert"]["verdict"] == "runs")
-    return [CORPUS / row["file"] for row in sound if (row["tflm"]["verdict"] == "runs") == runs_on_micro]
+    files = (row["file"] for row in rows if row.get(runtime_name, {}).get("verdict") == "runs")
+    return [CORPUS / it for it in files if not it.startswith("faulty/")]
 
 
 def fix(model: Path, output: Path, *flags: str) -> dict:
@@ -80,7 +81,7 @@ def largest_error(original: Path, repaired: Path) -> float:
 
 
 def micro(folder: Path) -> None:
-    tally, refused = Counter(), models(runs_on_micro=False)
+    tally, refused = Counter(), sorted({*run_by("litert")} - {*run_by("tflm")})
     for model in refused:
         report = fix(model, output := folder / model.name, "--unsafe")
         if not output.exists():
@@ -105,7 +106,7 @@ def arena_bytes(model: Path) -> int:
 
 def shrink(folder: Path) -> None:
     files, arenas = [], []
-    for model in models(runs_on_micro=True):
+    for model in run_by("tflm"):
         fix(model, output := folder / model.name, "--shrink")
         if output.exists():
             files.append(output.stat().st_size / model.stat().st_size)
