@@ -208,6 +208,20 @@ def test_a_link_whose_model_changed_is_not_taken_for_unchanged(gate, configure, 
     assert states == ["changed", "unchanged", "changed"]
 
 
+def test_a_new_signature_changes_no_case_of_a_golden(relaxations, gate, configure, settle):
+    configure("")
+    model = dense()
+    model.save(A)
+    assert gate("golden", "update").code == 0
+    settle()
+    model.signature("serving_default", model.main, {"x": 0}, {"y": 3})
+    model.save(A)
+    assert gate("golden", "update").code == 0
+    assert relaxations() == [
+        ("a", "the golden for litert-xnnpack is rewritten: of its 31 cases, 0 changed or were removed (0 real)")
+    ]
+
+
 def test_a_rewritten_golden_is_listed_and_a_moved_one_is_not(relaxations, gate, configure, settle):
     configure("")
     assert gate("golden", "update").code == 0

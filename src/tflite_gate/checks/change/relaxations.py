@@ -17,7 +17,7 @@ from tflite_gate.core.units import count, some
 from tflite_gate.goldens.manifest import DamagedGolden, parse_manifest
 from tflite_gate.model.faults import ModelError
 from tflite_gate.model.files import has_shared_suffix, is_bundle, is_c_source, is_foreign, stored_models
-from tflite_gate.model.ports import entries
+from tflite_gate.model.ports import entries, pair_entries
 from tflite_gate.project import dvc
 from tflite_gate.project.base import Base
 from tflite_gate.project.config import Project
@@ -107,7 +107,8 @@ def _count_changed_cases(before: Path, now: Path, base: Base) -> str:
     except (GateError, DamagedGolden):
         return ""
     outputs = {(case.signature, case.name): case.outputs for case in new.cases}
-    moved = [case for case in old.cases if outputs.get((case.signature, case.name)) != case.outputs]
+    new_keys = {was.key: entry.key for was, entry in pair_entries(old.entries, new.entries)}
+    moved = [it for it in old.cases if outputs.get((new_keys.get(it.signature, it.signature), it.name)) != it.outputs]
     real = sum(case.real for case in moved)
     cases = f": of its {count(len(old.cases), 'case')}, {len(moved):,} changed or were removed ({real:,} real)"
     return "; ".join([cases, *changed_names(old.class_names, new.class_names)])
