@@ -153,10 +153,21 @@ def test_labels_without_names_are_mentioned_once(score, gate):
     assert gate("simulate").out.count("their numbers are taken for the model's") == 1
 
 
-def test_a_photo_that_was_never_wholly_right_can_lose_a_box(score, cli):
-    def finding(*boxes):
-        return constant(np.array([[*boxes, *[[0] * 6] * (10 - len(boxes))]], float))
+def finding(*boxes):
+    return constant(np.array([[*boxes, *[[0] * 6] * (10 - len(boxes))]], float))
 
+
+def test_a_box_that_slips_under_the_threshold_is_a_changed_answer(score, cli):
+    score(finding([0, 0.25, 0.5, 0.75, 0.51, 0]), {"c.json": coco(CAT)}, "labels: c.json", "yolo-nms")
+    git("init", "--initial-branch", "main")
+    commit_all()
+    finding([0, 0.25, 0.5, 0.75, 0.49, 0]).save(Path("m.tflite"))
+    out = cli("simulate", "--base", "main").out
+    assert "lost a labelled box: 1 photo" in out
+    assert "changed: 1 of 1 answer" in out
+
+
+def test_a_photo_that_was_never_wholly_right_can_lose_a_box(score, cli):
     cat, stray = [0, 0.25, 0.5, 0.75, 0.9, 0], [0.5, 0.5, 0.7, 0.7, 0.9, 0]
     labels = coco(CAT, ("dog", [150, 0, 50, 50]))
     score(finding(cat), {"c.json": labels}, "labels: c.json", "yolo-nms")

@@ -379,8 +379,8 @@ class AccuracyChange(Result):
     """The model against its version at `base`, on the `source`: the dataset, or with none the inputs.
 
     The verdict is the worst of the metrics', and is unknown with no labels. `changed_answers` counts the clean samples
-    with another class, other boxes, another mask or other values. `broke` and `fixed` name the first such samples.
-    Of a model with several signatures, `signature` is the one that was compared.
+    that broke, were fixed, or have another class, other boxes, another mask or other values. `broke` and `fixed` name
+    the first such samples. Of a model with several signatures, `signature` is the one that was compared.
     """
 
     kept_in = "accuracy_changes"

@@ -159,11 +159,11 @@ class BaseComparison:
         if new is None or (number := len(self._new.passes[None].names) - 1) >= len(self._old_views):
             return
         old = self._old_views[number]
-        distance, has_broken = new.view.distance(old.view), old.beats(new)
-        self._changed += distance >= 1
+        distance, has_broken, is_fixed = new.view.distance(old.view), old.beats(new), new.beats(old)
+        self._changed += distance >= 1 or has_broken or is_fixed
         if has_broken:
             self._broke.append(answer.name)
-        if is_fixed := new.beats(old):
+        if is_fixed:
             self._fixed.append(answer.name)
         if distance > _LEAST_SHOWN_MOVE or has_broken or is_fixed or old.prediction.is_right != new.prediction.is_right:
             moved = _Moved((not has_broken, -distance, number), replace(answer, outputs=[], label=None), old, new)
