@@ -63,6 +63,24 @@ def test_a_mended_model_is_no_worse(change):
     )
 
 
+def test_a_model_that_fails_otherwise_gets_no_green_mark_for_its_metrics(change, cli):
+    change(classifier([0, -1, 0]), classifier([0, 0, 0]), "dataset: d.npz, metrics: {top-1: {min: 100%}}")
+    cli("simulate", "--base", "main", "--report", "markdown=good.md")
+    assert "### ✅ `m.tflite`: no worse\n" in Path("good.md").read_text(encoding="utf-8")
+    classifier([0, -0.5, 0]).save(Path("m.tflite"))
+    cli("simulate", "--base", "main", "--report", "markdown=bad.md", "--report", "html=bad.html")
+    assert "### ❌ `m.tflite`: no worse, but it fails another check" in Path("bad.md").read_text(encoding="utf-8")
+    assert "no worse, but it fails another check" in Path("bad.html").read_text(encoding="utf-8")
+
+
+def test_a_sigmoid_with_labels_of_0_and_1_is_a_classifier(project, configure, gate):
+    classifier([0], "LOGISTIC").save(Path("m.tflite"))
+    np.savez("d.npz", x=X, labels=(LOGITS[:, 0] > 0).astype(int))
+    configure("models: [{path: m.tflite, dataset: d.npz}]")
+    (metric,) = gate("simulate").model["accuracy"][0]["metrics"]
+    assert (metric["metric"], metric["value"]) == ("top-1", 1)
+
+
 def test_few_samples_are_unsure_and_warn(change):
     outcome = change(classifier([0, 0, 0]), classifier([1e-3, 0, 0]), samples=20)
     assert (outcome.code, outcome.finding("accuracy-unsure")["details"]["samples_needed"]) == (0, 133)

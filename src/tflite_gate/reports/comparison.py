@@ -39,6 +39,14 @@ def verdict_of(change: AccuracyChange) -> Verdict:
     return _VERDICTS["same" if change.verdict == "unknown" and not change.changed_answers else change.verdict]
 
 
+def verdict_on(model: ModelReport, change: AccuracyChange) -> Verdict:
+    """A comparison leads the comment and the page, where it must not show a failing model in green."""
+    verdict = verdict_of(change)
+    if verdict.tone == "pass" and model.status == "fail":
+        return Verdict(f"{verdict.label}, but it fails another check", "error")
+    return verdict
+
+
 def _gravity(change: AccuracyChange) -> int:
     return list(_VERDICTS.values()).index(verdict_of(change))
 

@@ -18,7 +18,7 @@ from tflite_gate.reports.comparison import (
     describe_verdict,
     metric_table,
     not_compared,
-    verdict_of,
+    verdict_on,
     warning_about,
 )
 from tflite_gate.reports.sections import Cell, overview
@@ -126,7 +126,7 @@ def _old_against_new(models: list[ModelReport], most: int) -> Iterator[str]:
     """Yields the gravest comparisons in full, and a line for each of the others."""
     compared, in_full = comparisons(models), min(most, _MOST_COMPARISON_TABLES)
     for model, change in compared[:in_full]:
-        yield f"### {_verdict_on(model, change)}"
+        yield f"### {_comparison_title(model, change)}"
         yield f"{text(describe_verdict(change))} Measured on {text(describe_setting(change))}."
         if rows := metric_table(change):
             yield table([[_cell(Cell(it)) for it in row] for row in rows[: most + 1]], left=1)
@@ -134,7 +134,7 @@ def _old_against_new(models: list[ModelReport], most: int) -> Iterator[str]:
         facts = describe_facts(change, has_names=False)
         if lines := [f"- {heading.capitalize()}: {text(words)}" for heading, words in facts]:
             yield "\n".join(lines)
-    others = [f"{_verdict_on(model, it)}. {text(describe_verdict(it))}" for model, it in compared[in_full:]]
+    others = [f"{_comparison_title(model, it)}. {text(describe_verdict(it))}" for model, it in compared[in_full:]]
     yield from _section("### More comparisons with the old version", others, most)
     if gap := not_compared(models):
         yield text(gap)
@@ -142,8 +142,8 @@ def _old_against_new(models: list[ModelReport], most: int) -> Iterator[str]:
         yield "### All models"
 
 
-def _verdict_on(model: ModelReport, change: AccuracyChange) -> str:
-    verdict = verdict_of(change)
+def _comparison_title(model: ModelReport, change: AccuracyChange) -> str:
+    verdict = verdict_on(model, change)
     return f"{_TONE_MARKS[verdict.tone]} {code(model.name)}: {verdict.label}"
 
 

@@ -126,10 +126,11 @@ class MetricChoice:
             return []
         if self._dataset.has_boxes:
             return list(BOX_METRICS)
-        values, output = label_of(first).values, first.outputs[0]
+        values, output, port = label_of(first).values, first.outputs[0], self._entry.outputs[0]
         if len(first.outputs) == 1 and output.dtype.kind != "S":
             is_class = values is None or is_one_hot(values) or (values.size == 1 < output.size)
-            if is_class and is_one_vector(output):
+            is_yes_or_no = values is not None and values.size == 1 and values.item() in (0, 1)
+            if is_one_vector(output) and (is_class or (is_yes_or_no and self._is_probability(port, output.size))):
                 return ["top-1"]
             # One whole number may be a class or a quantity.
             is_quantity = values is not None and (values.size > 1 or (values % 1).any())

@@ -16,7 +16,7 @@ from tflite_gate.reports.comparison import (
     gravest,
     metric_table,
     not_compared,
-    verdict_of,
+    verdict_on,
 )
 from tflite_gate.reports.html.boxes import MOST_BOXES, drawn_boxes
 from tflite_gate.reports.html.tags import (
@@ -46,7 +46,7 @@ def old_against_new(models: Sequence[ModelReport]) -> Iterator[Content]:
 
 
 def _comparison(model: ModelReport, change: AccuracyChange) -> Markup:
-    verdict = verdict_of(change)
+    verdict = verdict_on(model, change)
     setting = tag("span", f"against {change.base}, on {describe_setting(change)}", class_="quiet")
     facts = [
         (tag("dt", heading.capitalize()), tag("dd", words)) for heading, words in describe_facts(change, has_names=True)
