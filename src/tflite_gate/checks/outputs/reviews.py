@@ -22,7 +22,8 @@ from tflite_gate.runners.runner import CaseResult, evaluate
 
 _SATURATED_SHARE = 0.9
 _STUCK_FIX = (
-    "Check the input's normalization and the calibration data; `simulate --layers` shows where the signal dies."
+    "Put samples that the model should react to in `inputs`, such as its wake word. If they are there, check the "
+    "input's normalization and the calibration data; `simulate --layers` shows where the signal dies."
 )
 
 _NAN_FIX = "Look for non-finite weights or a division by zero; if the inputs are invalid, set `input_range`."
