@@ -165,7 +165,7 @@ def test_a_wheel_with_another_hash_is_not_used(project, monkeypatch):
     monkeypatch.setattr(image, "WHEEL", image.WHEEL._replace(sha256="0" * 64))
     with pytest.raises(GateError, match="so it was not used"):
         image.build_firmware()
-    assert [it.name for it in (project / "cache").iterdir()] == [".locks"]
+    assert [it.suffix for it in (project / "cache").iterdir()] == [".lock"]
 
 
 def test_qemu_ends_when_its_host_has_gone():

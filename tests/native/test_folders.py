@@ -47,3 +47,10 @@ def test_a_run_with_other_locks_waits_for_the_entry_that_is_being_made(monkeypat
         (folder / "first").touch()
 
     assert [it.name for it in cached_folder("entry", make).iterdir()] == ["first"]
+
+
+def test_whoever_may_write_the_cache_may_take_its_locks(monkeypatch, tmp_path):
+    monkeypatch.setenv("TFLITE_GATE_CACHE", str(tmp_path / "cache"))
+    cached_folder("entry", lambda folder: None)
+    (lock,) = (tmp_path / "cache").rglob("*.lock")
+    assert (lock.parent, lock.stat().st_mode & 0o777) == (tmp_path / "cache", 0o666)

@@ -75,4 +75,4 @@ def test_a_wheel_with_another_hash_is_not_used_or_cached(gate, set_library, monk
     monkeypatch.setenv("PIP_FIND_LINKS", str(Path.cwd()))
     set_library()
     assert "so it was not used" in error_of(gate("device"))
-    assert [it.name for it in (tmp_path / "cache").iterdir()] == [".locks"]
+    assert [it.suffix for it in (tmp_path / "cache").iterdir()] == [".lock"]

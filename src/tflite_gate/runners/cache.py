@@ -45,7 +45,7 @@ def cached_folder(name: str, make: Callable[[Path], None]) -> Path:
         with (
             tempfile.TemporaryDirectory(prefix=".partial-", dir=folder.parent) as scratch,
             # Containers that share a cache need not share the machine's locks, nor mount it at the same path.
-            device_lock(f"the cache's {name}", folder=folder.parent / ".locks"),
+            device_lock(f"the cache's {name}", folder=folder.parent),
         ):
             if not _is_whole(folder):
                 if is_damaged := os.path.lexists(folder):
